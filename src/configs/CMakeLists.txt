@@ -1,0 +1,1 @@
+tilesweep_module(configs tilesweep_support)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "launch/geometry.h"
+
+namespace tilesweep {
+
+struct DeviceInfo {
+  std::string id;  // "cuda:0", "hip:1" or "cpu"
+  Backend backend = Backend::cpu;
+  std::string name;
+  std::string arch;              // As in table names: "sm90", "gfx942", "cpu".
+  std::string uuid;              // Empty for a CPU.
+  int sm_count = 0;              // Multiprocessors, compute units or cores.
+  std::int64_t cache_bytes = 0;  // The last-level cache.
+  std::int64_t memory_bytes = 0;
+  double memory_gbps = 0;  // Peak bandwidth, or 0 if unknown.
+  std::string driver;
+  std::string compiler;  // Compiler::identity()
+};
+
+}  // namespace tilesweep

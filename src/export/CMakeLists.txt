@@ -1,0 +1,1 @@
+tilesweep_module(export tilesweep_store tilesweep_families)

@@ -1,0 +1,1 @@
+tilesweep_module(families tilesweep_device tilesweep_configs)

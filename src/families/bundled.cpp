@@ -1,0 +1,24 @@
+#include "families/family.h"
+
+namespace tilesweep {
+namespace {
+
+Family gemm_family(std::string_view name, Scaling scaling, bool grouped) {
+  const Operation operation{.scaling = scaling, .grouped = grouped};
+  return {std::string(name), operation, {DType::bf16, DType::fp16}, {}};
+}
+
+}  // namespace
+
+const std::vector<Family>& bundled_families() {
+  static const std::vector<Family> families{
+      gemm_family(kGemmA16W16, Scaling::none, false),
+      gemm_family(kGemmA8W8, Scaling::row, false),
+      gemm_family(kGemmA8W8Blockscale, Scaling::block, false),
+      gemm_family(kGroupedGemmA16W16, Scaling::none, true),
+      gemm_family(kGroupedGemmA8W8Blockscale, Scaling::block, true),
+  };
+  return families;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,155 @@
+#include "families/family.h"
+
+#include <fmt/ranges.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "support/hash.h"
+
+namespace tilesweep {
+namespace {
+
+constexpr const char* kKernelKey = "kernel";
+
+std::string allowed_values(const Parameter& parameter) {
+  std::vector<std::string> spelt;
+  spelt.reserve(parameter.values.size());
+  for (const int value : parameter.values) spelt.push_back(parameter.spell(value).dump());
+  return fmt::format("{}", fmt::join(spelt, ", "));
+}
+
+Values read_values(const Kernel& kernel, const nlohmann::json& config, std::vector<Objection>& objections) {
+  const std::vector<Parameter>& parameters = kernel.parameters();
+  for (const auto& item : config.items()) {
+    const std::string& key = item.key();
+    const bool known = key.starts_with('_') || (key == kKernelKey && !kernel.name().empty()) ||
+                       std::ranges::find(parameters, key, &Parameter::name) != parameters.end();
+    if (!known) objections.push_back({key, "is not a parameter of this kernel"});
+  }
+  Values values;
+  for (const Parameter& parameter : parameters) {
+    const auto given = config.find(parameter.name);
+    if (given == config.end()) {
+      objections.push_back({parameter.name, "is missing; it is one of " + allowed_values(parameter)});
+      continue;
+    }
+    const auto value =
+        std::ranges::find_if(parameter.values, [&](int v) { return parameter.spell(v) == *given; });
+    if (value == parameter.values.end()) {
+      objections.push_back({parameter.name, fmt::format("is {}, but must be one of {}", given->dump(),
+                                                        allowed_values(parameter))});
+      continue;
+    }
+    values.push_back(*value);
+  }
+  return values;
+}
+
+}  // namespace
+
+nlohmann::json Config::to_json() const {
+  nlohmann::json config = nlohmann::json::object();
+  if (!kernel->name().empty()) config[kKernelKey] = kernel->name();
+  const std::vector<Parameter>& parameters = kernel->parameters();
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    config[parameters[i].name] = parameters[i].spell(values.at(i));
+  return config;
+}
+
+std::vector<const Kernel*> Family::kernels_for(std::string_view arch) const {
+  std::vector<const Kernel*> found;
+  for (const auto& kernel : kernels) {
+    if (kernel->runs_on(arch)) found.push_back(kernel.get());
+  }
+  if (found.empty()) throw UsageError("{} has no kernel for {}", name, arch);
+  return found;
+}
+
+std::vector<const Kernel*> Family::kernels_for(std::string_view arch, const Call& call) const {
+  if (std::ranges::find(dtypes, call.dtype) == dtypes.end()) {
+    throw UsageError("{} does not take {}", name, dtype_name(call.dtype));
+  }
+  std::vector<const Kernel*> found = kernels_for(arch);
+  std::string reason;
+  std::erase_if(found, [&](const Kernel* kernel) {
+    const auto refusal = kernel->refusal(call);
+    if (refusal) reason = *refusal;
+    return refusal.has_value();
+  });
+  if (found.empty())
+    throw UsageError("{} on {} cannot take {}x{}x{}: {}", name, arch, call.m, call.n, call.k, reason);
+  return found;
+}
+
+std::string Family::hash(std::string_view arch) const {
+  std::string hashes;
+  for (const Kernel* kernel : kernels_for(arch)) hashes += kernel->hash();
+  return content_hash(hashes).substr(0, 16);
+}
+
+std::variant<Config, std::vector<Objection>> Family::parse(const nlohmann::json& config,
+                                                           std::string_view arch) const {
+  const nlohmann::json named =
+      config.is_object() ? config.value(kKernelKey, nlohmann::json()) : nlohmann::json();
+  std::vector<std::string_view> names;
+  for (const auto& kernel : kernels) {
+    if (!kernel->runs_on(arch)) continue;
+    names.push_back(kernel->name());
+    if (!kernel->name().empty() && named != kernel->name()) continue;
+    std::vector<Objection> objections;
+    Values values = read_values(*kernel, config, objections);
+    if (!objections.empty()) return objections;
+    if (auto objection = kernel->objection(values, arch)) return std::vector{std::move(*objection)};
+    return Config{kernel.get(), std::move(values)};
+  }
+  return std::vector<Objection>{
+      {kKernelKey,
+       fmt::format("is {}, but the kernels of {} for {} are: {}", named.is_null() ? "missing" : named.dump(),
+                   name, arch, names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")))}};
+}
+
+std::vector<Config> Family::candidates(const Call& call, const DeviceInfo& device) const {
+  std::vector<Config> configs;
+  for (const Kernel* kernel : kernels_for(device.arch, call)) {
+    for (Values& values : kernel->candidates(call, device)) configs.push_back({kernel, std::move(values)});
+  }
+  return configs;
+}
+
+Config Family::best_estimate(const Call& call, const DeviceInfo& device) const {
+  Config best;
+  double best_us = std::numeric_limits<double>::infinity();
+  for (Config& config : candidates(call, device)) {
+    const double us = config.kernel->estimate_us(config.values, call, device);
+    if (us < best_us) {
+      best_us = us;
+      best = std::move(config);
+    }
+  }
+  if (best.kernel == nullptr) throw UsageError("{} has no config for {}x{}x{}", name, call.m, call.n, call.k);
+  return best;
+}
+
+Config Family::default_config(std::int64_t m, std::string_view arch) const {
+  const Kernel* kernel = kernels_for(arch).front();
+  return {kernel, kernel->default_values(m, arch)};
+}
+
+const Family* find_family(std::string_view name) {
+  const auto& families = bundled_families();
+  const auto found = std::ranges::find(families, name, &Family::name);
+  return found == families.end() ? nullptr : &*found;
+}
+
+const Family& family_named(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Family& family : bundled_families()) {
+    if (strcasecmp(family.name.c_str(), std::string(name).c_str()) == 0) return family;
+    names.push_back(family.name);
+  }
+  throw UsageError("unknown family '{}': use one of {}", name, fmt::join(names, ", "));
+}
+
+}  // namespace tilesweep

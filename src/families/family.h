@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "families/kernel.h"
+
+namespace tilesweep {
+
+struct Config {
+  const Kernel* kernel = nullptr;
+  Values values;
+
+  nlohmann::json to_json() const;
+  // Compact JSON with sorted keys: a config's identity in the database.
+  std::string text() const { return to_json().dump(); }
+  bool operator==(const Config&) const = default;
+};
+
+// An operation and the kernels that compute it.
+struct Family {
+  std::string name;
+  Operation operation;
+  std::vector<DType> dtypes;  // What Problem::dtype may be. The first is the default.
+  std::vector<std::shared_ptr<const Kernel>> kernels;  // The most specialised first.
+
+  // Throws UsageError if no kernel runs on the architecture.
+  std::vector<const Kernel*> kernels_for(std::string_view arch) const;
+  // Those that also take the call. Throws UsageError, with the reason, if none does.
+  std::vector<const Kernel*> kernels_for(std::string_view arch, const Call& call) const;
+  // Identifies the code of all the kernels that run on the architecture, in the database and in tables.
+  std::string hash(std::string_view arch) const;
+
+  // Reads a table's config, or says everything that is wrong with it.
+  std::variant<Config, std::vector<Objection>> parse(const nlohmann::json& config,
+                                                     std::string_view arch) const;
+
+  std::vector<Config> candidates(const Call& call, const DeviceInfo& device) const;
+  // The candidate that the cost model ranks first.
+  Config best_estimate(const Call& call, const DeviceInfo& device) const;
+  Config default_config(std::int64_t m, std::string_view arch) const;
+};
+
+const std::vector<Family>& bundled_families();
+// Null if no bundled family has exactly this name.
+const Family* find_family(std::string_view name);
+// The bundled family of this name, in any letter case. Throws UsageError that lists the names.
+const Family& family_named(std::string_view name);
+
+}  // namespace tilesweep

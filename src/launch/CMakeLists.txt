@@ -1,0 +1,1 @@
+tilesweep_module(launch tilesweep_support)

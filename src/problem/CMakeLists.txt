@@ -1,0 +1,1 @@
+tilesweep_module(problem tilesweep_support)

@@ -1,0 +1,1 @@
+tilesweep_module(report tilesweep_store)

@@ -1,0 +1,1 @@
+tilesweep_module(runtime tilesweep_families)

@@ -1,0 +1,1 @@
+tilesweep_module(store tilesweep_problem)

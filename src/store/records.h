@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/device_info.h"
+#include "problem/problem.h"
+
+namespace tilesweep {
+
+enum class Status : std::uint8_t { ok, wrong, crash, timeout, compile_error, launch_error };
+
+// How much care went into a time. Only times from one round in turn compare closely.
+enum class Method : std::uint8_t {
+  screened,  // A few launches on their own.
+  in_turn,   // Many launches, alternating with the other finalists.
+};
+
+// The outcome of one config on one problem.
+struct Measurement {
+  std::string config;  // Config::text()
+  Status status = Status::ok;
+  double time_us = 0;  // The median, if the status is ok.
+  double spread = 0;   // The samples' interquartile range over their median.
+  int samples = 0;
+  Method method = Method::screened;
+  std::string log;  // Why it failed.
+};
+
+// How far a finished search went. A later one repeats it only to go further.
+enum class Effort : std::uint8_t {
+  rivals,      // Only the winners of nearby M were compared, for export's sake.
+  cut_short,   // The budget ran out.
+  searched,    // The search ended by itself.
+  exhaustive,  // Every candidate was measured.
+};
+
+// The decision on one problem.
+struct Verdict {
+  std::optional<std::string> winner;  // Config::text(), unless no candidate was right.
+  Effort effort = Effort::searched;
+  std::string vendor;  // The library timed in turn with the finalists, or empty.
+  double vendor_us = 0;
+  int sm_clock_mhz = 0;
+  int memory_clock_mhz = 0;
+  bool throttled = false;
+  int other_processes = 0;
+};
+
+// What results depend on. They are current only while the device's model (architecture, SM count and memory),
+// its driver, the compiler and the kernel hash are all the same.
+struct Provenance {
+  DeviceInfo device;
+  std::string kernel_hash;  // Family::hash()
+};
+
+// All that is stored about one problem under one provenance.
+struct ProblemResults {
+  Problem problem;
+  std::vector<Measurement> measurements;  // One for each config.
+  std::optional<Verdict> verdict;         // Absent while the search is unfinished.
+};
+
+}  // namespace tilesweep

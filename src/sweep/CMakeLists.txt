@@ -1,0 +1,1 @@
+tilesweep_module(sweep tilesweep_families tilesweep_store)

@@ -1,0 +1,26 @@
+find_package(Catch2 REQUIRED)
+
+add_library(tilesweep_test_main STATIC helpers/main.cpp)
+target_include_directories(tilesweep_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(tilesweep_test_main PUBLIC
+  CATCH_MAJOR=${Catch2_VERSION_MAJOR} TILESWEEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(tilesweep_test_main PUBLIC Catch2::Catch2 tilesweep_options)
+
+# Each folder that is named after a module becomes the program test_<module>. The kernels' tests need them all.
+file(GLOB folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
+foreach(folder IN LISTS folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(test_${folder} ${sources})
+  tilesweep_configure(test_${folder})
+  target_compile_options(test_${folder} PRIVATE -O0)
+  target_link_libraries(test_${folder} PRIVATE tilesweep_test_main)
+  if(folder MATCHES "^(kernels|runtime)$")
+    target_link_libraries(test_${folder} PRIVATE tilesweep_sweep tilesweep_runtime)
+  else()
+    target_link_libraries(test_${folder} PRIVATE tilesweep_${folder})
+  endif()
+  add_test(NAME ${folder} COMMAND test_${folder})
+endforeach()

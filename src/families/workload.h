@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "problem/problem.h"
+
+namespace tilesweep {
+
+struct Family;
+
+// What a user asked to have tuned or timed, as typed. Each member is the option of the same name.
+struct WorkloadRequest {
+  std::optional<std::string> family;
+  std::optional<std::string> dtype;
+  bool bias = false;
+  std::optional<std::string> groups;
+  std::vector<std::string> shape;
+  std::vector<std::string> nk;
+  std::vector<std::string> shapes;
+  std::vector<std::string> model;
+  std::optional<std::string> tp;
+  std::vector<std::string> m;
+  bool suite = false;
+
+  // Whether no option names any shape.
+  bool empty() const { return shape.empty() && nk.empty() && shapes.empty() && model.empty() && !suite; }
+};
+
+// A shape from a file or model that is left out.
+struct SkippedShape {
+  std::string source;  // The file.
+  std::int64_t m = 0;  // 0 for a layer.
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  std::string reason;
+
+  auto operator<=>(const SkippedShape&) const = default;
+};
+
+// Each list is free of duplicates and in the order given. Files and models can bring in several families, so
+// look up each Problem::family: it is a bundled family's exact name, or that of the user's own.
+struct Workload {
+  std::vector<Problem> problems;  // To be tuned at exactly their M.
+  std::vector<Problem> layers;    // Their `m` is 0: every bucket is to be covered.
+  std::vector<SkippedShape> skipped;
+};
+
+// `own_family` is a manifest's family, which then serves everything, or null. Throws UsageError.
+Workload resolve_workload(const WorkloadRequest& request, const Family* own_family = nullptr);
+
+}  // namespace tilesweep

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "device/device_info.h"
@@ -47,6 +48,9 @@ struct Verdict {
   int memory_clock_mhz = 0;
   bool throttled = false;
   int other_processes = 0;
+  // The winner's measurement when the verdict was recorded. The database fills these in.
+  double winner_us = 0;
+  double winner_spread = 0;
 };
 
 // What results depend on. They are current only while the device's model (architecture, SM count and memory),
@@ -60,7 +64,24 @@ struct Provenance {
 struct ProblemResults {
   Problem problem;
   std::vector<Measurement> measurements;  // One for each config.
-  std::optional<Verdict> verdict;         // Absent while the search is unfinished.
+  std::optional<Verdict> verdict;  // Absent while the search is unfinished, or if its winner failed since.
 };
+
+// The words that stand for these in the database and in output.
+std::string_view status_name(Status status);
+std::string_view method_name(Method method);
+std::string_view effort_name(Effort effort);
+// Their inverses. They throw UsageError.
+Status parse_status(std::string_view name);
+Method parse_method(std::string_view name);
+Effort parse_effort(std::string_view name);
+
+// A device's identity, such as "sm90-132sm-80gb". A GPU's name plays no part, because it varies with the
+// driver and the vendor of the board. A CPU's does, because its architecture is always "cpu".
+std::string device_model(const DeviceInfo& device);
+
+// The device whose model, name or architecture is `wanted`, or else contains it, in any letter case. An empty
+// `wanted` picks the only device. Throws UsageError, with the choices, unless exactly one fits.
+const DeviceInfo& choose_device(const std::vector<DeviceInfo>& devices, std::string_view wanted);
 
 }  // namespace tilesweep

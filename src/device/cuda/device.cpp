@@ -1,0 +1,300 @@
+#include <fmt/ranges.h>
+
+#include <fstream>
+#include <map>
+#include <mutex>
+
+#include "device/cuda/cuda.h"
+#include "device/cuda/driver.h"
+#include "device/cuda/nvml.h"
+
+namespace tilesweep {
+namespace cuda {
+namespace {
+
+using Owned = std::shared_ptr<void>;
+
+int attribute_of(int device, int attribute) {
+  int value = 0;
+  check(driver().device_attribute(&value, attribute, device), "query the device");
+  return value;
+}
+
+int device_at(int index) {
+  int device = 0;
+  check(driver().device_get(&device, index), "find the device");
+  return device;
+}
+
+Handle primary_context(int index) {
+  Handle context = nullptr;
+  check(driver().primary_retain(&context, device_at(index)), "create a context");
+  return context;
+}
+
+std::string uuid_of(int device) {
+  std::array<unsigned char, 16> bytes{};
+  check(driver().device_uuid(bytes.data(), device), "query the device");
+  std::string uuid = fmt::format("{:02x}", fmt::join(bytes, ""));
+  for (const int position : {20, 16, 12, 8}) uuid.insert(position, "-");
+  return "GPU-" + uuid;
+}
+
+std::string driver_text() {
+  std::string module_version;
+  std::ifstream("/sys/module/nvidia/version") >> module_version;
+  const int release = driver_release();
+  return fmt::format("CUDA {}.{}{}{}", release / 1000, release % 1000 / 10,
+                     module_version.empty() ? "" : ", ", module_version);
+}
+
+DeviceInfo describe_device(int device) {
+  std::array<char, 256> name{};
+  std::size_t memory = 0;
+  check(driver().device_name(name.data(), name.size(), device), "query the device");
+  check(driver().device_memory(&memory, device), "query the device");
+  const std::string arch = fmt::format("sm{}{}", attribute_of(device, kDeviceCapabilityMajor),
+                                       attribute_of(device, kDeviceCapabilityMinor));
+  const double transfers_per_ns = 2e-6 * attribute_of(device, kDeviceMemoryClockKhz);
+  return {.id = fmt::format("cuda:{}", device),
+          .backend = Backend::cuda,
+          .name = name.data(),
+          .arch = arch,
+          .uuid = uuid_of(device),
+          .sm_count = attribute_of(device, kDeviceMultiprocessors),
+          .cache_bytes = attribute_of(device, kDeviceL2Bytes),
+          .memory_bytes = static_cast<std::int64_t>(memory),
+          .memory_gbps = transfers_per_ns * attribute_of(device, kDeviceMemoryBusBits) / 8,
+          .driver = driver_text(),
+          .compiler = open_nvrtc(arch)->identity()};
+}
+
+std::array<unsigned, 3> as_unsigned(const Dim3& dim) {
+  return {static_cast<unsigned>(dim.x), static_cast<unsigned>(dim.y), static_cast<unsigned>(dim.z)};
+}
+
+// A LaunchConfig with the attributes that it points at.
+class LaunchRequest {
+ public:
+  LaunchRequest(const Geometry& geometry, Stream stream, Overlap overlap)
+      : config_{as_unsigned(geometry.grid),
+                as_unsigned(geometry.block),
+                static_cast<unsigned>(geometry.shared_bytes),
+                stream,
+                attributes_.data(),
+                0} {
+    if (geometry.cluster.volume() > 1) {
+      const auto [x, y, z] = as_unsigned(geometry.cluster);
+      attributes_.at(config_.attribute_count++) = {kLaunchClusterDimension, {x, y, z}};
+    }
+    if (overlap == Overlap::with_previous) {
+      attributes_.at(config_.attribute_count++) = {kLaunchProgrammaticSerialization, {1}};
+    }
+  }
+  LaunchRequest(const LaunchRequest&) = delete;
+  LaunchRequest& operator=(const LaunchRequest&) = delete;
+
+  const LaunchConfig* get() const { return &config_; }
+
+ private:
+  std::array<LaunchAttribute, 2> attributes_{};
+  LaunchConfig config_;
+};
+
+class CudaFunction final : public Function {
+ public:
+  CudaFunction(const std::string& binary, const std::string& entry, int device)
+      : sm_count_(attribute_of(device, kDeviceMultiprocessors)) {
+    Handle module = nullptr;
+    check(driver().module_load(&module, binary.data()), "load a kernel");
+    module_ = Owned(module, driver().module_unload);
+    check(driver().module_function(&function_, module, entry.c_str()), "find the kernel's entry");
+    int static_shared = 0;
+    check(driver().function_get(&static_shared, kFunctionStaticShared, function_), "query a kernel");
+    check(driver().function_set(function_, kFunctionMaxDynamicShared,
+                                attribute_of(device, kDeviceMaxSharedOptIn) - static_shared),
+          "raise a kernel's shared memory limit");
+  }
+
+  void launch(const Geometry& geometry, void** arguments, Stream stream, Overlap overlap) const override {
+    check(driver().launch(LaunchRequest(geometry, stream, overlap).get(), function_, arguments, nullptr),
+          "launch a kernel");
+  }
+
+  int resident_clusters(const Geometry& geometry) const override {
+    int count = 0;
+    if (geometry.cluster.volume() == 1) {
+      check(driver().resident_blocks(&count, function_, static_cast<int>(geometry.block.volume()),
+                                     geometry.shared_bytes),
+            "work out a kernel's occupancy");
+      return count * sm_count_;
+    }
+    Geometry one_cluster = geometry;
+    one_cluster.grid = geometry.cluster;
+    check(driver().resident_clusters(&count, function_,
+                                     LaunchRequest(one_cluster, nullptr, Overlap::none).get()),
+          "work out a kernel's occupancy");
+    return count;
+  }
+
+ private:
+  Owned module_;
+  Handle function_ = nullptr;
+  int sm_count_;
+};
+
+class CudaGraph final : public Graph {
+ public:
+  CudaGraph(Stream stream, const std::function<void()>& enqueue) {
+    Handle graph = nullptr;
+    check(driver().capture_begin(stream, kCaptureRelaxed), "begin a graph");
+    try {
+      enqueue();
+    } catch (...) {
+      if (driver().capture_end(stream, &graph) == 0) driver().graph_destroy(graph);
+      throw;
+    }
+    check(driver().capture_end(stream, &graph), "record a graph");
+    const Owned recording(graph, driver().graph_destroy);
+    Handle executable = nullptr;
+    check(driver().graph_instantiate(&executable, graph, 0), "instantiate a graph");
+    executable_ = Owned(executable, driver().executable_destroy);
+    check(driver().graph_upload(executable, stream), "upload a graph");
+  }
+
+  void launch(Stream stream) const override {
+    check(driver().graph_launch(executable_.get(), stream), "launch a graph");
+  }
+
+ private:
+  Owned executable_;
+};
+
+// Works in the context that is current on the calling thread.
+class CudaDevice final : public Device {
+ public:
+  CudaDevice() {
+    check(driver().context_device(&device_), "find the context's device");
+    info_ = describe_device(device_);
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+  DeviceConditions conditions() const override { return read_conditions(info_.uuid); }
+
+  std::unique_ptr<Function> load(const std::string& binary, const std::string& entry) override {
+    return std::make_unique<CudaFunction>(binary, entry, device_);
+  }
+
+  Buffer allocate(std::size_t bytes) override {
+    void* address = nullptr;
+    const Result result = driver().allocate(&address, std::max<std::size_t>(bytes, 1));
+    if (result != 0) throw_error(result, fmt::format("allocate {} bytes", bytes).c_str());
+    return {static_cast<std::byte*>(address), driver().free};
+  }
+
+  void fill(void* target, std::uint8_t value, std::size_t bytes, Stream stream) override {
+    check(driver().fill(target, value, bytes, stream), "fill memory");
+  }
+
+  void copy(void* target, const void* source, std::size_t bytes, Stream stream) override {
+    check(driver().copy(target, source, bytes, stream), "copy memory");
+    synchronize(stream);
+  }
+
+  std::shared_ptr<void> create_stream() override {
+    Handle stream = nullptr;
+    check(driver().stream_create(&stream, kStreamNonBlocking), "create a stream");
+    return {stream, driver().stream_destroy};
+  }
+
+  void synchronize(Stream stream) override {
+    check(driver().stream_synchronize(stream), "wait for a stream");
+  }
+
+  std::unique_ptr<Graph> record(Stream stream, std::function<void()> enqueue) override {
+    return std::make_unique<CudaGraph>(stream, enqueue);
+  }
+
+ private:
+  int device_ = 0;
+  DeviceInfo info_;
+};
+
+int count_devices() {
+  int count = 0;
+  check(driver().device_count(&count), "count devices");
+  return count;
+}
+
+}  // namespace
+}  // namespace cuda
+
+Discovery discover_cuda() {
+  Discovery found{.backend = Backend::cuda};
+  try {
+    for (int index = 0; index < cuda::count_devices(); ++index) {
+      found.devices.push_back(cuda::describe_device(cuda::device_at(index)));
+    }
+  } catch (const Error& error) {
+    found.problem = error.what();
+  }
+  return found;
+}
+
+std::unique_ptr<Device> open_cuda_device(int index) {
+  int count = 0;
+  try {
+    count = cuda::count_devices();
+  } catch (const Error& error) {
+    throw UsageError("there is no cuda:{}: {}", index, error.what());
+  }
+  if (index < 0 || index >= count)
+    throw UsageError("there is no cuda:{}: the driver sees {} GPUs", index, count);
+  cuda::check(cuda::driver().context_set(cuda::primary_context(index)), "enter a context");
+  return std::make_unique<cuda::CudaDevice>();
+}
+
+CudaContextScope::CudaContextScope(Stream stream) {
+  const cuda::Driver& api = cuda::driver();
+  cuda::Handle current = nullptr;
+  cuda::check(api.context_get(&current), "find the current context");
+  cuda::Handle wanted = current;
+  // The handles 0, 1 and 2 are the default streams, which belong to whichever context is current.
+  if (reinterpret_cast<std::uintptr_t>(stream) > 2) {
+    cuda::check(api.stream_context(stream, &wanted), "find the stream's context");
+  } else if (current == nullptr) {
+    static const cuda::Handle first = cuda::primary_context(0);
+    wanted = first;
+  }
+  cuda::check(api.context_id(wanted, &id_), "identify the context");
+  pushed_ = wanted != current;
+  if (pushed_) cuda::check(api.context_push(wanted), "enter the stream's context");
+}
+
+CudaContextScope::~CudaContextScope() {
+  cuda::Handle left = nullptr;
+  if (pushed_) cuda::driver().context_pop(&left);
+}
+
+std::unique_ptr<Device> CudaContextScope::borrow_device() const {
+  return std::make_unique<cuda::CudaDevice>();
+}
+
+int claim_cuda_slot(Stream stream, int slots) {
+  int capturing = 0;
+  unsigned long long id = 0;
+  cuda::check(cuda::driver().stream_capturing(stream, &capturing), "query the stream");
+  if (capturing == 0) cuda::check(cuda::driver().stream_id(stream, &id), "identify the stream");
+
+  static std::mutex mutex;
+  static std::map<unsigned long long, int> slot_of_stream;
+  static int taken = 0;
+  const std::lock_guard lock(mutex);
+  if (const auto known = slot_of_stream.find(id); capturing == 0 && known != slot_of_stream.end())
+    return known->second;
+  if (taken >= slots) return -1;
+  if (capturing == 0) slot_of_stream.emplace(id, taken);
+  return taken++;
+}
+
+}  // namespace tilesweep

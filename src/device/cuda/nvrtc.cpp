@@ -1,0 +1,93 @@
+#include <fmt/ranges.h>
+
+#include "device/cuda/cuda.h"
+#include "support/shared_library.h"
+
+namespace tilesweep {
+namespace {
+
+class Nvrtc final : public Compiler {
+ public:
+  explicit Nvrtc(std::string_view arch) {
+    const SharedLibrary library("NVRTC (part of the CUDA toolkit)", cuda_library_candidates("nvrtc"));
+    library.bind(create_, "nvrtcCreateProgram");
+    library.bind(destroy_, "nvrtcDestroyProgram");
+    library.bind(compile_, "nvrtcCompileProgram");
+    library.bind(log_.size, "nvrtcGetProgramLogSize");
+    library.bind(log_.read, "nvrtcGetProgramLog");
+    library.bind(cubin_.size, "nvrtcGetCUBINSize");
+    library.bind(cubin_.read, "nvrtcGetCUBIN");
+    int (*version)(int*, int*) = nullptr;
+    library.bind(version, "nvrtcVersion");
+    version(&release_.first, &release_.second);
+
+    // The "a" targets add the instructions that only that architecture has.
+    const int capability = known_capability(library, arch);
+    options_ = {fmt::format("-arch=sm_{}{}", capability, capability >= 90 ? "a" : ""), "-std=c++17"};
+    if (release_ >= std::pair(12, 4)) options_.emplace_back("--minimal");
+    // NVRTC's own cache would start the driver in every compiling process.
+    if (release_ >= std::pair(12, 9)) options_.emplace_back("--no-cache");
+  }
+
+  std::string identity() const override {
+    return fmt::format("NVRTC {}.{} {}", release_.first, release_.second, fmt::join(options_, " "));
+  }
+
+  std::string compile(const Program& program) const override {
+    void* handle = nullptr;
+    if (create_(&handle, program.text.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0) {
+      throw CompileError("NVRTC could not start");
+    }
+    const std::shared_ptr<void> owner(handle, [this](void* done) { destroy_(&done); });
+    std::vector<const char*> options;
+    options.reserve(options_.size());
+    for (const std::string& option : options_) options.push_back(option.c_str());
+    if (compile_(handle, static_cast<int>(options.size()), options.data()) != 0) {
+      throw CompileError("{}", log_.of(handle).c_str());
+    }
+    return cubin_.of(handle);
+  }
+
+ private:
+  struct Output {
+    int (*size)(void*, std::size_t*) = nullptr;
+    int (*read)(void*, char*) = nullptr;
+
+    std::string of(void* program) const {
+      std::size_t count = 0;
+      size(program, &count);
+      std::string bytes(count, '\0');
+      if (read(program, bytes.data()) != 0) throw CompileError("NVRTC gave no output");
+      return bytes;
+    }
+  };
+
+  int known_capability(const SharedLibrary& library, std::string_view arch) const {
+    int (*count_known)(int*) = nullptr;
+    int (*list_known)(int*) = nullptr;
+    library.bind(count_known, "nvrtcGetNumSupportedArchs");
+    library.bind(list_known, "nvrtcGetSupportedArchs");
+    int count = 0;
+    count_known(&count);
+    std::vector<int> known(count);
+    list_known(known.data());
+    for (const int capability : known) {
+      if (arch == fmt::format("sm{}", capability)) return capability;
+    }
+    throw Error("NVRTC {}.{} does not know the architecture {}", release_.first, release_.second, arch);
+  }
+
+  int (*create_)(void**, const char*, const char*, int, const char* const*, const char* const*) = nullptr;
+  int (*destroy_)(void**) = nullptr;
+  int (*compile_)(void*, int, const char* const*) = nullptr;
+  Output log_;
+  Output cubin_;
+  std::pair<int, int> release_;
+  std::vector<std::string> options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Compiler> open_nvrtc(std::string_view arch) { return std::make_unique<Nvrtc>(arch); }
+
+}  // namespace tilesweep

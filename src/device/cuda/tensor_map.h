@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace tilesweep::cuda {
+
+// What the copy engine (TMA) knows of a tensor. Kernels take it by value.
+struct alignas(128) TensorMap {
+  std::array<std::uint64_t, 16> opaque;
+};
+
+// A row-major matrix that is copied in boxes, which are swizzled in shared memory over their whole width.
+struct BoxedMatrix {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t stride = 0;  // In elements; a multiple of 16 bytes.
+  int element_bytes = 2;    // 1 or 2
+  int box_rows = 0;
+  int box_row_bytes = 128;  // 32, 64 or 128
+
+  // Reads outside the matrix give zeros, and writes outside it are dropped.
+  void encode(const void* address, TensorMap& map) const;
+};
+
+}  // namespace tilesweep::cuda

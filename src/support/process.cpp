@@ -1,0 +1,159 @@
+#include "support/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "support/error.h"
+
+namespace tilesweep {
+namespace {
+
+constexpr std::size_t kMaxCapturedBytes = std::size_t{16} << 20;
+
+// The child's end of a stream, then ours. Its input is a socket, which can be written without risk of
+// SIGPIPE.
+std::pair<Descriptor, Descriptor> open_stream(int stream) {
+  std::array<int, 2> ends{};
+  const int result = stream == STDIN_FILENO ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
+                                            : pipe2(ends.data(), O_CLOEXEC);
+  if (result != 0) throw Error("cannot create a pipe: {}", std::strerror(errno));
+  return {Descriptor(ends[1]), Descriptor(ends[0])};
+}
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(),
+                         [](const auto& text) { return const_cast<char*>(text.c_str()); });
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const std::vector<std::string>& changes) {
+  std::vector<std::string> entries = changes;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "=") + 1);
+    if (std::ranges::none_of(changes, [&](const auto& change) { return change.starts_with(name); })) {
+      entries.emplace_back(*entry);
+    }
+  }
+  return entries;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+std::string ExitStatus::text() const {
+  if (signal == 0) return fmt::format("exited with status {}", code);
+  return fmt::format("was killed by signal {} ({})", signal, strsignal(signal));
+}
+
+Process::Process(const std::vector<std::string>& command, const ProcessOptions& options)
+    : own_group_(options.own_group) {
+  std::array<Descriptor, 3> theirs;
+  std::tie(theirs[0], input_) = open_stream(STDIN_FILENO);
+  std::tie(theirs[1], output_) = open_stream(STDOUT_FILENO);
+  std::tie(theirs[2], errors_) = open_stream(STDERR_FILENO);
+  const std::vector<std::string> variables = environment_with(options.environment);
+  const std::vector<char*> envp = c_strings(variables);
+  const std::vector<char*> argv = c_strings(command);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int stream = 0; stream < 3; ++stream)
+    posix_spawn_file_actions_adddup2(&actions, theirs[stream].get(), stream);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t unblocked;
+  sigemptyset(&unblocked);
+  posix_spawnattr_setsigmask(&attributes, &unblocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (own_group_ ? POSIX_SPAWN_SETPGROUP : 0));
+  const int failure = posix_spawnp(&id_, argv[0], &actions, &attributes, argv.data(), envp.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw Error("cannot run {}: {}", command[0], std::strerror(failure));
+}
+
+Process::~Process() {
+  kill();
+  wait();
+}
+
+bool Process::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t sent = TEMP_FAILURE_RETRY(send(input_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    if (sent < 0) return false;
+    bytes.remove_prefix(sent);
+  }
+  return true;
+}
+
+void Process::close_input() { input_ = Descriptor(); }
+
+void Process::kill() const {
+  if (!reaped_) ::kill(own_group_ ? -id_ : id_, SIGKILL);
+}
+
+ExitStatus Process::wait() {
+  if (reaped_) return status_;
+  // Until the child is reaped its ID cannot be reused, so the group is still safe to signal.
+  siginfo_t end{};
+  if (TEMP_FAILURE_RETRY(waitid(P_PID, id_, &end, WEXITED | WNOWAIT)) == 0) {
+    kill();
+    waitpid(id_, nullptr, 0);
+  }
+  reaped_ = true;
+  (end.si_code == CLD_EXITED ? status_.code : status_.signal) = end.si_status;
+  return status_;
+}
+
+bool read_available(int descriptor, std::string& bytes) {
+  std::array<char, 65536> block;
+  const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor, block.data(), block.size()));
+  if (count > 0) bytes.append(block.data(), count);
+  return count > 0;
+}
+
+ProcessResult run_process(const std::vector<std::string>& command, std::string_view input,
+                          const ProcessOptions& options) {
+  Process child(command, options);
+  // A child may fill its output before it has read all its input.
+  std::jthread feeder([&] {
+    child.write(input);
+    child.close_input();
+  });
+  ProcessResult result;
+  std::array streams{pollfd{child.output(), POLLIN, 0}, pollfd{child.errors(), POLLIN, 0}};
+  const auto drain = [](pollfd& stream, std::string& text) {
+    if (stream.revents != 0 && !read_available(stream.fd, text)) stream.fd = -1;
+    text.resize(std::min(text.size(), kMaxCapturedBytes));
+  };
+  while (streams[0].fd >= 0 || streams[1].fd >= 0) {
+    if (poll(streams.data(), streams.size(), -1) < 0) continue;
+    drain(streams[0], result.output);
+    drain(streams[1], result.errors);
+  }
+  feeder.join();
+  result.status = child.wait();
+  return result;
+}
+
+void die_with_parent() {
+  std::signal(SIGHUP, [](int) { ::kill(getpgrp() == getpid() ? 0 : getpid(), SIGKILL); });
+  prctl(PR_SET_PDEATHSIG, SIGHUP);
+}
+
+}  // namespace tilesweep

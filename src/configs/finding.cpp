@@ -1,0 +1,22 @@
+#include "configs/finding.h"
+
+#include <fmt/format.h>
+
+namespace tilesweep {
+
+std::string Finding::explanation() const {
+  return printable(fmt::format("{}{}{}; {}", key, key.empty() ? "" : ": ", message, remedy));
+}
+
+std::string Finding::text() const { return fmt::format("{}:{}: {}", printable(file), line, explanation()); }
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    shown += byte < ' ' || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, character);
+  }
+  return shown;
+}
+
+}  // namespace tilesweep

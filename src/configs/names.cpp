@@ -1,0 +1,150 @@
+#include "configs/names.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <vector>
+
+namespace tilesweep {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+
+bool made_of(std::string_view text, std::string_view characters) {
+  return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
+}
+
+bool is_arch(std::string_view text) {
+  return text == "cpu" || (text.starts_with("sm") && made_of(text.substr(2), kDigits)) ||
+         (text.starts_with("gfx") && made_of(text.substr(3), "0123456789abcdef"));
+}
+
+// Removes and returns what comes before the first '-'.
+std::string_view take_part(std::string_view& text) {
+  const std::string_view part = text.substr(0, text.find('-'));
+  text.remove_prefix(std::min(text.size(), part.size() + 1));
+  return part;
+}
+
+bool is_family(std::string_view text) {
+  if (text.empty() || text.ends_with('-')) return false;
+  if (!std::ranges::all_of(text,
+                           [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; })) {
+    return false;
+  }
+  // An ending such as -N128-K256 is a shape that has lost its '=', and would pass for a new family's default.
+  const std::string lower = family_folder(text);
+  const std::size_t n = lower.rfind("_n");
+  const std::size_t k = lower.rfind("_k");
+  const auto is_extent = [&](std::size_t from, std::size_t to) {
+    return made_of(std::string_view(lower).substr(from + 2, to - from - 2), "_0123456789");
+  };
+  return k == std::string::npos || n > k || !is_extent(n, k) || !is_extent(k, lower.size());
+}
+
+// N-K, B-N-K, or a fused family's N8-N16-K.
+bool is_suffix(std::string_view text) {
+  if (text.ends_with('-')) return false;
+  std::string letters;
+  while (!text.empty()) {
+    const std::string_view part = take_part(text);
+    const std::size_t equals = part.find('=');
+    if (equals == std::string_view::npos || equals == 0) return false;
+    const std::string_view value = part.substr(equals + 1);
+    if (!made_of(value, kDigits) || value.starts_with('0')) return false;
+    const bool fused = part.starts_with('N') && made_of(part.substr(1, equals - 1), kDigits);
+    if (equals > 1 && !fused) return false;
+    letters += fused ? '-' : part.front();
+  }
+  return letters == "NK" || letters == "BNK" ||
+         (letters.ends_with('K') && made_of(std::string_view(letters).substr(0, letters.size() - 1), "-"));
+}
+
+// Reads "<FAMILY>[-<suffix>]" into `name`.
+bool read_family_and_suffix(std::string_view text, TableName& name) {
+  const std::size_t equals = text.find('=');
+  const std::size_t end = equals == std::string_view::npos ? equals : text.rfind('-', equals);
+  name.set.family = text.substr(0, end);
+  if (end != std::string_view::npos) name.suffix = text.substr(end + 1);
+  return is_family(name.set.family) && (name.suffix.empty() || is_suffix(name.suffix));
+}
+
+std::optional<TableName> parse_nested_name(const std::filesystem::path& folder, const std::string& stem) {
+  const std::filesystem::path backend = folder.parent_path().parent_path();
+  const std::filesystem::path arch = backend.parent_path();
+  TableName name{arch.parent_path(),
+                 {Layout::nested, arch.filename(), backend.filename(), folder.filename()}};
+  if (folder.parent_path().filename() != "gemm" || !is_arch(name.set.arch)) return std::nullopt;
+  if (stem != "DEFAULT" && (!read_family_and_suffix(stem, name) || name.suffix.empty())) return std::nullopt;
+  if (family_folder(name.set.family) != folder.filename()) return std::nullopt;
+  return name;
+}
+
+}  // namespace
+
+std::string TableSet::file(std::string_view suffix) const {
+  const std::string stem = suffix.empty() ? family : fmt::format("{}-{}", family, suffix);
+  if (layout == Layout::flat) {
+    return fmt::format("gemm/{}{}{}-{}.json", backend, backend.empty() ? "" : "/", arch, stem);
+  }
+  return fmt::format("{}/{}/gemm/{}/{}.json", arch, backend, family_folder(family),
+                     suffix.empty() ? "DEFAULT" : stem);
+}
+
+std::string family_folder(std::string_view family) {
+  std::string folder(family);
+  for (char& c : folder) c = c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return folder;
+}
+
+std::string shape_suffix(std::int64_t n, std::int64_t k, std::int64_t b) {
+  return b == 0 ? fmt::format("N={}-K={}", n, k) : fmt::format("B={}-N={}-K={}", b, n, k);
+}
+
+bool is_present(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::symlink_status(path, error).type() != std::filesystem::file_type::not_found;
+}
+
+std::optional<TableSet> find_table_set(const std::filesystem::path& root, const std::string& arch,
+                                       const std::string& family, const std::string& backend) {
+  std::vector<TableSet> sets;
+  if (backend.empty()) {
+    for (const auto usual : kUsualBackends)
+      sets.push_back({Layout::nested, arch, std::string(usual), family});
+  } else {
+    sets = {{Layout::nested, arch, backend, family}, {Layout::flat, arch, backend, family}};
+  }
+  sets.push_back({Layout::flat, arch, {}, family});
+  for (const TableSet& set : sets) {
+    if (is_present(root / set.file())) return set;
+  }
+  return std::nullopt;
+}
+
+std::optional<TableName> parse_table_name(const std::filesystem::path& path) {
+  if (path.extension() != ".json") return std::nullopt;
+  const std::filesystem::path folder = path.parent_path();
+  const std::string stem = path.stem();
+  if (auto nested = parse_nested_name(folder, stem)) return nested;
+
+  TableName name;
+  std::string_view rest = stem;
+  name.set.arch = take_part(rest);
+  if (!is_arch(name.set.arch) || !read_family_and_suffix(rest, name)) return std::nullopt;
+  if (folder.filename() == "gemm") {
+    name.root = folder.parent_path();
+  } else if (in_table_folder(path)) {
+    name.root = folder.parent_path().parent_path();
+    name.set.backend = folder.filename();
+  }
+  return name;
+}
+
+bool in_table_folder(const std::filesystem::path& path) {
+  const std::filesystem::path folder = path.parent_path();
+  return folder.filename() == "gemm" || folder.parent_path().filename() == "gemm";
+}
+
+}  // namespace tilesweep

@@ -57,7 +57,7 @@ void FamilyBounds::add(const std::string& file, const std::string& text) {
     auto bounds = bounds_from_json(item.value());
     if (!bounds) {
       throw UsageError("{}:{}: the bounds of {} must be {}", file, document.line_of(item.key()),
-                       printable(item.key()), kBoundsRule);
+                       escape_controls(item.key()), kBoundsRule);
     }
     by_folder_[family_folder(item.key())] = std::move(*bounds);
   }

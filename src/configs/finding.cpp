@@ -5,12 +5,14 @@
 namespace tilesweep {
 
 std::string Finding::explanation() const {
-  return printable(fmt::format("{}{}{}; {}", key, key.empty() ? "" : ": ", message, remedy));
+  return escape_controls(fmt::format("{}{}{}; {}", key, key.empty() ? "" : ": ", message, remedy));
 }
 
-std::string Finding::text() const { return fmt::format("{}:{}: {}", printable(file), line, explanation()); }
+std::string Finding::text() const {
+  return fmt::format("{}:{}: {}", escape_controls(file), line, explanation());
+}
 
-std::string printable(std::string_view text) {
+std::string escape_controls(std::string_view text) {
   std::string shown;
   for (const char character : text) {
     const auto byte = static_cast<unsigned char>(character);

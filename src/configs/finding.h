@@ -25,6 +25,6 @@ struct Finding {
 };
 
 // `text` with its control characters written as \xNN, so that it stays on one line of a terminal or log.
-std::string printable(std::string_view text);
+std::string escape_controls(std::string_view text);
 
 }  // namespace tilesweep

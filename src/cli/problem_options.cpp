@@ -25,6 +25,7 @@ void add_problem_options(CLI::App& command, WorkloadRequest& request) {
 }
 
 void report_skipped(const Workload& workload) {
+  for (const std::string& note : workload.notes) fmt::print(stderr, "tilesweep: {}\n", note);
   std::map<std::pair<std::string_view, std::string_view>, int> counts;
   for (const SkippedShape& shape : workload.skipped) ++counts[{shape.source, shape.reason}];
   for (const auto& [cause, count] : counts) {

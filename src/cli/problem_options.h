@@ -11,7 +11,7 @@ namespace tilesweep::cli {
 // resolve_workload.
 void add_problem_options(CLI::App& command, WorkloadRequest& request);
 
-// Tells standard error how many shapes of each file were left out, and why.
+// Tells standard error the notes, and how many shapes of each file were left out and why.
 void report_skipped(const Workload& workload);
 
 // [{"source", "m", "n", "k", "reason"}]: the value of "skipped" in JSON output.

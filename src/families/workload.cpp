@@ -1,32 +1,143 @@
 #include "families/workload.h"
 
-#include "families/family.h"
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "families/shape_matcher.h"
 #include "problem/extents.h"
+#include "problem/model.h"
+#include "problem/shape_file.h"
+#include "problem/suite.h"
+#include "problem/text.h"
+#include "support/files.h"
 
 namespace tilesweep {
+namespace {
 
-Workload resolve_workload(const WorkloadRequest& request, const Family* own_family) {
-  const Family& family = own_family ? *own_family : family_named(request.family.value_or("GEMM-A16W16"));
-  Problem problem{.family = family.name,
-                  .dtype = request.dtype ? parse_dtype(*request.dtype) : family.dtypes.front(),
-                  .groups = parse_extent(request.groups.value_or("1"), "--groups"),
-                  .bias = request.bias};
-  Workload workload;
-  for (const std::string& text : request.shape) {
-    const auto extents = parse_extents(text, "MNK");
-    problem.m = extents[0], problem.n = extents[1], problem.k = extents[2];
-    workload.problems.push_back(problem);
+// Runs `parse` on the text of a file, whose name goes in front of any complaint.
+template <typename Parse>
+auto parse_named_file(const std::string& path, std::size_t max_bytes, Parse parse) {
+  const std::string text = read_file(path, max_bytes);
+  try {
+    return parse(text);
+  } catch (const UsageError& error) {
+    throw UsageError("{}: {}", path, error.what());
   }
-  for (const std::string& text : request.nk) {
-    const auto extents = parse_extents(text, "NK");
-    problem.m = 0, problem.n = extents[0], problem.k = extents[1];
-    if (request.m.empty()) workload.layers.push_back(problem);
-    for (const std::string& m : request.m) {
-      problem.m = parse_extent(m, "--m");
-      workload.problems.push_back(problem);
+}
+
+bool named_like_quantised_list(const std::filesystem::path& path) {
+  const std::string name = lower_case(path.filename().string());
+  return std::ranges::any_of(std::array{"a8w8", "a4w4", "fp8", "fp4"},
+                             [&](const char* mark) { return name.find(mark) != std::string::npos; });
+}
+
+class WorkloadBuilder {
+ public:
+  WorkloadBuilder(const WorkloadRequest& request, const Family* own_family)
+      : matcher_(request, own_family), family_given_(request.family || own_family != nullptr) {
+    for (const std::string& m : request.m) ms_.push_back(parse_extent(trim_blanks(m), "--m"));
+  }
+
+  void add_shape(const std::string& text) {
+    const auto extents = typed_extents(text, true);
+    add_typed({.m = extents[0], .n = extents[1], .k = extents[2]}, text);
+  }
+
+  void add_nk(const std::string& text) {
+    const auto extents = typed_extents(text, false);
+    for (const Shape& shape : at_each_m({.n = extents[0], .k = extents[1]})) add_typed(shape, text);
+  }
+
+  void add_file(const std::string& path) {
+    bool untyped = false;
+    for (const Shape& shape : parse_named_file(path, kMaxShapeFileBytes, parse_shape_file)) {
+      add_or_skip(matcher_.match(shape), shape, path);
+      untyped |= shape.inputs == Inputs::unstated && shape.family.empty() && shape.unservable.empty();
+    }
+    if (untyped && !family_given_ && named_like_quantised_list(path)) {
+      workload_.notes.push_back(fmt::format("{}: its rows name no type, so they count as {}; --family changes that",
+                                            path, kGemmA16W16));
     }
   }
-  return workload;
+
+  void add_model(std::string path, std::int64_t tp) {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) path += "/config.json";
+    const auto parse = [&](std::string_view text) { return parse_model(text, tp); };
+    for (const ModelLayer& layer : parse_named_file(path, kMaxModelConfigBytes, parse)) {
+      for (const Shape& shape : at_each_m(layer.shape)) add_or_skip(matcher_.match_layer(shape), shape, path);
+    }
+  }
+
+  void add_suite(bool groups_given) {
+    const Operation& operation = matcher_.default_family().operation;
+    std::vector<Shape> suite = operation.quantize  ? quantization_suite()
+                               : operation.grouped ? grouped_suite()
+                                                   : gemm_suite(operation.scaling != Scaling::none);
+    for (Shape& shape : suite) {
+      if (groups_given) shape.groups.reset();
+      for (const Shape& at_m : at_each_m(shape)) add_or_skip(matcher_.match(at_m), at_m, "--suite");
+    }
+  }
+
+  Workload take() { return std::move(workload_); }
+
+ private:
+  // [M,] N and K. A quantisation may leave out its N.
+  std::vector<std::int64_t> typed_extents(const std::string& text, bool with_m) const {
+    const bool without_n = matcher_.default_family().operation.quantize &&
+                           split_at(text, "xX").size() == (with_m ? 2U : 1U);
+    std::vector<std::int64_t> extents = parse_extents(text, fmt::format("{}{}K", with_m ? "M" : "", without_n ? "" : "N"));
+    if (without_n) extents.insert(extents.end() - 1, 1);
+    return extents;
+  }
+
+  std::vector<Shape> at_each_m(const Shape& shape) const {
+    std::vector<Shape> shapes(std::max<std::size_t>(ms_.size(), 1), shape);
+    for (std::size_t i = 0; i < ms_.size(); ++i) shapes[i].m = ms_[i];
+    return shapes;
+  }
+
+  void add(const Problem& problem) {
+    if (known_.insert(problem).second) (problem.m == 0 ? workload_.layers : workload_.problems).push_back(problem);
+  }
+
+  void add_typed(const Shape& shape, const std::string& text) {
+    const auto match = matcher_.match(shape);
+    if (const auto* reason = std::get_if<std::string>(&match)) {
+      throw UsageError("{} cannot take {}: {}", matcher_.default_family().name, excerpt(text), *reason);
+    }
+    add(std::get<Problem>(match));
+  }
+
+  void add_or_skip(const std::variant<Problem, std::string>& match, const Shape& shape, const std::string& source) {
+    if (const auto* problem = std::get_if<Problem>(&match)) return add(*problem);
+    const SkippedShape skipped{source, shape.m, shape.n, shape.k, std::get<std::string>(match)};
+    if (known_skipped_.insert(skipped).second) workload_.skipped.push_back(skipped);
+  }
+
+  ShapeMatcher matcher_;
+  bool family_given_;
+  std::vector<std::int64_t> ms_;
+  Workload workload_;
+  std::set<Problem> known_;
+  std::set<SkippedShape> known_skipped_;
+};
+
+}  // namespace
+
+Workload resolve_workload(const WorkloadRequest& request, const Family* own_family) {
+  if (request.tp && request.model.empty()) throw UsageError("--tp needs --model");
+  if (!request.m.empty() && request.nk.empty() && request.model.empty() && !request.suite) {
+    throw UsageError("--m needs --nk, --model or --suite");
+  }
+  WorkloadBuilder builder(request, own_family);
+  for (const std::string& text : request.shape) builder.add_shape(text);
+  for (const std::string& text : request.nk) builder.add_nk(text);
+  for (const std::string& path : request.shapes) builder.add_file(path);
+  for (const std::string& path : request.model) builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"));
+  if (request.suite) builder.add_suite(request.groups.has_value());
+  return builder.take();
 }
 
 }  // namespace tilesweep

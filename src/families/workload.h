@@ -46,6 +46,7 @@ struct Workload {
   std::vector<Problem> problems;  // To be tuned at exactly their M.
   std::vector<Problem> layers;    // Their `m` is 0: every bucket is to be covered.
   std::vector<SkippedShape> skipped;
+  std::vector<std::string> notes;  // Assumptions that the user should hear of.
 };
 
 // `own_family` is a manifest's family, which then serves everything, or null. Throws UsageError.

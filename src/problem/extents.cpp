@@ -10,14 +10,6 @@
 
 namespace tilesweep {
 
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t kLongest = 48;
-  std::string shown(text.substr(0, kLongest));
-  std::ranges::replace_if(
-      shown, [](unsigned char c) { return std::isprint(c) == 0; }, '?');
-  return fmt::format("'{}{}'", shown, text.size() > kLongest ? "..." : "");
-}
-
 std::int64_t parse_extent(std::string_view text, std::string_view what) {
   std::int64_t value = 0;
   const char* const end = text.data() + text.size();

@@ -1,14 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <vector>
 
 namespace tilesweep {
-
-// A user's text in quotes, cut short and with unprintable bytes replaced, so that it fits a one-line message.
-std::string excerpt(std::string_view text);
 
 // A whole number from 1 to kMaxExtent. Throws UsageError that calls it `what`.
 std::int64_t parse_extent(std::string_view text, std::string_view what);

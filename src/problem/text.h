@@ -1,28 +1,26 @@
 #pragma once
 
-#include <algorithm>
-#include <cctype>
+#include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tilesweep {
 
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return lower;
-}
+inline constexpr std::size_t kMaxLineBytes = 65536;
+
+std::string lower_case(std::string_view text);
+std::string_view trim_blanks(std::string_view text);
 
 // The pieces between separators, empty ones included.
-inline std::vector<std::string_view> split_at(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> pieces;
-  while (true) {
-    const std::size_t end = text.find_first_of(separators);
-    pieces.push_back(text.substr(0, end));
-    if (end == std::string_view::npos) return pieces;
-    text.remove_prefix(end + 1);
-  }
-}
+std::vector<std::string_view> split_at(std::string_view text, std::string_view separators);
+
+// A user's text in quotes, cut short and with unprintable bytes replaced, so that it fits a one-line message.
+std::string excerpt(std::string_view text);
+
+// Calls `visit` with each line that is not blank. Lines end in LF, CRLF or CR. A UsageError from `visit`, or
+// for a line past kMaxLineBytes, comes out with the line's number in front.
+void for_each_text_line(std::string_view text, const std::function<void(std::string_view)>& visit);
 
 }  // namespace tilesweep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "problem/problem.h"
+
+namespace tilesweep {
+
+// What a source says of the type of A and W.
+enum class Inputs : std::uint8_t {
+  unstated,
+  unscaled,  // Of the output's type.
+  fp8,       // Scaled in a way that it does not say.
+  fp8_row_scaled,
+  fp8_block_scaled,
+};
+
+// A GEMM as a file or model describes it. What it leaves unsaid, options and defaults supply.
+struct Shape {
+  std::int64_t m = 0;  // 0 for a layer.
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  std::optional<std::int64_t> groups;
+  std::string family;
+  Inputs inputs = Inputs::unstated;
+  std::optional<DType> dtype;
+  std::optional<bool> bias;
+  std::string unservable;  // Why no family computes it, or empty.
+
+  // Records the types of the operands, as PyTorch, hipBLASLt or we spell them. Any may be empty.
+  void set_types(std::string_view a, std::string_view w, std::string_view output);
+  void set_batch(std::int64_t count);
+  // Takes the operations on A and B of a column-major BLAS call, such as "tn".
+  void set_blas_layout(std::string_view transposes);
+
+  auto operator<=>(const Shape&) const = default;
+};
+
+// The type that a name such as "torch.bfloat16", "Half" or "f8_r" stands for, if it is one of ours.
+std::optional<DType> recognise_dtype(std::string_view name);
+
+}  // namespace tilesweep

@@ -6,6 +6,12 @@ target_compile_definitions(tilesweep_test_main PUBLIC
   CATCH_MAJOR=${Catch2_VERSION_MAJOR} TILESWEEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tilesweep_test_main PUBLIC Catch2::Catch2 tilesweep_options)
 
+# Where NVIDIA's headers are installed, tests compare our own declarations with them.
+find_path(CUDA_HEADERS cuda.h HINTS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+if(CUDA_HEADERS)
+  target_include_directories(tilesweep_test_main SYSTEM PUBLIC ${CUDA_HEADERS})
+endif()
+
 # Each folder that is named after a module becomes the program test_<module>. The kernels' tests need them all.
 file(GLOB folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
 foreach(folder IN LISTS folders)

@@ -1,11 +1,12 @@
 #include "families/family.h"
+#include "families/hopper/hopper_kernel.h"
 
 namespace tilesweep {
 namespace {
 
 Family gemm_family(std::string_view name, Scaling scaling, bool grouped) {
   const Operation operation{.scaling = scaling, .grouped = grouped};
-  return {std::string(name), operation, {DType::bf16, DType::fp16}, {}};
+  return {std::string(name), operation, {DType::bf16, DType::fp16}, {make_hopper_kernel(operation)}};
 }
 
 }  // namespace

@@ -1,0 +1,129 @@
+// Two ways to write a tile of D: straight from registers, or through shared memory and the copy engine.
+#pragma once
+
+#include "kernels/epilogue/finisher.cuh"
+
+namespace tilesweep::hopper {
+
+// Takes any stride, any alignment and any edge.
+class DirectStore {
+ public:
+  TS_DEVICE DirectStore(const Arguments& args, const Tile& tile) : ldd_(args.ldd) {
+    const int m = ptx::lane() / 4;
+    const int n = ptx::lane() % 4 * 2;
+    origin_ = args.d + (tile.m + m) * args.ldd + (tile.n + n);
+    rows_left_ = min(block_m(args), tile.m_end - tile.m) - m;
+    columns_left_ = min(block_n(args), args.n - tile.n) - n;
+  }
+
+  // A whole warp stores the fragment at a tile's `row` and `column`.
+  TS_DEVICE void store(uint2 pairs, int row, int column) const {
+    if constexpr (kSwap) {
+      store_pair(ptx::transpose_8x8(pairs.x), column, row);
+      store_pair(ptx::transpose_8x8(pairs.y), column, row + 8);
+    } else {
+      store_pair(pairs.x, row, column);
+      store_pair(pairs.y, row + 8, column);
+    }
+  }
+
+ private:
+  TS_DEVICE void store_pair(u32 pair, int m, int n) const {
+    unsigned short* target = origin_ + m * ldd_ + n;
+    const bool inside = m < rows_left_ && n < columns_left_;
+    if constexpr (kStorePairs) {
+      if (inside) *reinterpret_cast<u32*>(target) = pair;
+    } else {
+      if (inside) target[0] = pair;
+      if (inside && n + 1 < columns_left_) target[1] = pair >> 16;
+    }
+  }
+
+  unsigned short* origin_;
+  long long ldd_;
+  int rows_left_;
+  int columns_left_;
+};
+
+// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next tile.
+class StagedStore {
+ public:
+  TS_DEVICE StagedStore(const Arguments& args, const ptx::TensorMap& d, int warp)
+      : map_(d), buffers_(ptx::shared_address(args.shared.output + warp * kStoreBuffers * kBufferBytes)) {}
+
+  // `outputs(group)` gives the slab's fragments.
+  template <typename Outputs>
+  TS_DEVICE void store_slab(const Tile& tile, int row, Outputs&& outputs) {
+#pragma unroll
+    for (int column = 0; column < kColumns; column += kStoreColumns) {
+      const u32 buffer = buffers_ + next_buffer_ * kBufferBytes;
+      next_buffer_ = next_buffer_ + 1 == kStoreBuffers ? 0 : next_buffer_ + 1;
+      uint2 pairs[kGroups];
+#pragma unroll
+      for (int group = 0; group < kGroups; ++group) pairs[group] = outputs(column / 8 + group);
+      ptx::wait_for_box_stores<kStoreBuffers - 1>();
+      __syncwarp();
+#pragma unroll
+      for (int group = 0; group < kGroups; ++group) ptx::store_two_8x8<kSwap>(buffer + lane_offset(group), pairs[group]);
+      ptx::fence_for_copy_engine();
+      __syncwarp();
+      if (ptx::elect()) ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column), buffer);
+    }
+  }
+
+  // Shared memory must outlive the stores that read it.
+  static TS_DEVICE void finish() { ptx::wait_for_box_stores<0>(); }
+
+ private:
+  static constexpr int kGroups = kStoreColumns > 0 ? kStoreColumns / 8 : 1;
+  static constexpr int kBufferBytes = kSlabRows * kStoreColumns * 2;
+  static constexpr int kBoxRowBytes = 2 * (kSwap ? kSlabRows : kStoreColumns);
+
+  // Where the 16 bytes that this lane addresses for a column group lie in the swizzled box.
+  static TS_DEVICE u32 lane_offset(int group) {
+    const u32 lane = ptx::lane() % 16;
+    const u32 offset = kSwap ? (8 * group + lane % 8) * kBoxRowBytes + lane / 8 * 16 : lane * kBoxRowBytes + 16 * group;
+    return offset ^ (offset >> 3 & (kBoxRowBytes - 16));
+  }
+
+  const ptx::TensorMap& map_;
+  u32 buffers_;
+  int next_buffer_ = 0;
+};
+
+// One consumer warp's stores, by whichever way the config and the tile allow.
+class TileStore {
+ public:
+  TS_DEVICE TileStore(const Arguments& args, const ptx::TensorMap& d, int warp)
+      : args_(args), staged_(args, d, warp), team_warp_(warp % kTeamWarps) {}
+
+  TS_DEVICE void store(const Tile& tile, const Accumulator& sums, const Finisher& finisher) {
+#pragma unroll
+    for (int block = 0; block < kRowBlocks; ++block) {
+      const int row = slab_row(team_warp_, block);
+      if (row >= tile_rows(args_)) break;
+      const auto outputs = [&](int group) { return finisher.finish(sums[block].fragment(group), row, 8 * group); };
+      if constexpr (kStoreColumns > 0) {
+        // The copy engine clips at the end of D, but knows nothing of the ends of groups.
+        if (!kGrouped || tile.m + (kSwap ? kColumns : row + kSlabRows) <= tile.m_end) {
+          staged_.store_slab(tile, row, outputs);
+          continue;
+        }
+      }
+      const DirectStore direct(args_, tile);
+#pragma unroll
+      for (int group = 0; group < kColumnGroups; ++group) direct.store(outputs(group), row, 8 * group);
+    }
+  }
+
+  static TS_DEVICE void finish() {
+    if constexpr (kStoreColumns > 0) StagedStore::finish();
+  }
+
+ private:
+  const Arguments& args_;
+  StagedStore staged_;
+  int team_warp_;
+};
+
+}  // namespace tilesweep::hopper

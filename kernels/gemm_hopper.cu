@@ -1,0 +1,110 @@
+// D = A * W^T (+ bias) on Hopper, for 16-bit and scaled FP8 inputs, dense or grouped.
+//
+// Consumer warpgroups come first in a CTA. After them are the helper warps: the producer, then the loader of block
+// scales and the dynamic scheduler where there are any.
+#include "kernels/epilogue/split_k.cuh"
+#include "kernels/epilogue/store.cuh"
+#include "kernels/pipeline/consumer.cuh"
+#include "kernels/pipeline/producer.cuh"
+#include "kernels/scheduler/scheduler.cuh"
+
+namespace tilesweep::hopper {
+
+constexpr int kProducerWarp = kConsumerWarps;
+constexpr int kScaleWarp = kProducerWarp + 1;
+constexpr int kSchedulerWarp = kProducerWarp + (kBlockScaled ? 2 : 1);
+
+struct Maps {
+  ptx::TensorMap a, w, d;
+};
+
+TS_DEVICE void set_up(const Maps& maps, const Arguments& args, int warp) {
+  const SplitKReduction reduction(args);
+  if (warp == kProducerWarp && ptx::elect()) {
+    ptx::prefetch_map(maps.w);
+    ptx::prefetch_map(maps.a);
+    if constexpr (kStoreColumns > 0) ptx::prefetch_map(maps.d);
+  }
+  if (warp == kConsumerWarps - 1 && ptx::elect()) {
+    if constexpr (kSplitK) reduction.init_barrier();
+    if constexpr (kPingPong) team_turn(0).init(kTeamWarps), team_turn(1).init(kTeamWarps);
+    Scheduler::init_barriers(args);
+  }
+  init_ring_barriers(args, warp);
+  ptx::fence_barrier_init();
+  __syncthreads();
+  // Multicast needs the peers' barriers at once. Split-K needs them only after the K loop, so it waits then.
+  if (kMulticast || (kSplitK && !reduction.lies_over_stages())) ptx::cluster_arrive();
+  if (warp < kConsumerWarps) prefetch_weights(args, ptx::lane() * kConsumerWarps + warp, 32 * kConsumerWarps);
+  __syncwarp();
+  if constexpr (kMulticast) ptx::cluster_wait();
+  ptx::wait_for_previous_kernel();
+}
+
+// Every warp calls this when its share of the K loop is done. Afterwards the cluster is ready for partial sums.
+TS_DEVICE void meet_for_reduction(const Arguments& args) {
+  const bool after_k_loop = SplitKReduction(args).lies_over_stages();
+  __syncwarp();
+  if (after_k_loop) ptx::cluster_arrive();
+  if (after_k_loop || !kMulticast) ptx::cluster_wait();
+}
+
+TS_DEVICE void help(const Maps& maps, const Arguments& args, int warp) {
+  if (warp == kProducerWarp) {
+    Producer producer(args, maps.a, maps.w);
+    for_each_tile(args, [&](const Tile& tile) { producer.load_tile(tile); });
+    ptx::let_next_kernel_start();
+    producer.finish();
+  } else if (kBlockScaled && warp == kScaleWarp) {
+    ScaleLoader loader(args);
+    for_each_tile(args, [&](const Tile& tile) { loader.load_tile(tile); });
+    ScaleLoader::finish();
+  } else if (warp == kSchedulerWarp) {
+    Scheduler::serve(args);
+  }
+  if constexpr (kSplitK) meet_for_reduction(args);
+}
+
+TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
+  const int team = kPingPong ? warp / kTeamWarps : 0;
+  Consumer consumer(args, warp % kTeamWarps);
+  TileStore store(args, maps.d, warp);
+  u32 tiles_seen = 0;
+  for_each_tile(args, [&](const Tile& tile) {
+    // Under ping-pong the teams take alternate tiles, and one stores while the other multiplies.
+    const u32 turn = tiles_seen++;
+    if (kPingPong && turn % 2 != team) return consumer.skip_tile();
+    const Finisher finisher(args, tile, team);
+    Accumulator sums;
+    if (kPingPong && turn > 0) team_turn(team).wait((turn - 1) / 2 % 2);
+    consumer.multiply_tile(sums);
+    if (kPingPong && ptx::lane() == 0) team_turn(1 - team).arrive();
+
+    if constexpr (kSplitK) {
+      const SplitKReduction reduction(args);
+      meet_for_reduction(args);
+      reduction.send(sums, warp);
+      finisher.share_vectors();
+      reduction.add_and_store(tile, finisher, warp);
+    } else {
+      finisher.share_vectors();
+      store.store(tile, sums, finisher);
+    }
+  });
+  TileStore::finish();
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, TS_MIN_CTAS_PER_SM)
+    tilesweep_gemm_hopper(const __grid_constant__ Maps maps, const __grid_constant__ Arguments args) {
+  const int warp = ptx::warp();
+  set_up(maps, args, warp);
+  if (warp >= kConsumerWarps) {
+    if constexpr (kConsumerRegisters > 0) ptx::give_up_registers<kHelperRegisters>();
+    help(maps, args, warp);
+  } else {
+    if constexpr (kConsumerRegisters > 0) ptx::take_registers<kConsumerRegisters>();
+    consume(maps, args, warp);
+  }
+}
+
+}  // namespace tilesweep::hopper

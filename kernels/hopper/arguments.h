@@ -1,0 +1,60 @@
+// What the host tells the Hopper GEMM at run time. This file compiles as host code and as device code.
+//
+// Whatever costs nothing as an argument is one, so that one compile serves many configs.
+#pragma once
+
+#include "kernels/pipeline/tail.h"
+
+namespace tilesweep::hopper {
+
+constexpr int kRowBytes = 128;  // Of an operand in shared memory: one swizzle span. A K tile is a few of these slices.
+constexpr int kMmaRows = 64;
+constexpr int kSlabRows = 16;  // One warp's part of kMmaRows.
+constexpr int kFragmentBytes = 512;  // A warp's FP32 sums for 16 rows and 8 columns.
+constexpr int kMaxStages = 16;
+constexpr int kControlBytes = 16 * kMaxStages + 64;  // Barriers, at the start of shared memory.
+constexpr int kTicketSlots = 4096;
+constexpr int kReciprocalBits = 20;
+
+// The consumers' hot loop takes two K tiles a turn.
+using KLoopTail = TailHandler<2>;
+
+// Offsets and sizes in shared memory, in bytes.
+struct SharedLayout {
+  int vectors;  // Bias and row scales,
+  int vector_bytes;  // for each team of consumers.
+  int scales;  // Block scales,
+  int slice_scale_bytes;  // for each slice of each stage.
+  int stages;
+  int stage_bytes;
+  int output;  // Staged results, or the partial sums of split-K, which may lie over the stages.
+  int total;
+};
+
+struct Arguments {
+  int m, n, k, groups;
+  int block_m, block_n;
+  int cluster_m, cluster_n;
+  int tiles_m, tiles_n;  // Counted in whole clusters.
+  int group_size_m;
+  int stages;
+  int splits;
+  int k_tiles_per_split;  // The first `long_splits` take one more.
+  int long_splits;
+  int fragments_per_owner;  // Of split-K's partial sums,
+  int owner_reciprocal;     // and 2^kReciprocalBits over that, rounded up.
+  int prefetch_bytes;       // Of each row of W.
+  int a_scale_step, w_scale_step;  // 1, or 0 for a single scale.
+  int ticket_slot;
+  SharedLayout shared;
+  long long ldd;
+  long long w_row_bytes;
+  const char* w;
+  unsigned short* d;
+  const unsigned short* bias;
+  const float* a_scale;
+  const float* w_scale;
+  const int* offsets;
+};
+
+}  // namespace tilesweep::hopper

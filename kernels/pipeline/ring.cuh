@@ -1,0 +1,60 @@
+// The ring of stages between the producer and the consumers.
+//
+// A stage holds one K tile: the row operand's slices, then the column operand's. Its `full` barrier counts the bytes
+// that land in it. Its `empty` barrier counts the consumer warps of every CTA that this one multicasts to.
+#pragma once
+
+#include "kernels/scheduler/tiles.cuh"
+
+namespace tilesweep::hopper {
+
+struct RingPosition {
+  int stage;
+  u32 phase;
+
+  TS_DEVICE void advance(const Arguments& args) {
+    if (++stage == args.stages) {
+      stage = 0;
+      phase ^= 1;
+    }
+  }
+  TS_DEVICE void skip(const Arguments& args, int tiles) {
+    const u32 ahead = stage + tiles;
+    phase ^= ahead / args.stages & 1;
+    stage = ahead % args.stages;
+  }
+};
+
+TS_DEVICE int row_slice_bytes(const Arguments& args) { return tile_rows(args) * kRowBytes; }
+constexpr int kColumnSliceBytes = kColumns * kRowBytes;
+
+TS_DEVICE u32 row_operand(const Arguments& args, int stage) {
+  return ptx::shared_address(args.shared.stages + stage * args.shared.stage_bytes);
+}
+TS_DEVICE u32 column_operand(const Arguments& args, int stage) {
+  return row_operand(args, stage) + kSlices * row_slice_bytes(args);
+}
+
+// The cluster ranks, as bits, of the CTAs that use the same tile of W as this one, and of those with the same of A.
+TS_DEVICE u32 ranks_sharing_w(const Arguments& args) {
+  return ((1U << args.cluster_m) - 1) << (ptx::cluster_rank() - m_in_cluster(args));
+}
+TS_DEVICE u32 ranks_sharing_a(const Arguments& args) {
+  u32 ranks = 0;
+#pragma unroll 1
+  for (int n = 0; n < args.cluster_n; ++n) ranks |= 1U << (ptx::cluster_rank() + (n - n_in_cluster()) * args.cluster_m);
+  return ranks;
+}
+
+// Every warp calls this and takes a share, since even a warp's lanes initialise barriers one after another.
+TS_DEVICE void init_ring_barriers(const Arguments& args, int warp) {
+  const int readers = kMulticast ? args.cluster_m + args.cluster_n - 1 : 1;
+  if (!ptx::elect()) return;
+#pragma unroll 1
+  for (int stage = warp; stage < args.stages; stage += kThreads / 32) {
+    stage_full(stage).init(kBlockScaled ? 1 + 32 : 1);
+    stage_empty(stage).init(kTeamWarps * readers);
+  }
+}
+
+}  // namespace tilesweep::hopper

@@ -1,0 +1,69 @@
+// Asynchronous copies: the copy engine (TMA), cp.async, and stores into another CTA.
+#pragma once
+
+#include "kernels/ptx/barrier.cuh"
+
+namespace tilesweep::ptx {
+
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+TS_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+
+// Address and size are multiples of 16.
+TS_DEVICE void prefetch_to_l2(const void* address, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes) : "memory");
+}
+
+TS_DEVICE void load_box(u32 target, const TensorMap& map, int row, int column, Mbarrier done) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(target),
+               "l"(&map), "r"(column), "r"(row), "r"(done.address)
+               : "memory");
+}
+
+// The box lands, and is counted, at the same addresses in every CTA whose rank is a bit of `ranks`.
+TS_DEVICE void multicast_box(u32 target, const TensorMap& map, int row, int column, Mbarrier done, unsigned short ranks) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
+      "l"(&map), "r"(column), "r"(row), "r"(done.address), "h"(ranks)
+      : "memory");
+}
+
+// Lets the copy engine see this thread's writes to shared memory.
+TS_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+TS_DEVICE void store_box(const TensorMap& map, int row, int column, u32 source) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
+      "cp.async.bulk.commit_group;" ::"l"(&map), "r"(column), "r"(row), "r"(source)
+      : "memory");
+}
+
+// Waits until all but this thread's last `Pending` store_box calls have read their source.
+template <int Pending>
+TS_DEVICE void wait_for_box_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+TS_DEVICE void copy_float_async(u32 target, const float* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
+}
+
+TS_DEVICE void wait_for_float_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Both write into the CTA `rank`, and count the bytes on its copy of `done`.
+TS_DEVICE void send(int rank, u32 target, int value, Mbarrier done) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(address_at(target, rank)),
+               "r"(value), "r"(address_at(done.address, rank))
+               : "memory");
+}
+TS_DEVICE void send(int rank, u32 target, float4 value, Mbarrier done) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+                   address_at(target, rank)),
+               "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(address_at(done.address, rank))
+               : "memory");
+}
+
+}  // namespace tilesweep::ptx

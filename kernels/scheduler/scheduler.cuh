@@ -1,0 +1,103 @@
+// Persistent schedulers. A cluster starts with the tile of its own number; the scheduler says which comes next.
+// Every warp that takes part walks the same sequence of tiles.
+#pragma once
+
+#include "kernels/scheduler/tiles.cuh"
+
+namespace tilesweep::hopper {
+
+struct StaticScheduler {
+  static TS_DEVICE void init_barriers(const Arguments&) {}
+  static TS_DEVICE void serve(const Arguments&) {}
+  TS_DEVICE int next(const Arguments& args, int index) { return index + cluster_count(args); }
+};
+
+#if TS_DYNAMIC_SCHEDULER
+
+// Each launch leaves its counter as it found it. The host gives launches that may overlap different ones.
+struct TicketCounter {
+  u32 drawn;
+  u32 clusters_done;
+};
+__device__ TicketCounter ticket_counters[kTicketSlots];
+
+// One warp of a cluster's first CTA draws tickets from a global counter. Its answer goes to the other CTAs exactly
+// when there are any.
+class DynamicScheduler {
+ public:
+  static TS_DEVICE void init_barriers(const Arguments& args) {
+    constexpr int kReaders = kConsumerWarps + (kBlockScaled ? 2 : 1);
+    ticket_full().init(1);
+    ticket_empty().init(kReaders * ctas_per_split(args));
+  }
+
+  static TS_DEVICE void serve(const Arguments& args) {
+    if (kMulticast && ptx::cluster_rank() != 0) return;
+    Tiles tiles;
+    Tile unused;
+    u32 phase = 1;
+    for (int index = cluster_index(args); tiles.locate(args, index, unused); phase ^= 1) {
+      ticket_empty().wait(phase);
+      index = draw(args, index) + cluster_count(args);
+      announce(args, index);
+    }
+    ticket_empty().wait(phase);  // Peers must not arrive at a CTA that has gone.
+    if (args.ticket_slot >= 0 && ptx::lane() == 0) {
+      TicketCounter& counter = ticket_counters[args.ticket_slot];
+      const u32 last = cluster_count(args) - 1;
+      __threadfence();
+      if (atomicInc(&counter.clusters_done, last) == last) atomicExch(&counter.drawn, 0);
+    }
+  }
+
+  TS_DEVICE int next(const Arguments&, int) {
+    ticket_full().wait(phase_);
+    phase_ ^= 1;
+    int index = 0;
+    if (ptx::lane() == 0) {
+      index = *ptx::shared_pointer<volatile int>(kTicketOffset);
+      kMulticast ? ticket_empty().arrive_at(0) : ticket_empty().arrive();
+    }
+    return __shfl_sync(ptx::kWholeWarp, index, 0);
+  }
+
+ private:
+  // With no counter of its own, the launch takes tiles in the static order.
+  static TS_DEVICE int draw(const Arguments& args, int index) {
+    if (args.ticket_slot >= 0 && ptx::lane() == 0) index = atomicAdd(&ticket_counters[args.ticket_slot].drawn, 1);
+    return __shfl_sync(ptx::kWholeWarp, index, 0);
+  }
+
+  static TS_DEVICE void announce(const Arguments& args, int index) {
+    if (ptx::lane() >= ctas_per_split(args)) return;
+    if constexpr (kMulticast) {
+      ticket_full().arrive_expecting_at(ptx::lane(), sizeof index);
+      ptx::send(ptx::lane(), ptx::shared_address(kTicketOffset), index, ticket_full());
+    } else {
+      *ptx::shared_pointer<volatile int>(kTicketOffset) = index;
+      ticket_full().arrive();
+    }
+  }
+
+  u32 phase_ = 0;
+};
+
+using Scheduler = DynamicScheduler;
+#else
+using Scheduler = StaticScheduler;
+#endif
+
+// A whole warp calls this.
+template <typename Work>
+TS_DEVICE void for_each_tile(const Arguments& args, Work&& work) {
+  Scheduler scheduler;
+  Tiles tiles;
+  Tile tile;
+#pragma unroll 1
+  for (int index = cluster_index(args); tiles.locate(args, index, tile); index = scheduler.next(args, index)) {
+    work(tile);
+    if constexpr (kSplitK) break;
+  }
+}
+
+}  // namespace tilesweep::hopper

@@ -1,0 +1,78 @@
+#include "families/hopper/hopper_kernel.h"
+
+#include "device/kernel_source.h"
+#include "families/hopper/cost_model.h"
+#include "families/hopper/plan.h"
+#include "families/hopper/program.h"
+#include "families/hopper/space.h"
+
+namespace tilesweep {
+namespace hopper {
+namespace {
+
+class HopperKernel final : public Kernel {
+ public:
+  explicit HopperKernel(const Operation& operation) : operation_(operation) {}
+
+  std::string_view name() const override { return "hopper"; }
+  bool runs_on(std::string_view arch) const override { return arch == "sm90"; }
+  const std::vector<Parameter>& parameters() const override { return Tiling::parameters(); }
+
+  std::string hash() const override {
+    static const std::string hash = source_hash(kernel_source(kSourceFile));
+    return hash;
+  }
+
+  std::optional<Objection> objection(const Values& values, std::string_view /*arch*/) const override {
+    return object_to(Tiling::from(values), operation_);
+  }
+
+  std::optional<std::string> refusal(const Call& call) const override {
+    // Tile numbers are 32-bit, and the smallest tile has 64 outputs.
+    constexpr std::int64_t kMostTiles = std::int64_t{1} << 30;
+    const int multiple = 16 / element_bytes(operation_);
+    if (call.lda % multiple != 0 || call.ldw % multiple != 0) {
+      return fmt::format("the row strides of A and W (K, if they are dense) must be multiples of {}",
+                         multiple);
+    }
+    if (!call.inputs_aligned) return "A and W must start at multiples of 16 bytes";
+    if (call.groups * call.n > kMaxExtent) return "W has too many rows in all";
+    if ((call.m / 8 + call.groups) * (call.n / 8 + 1) > kMostTiles) return "D has too many elements";
+    return std::nullopt;
+  }
+
+  std::vector<Values> candidates(const Call& call, const DeviceInfo& device) const override {
+    std::vector<Values> all;
+    for (const Tiling& tiling : search_space(operation_, call, device)) all.push_back(tiling.values());
+    return all;
+  }
+
+  double estimate_us(const Values& values, const Call& call, const DeviceInfo& device) const override {
+    return hopper::estimate_us(Tiling::from(values), operation_, call, device);
+  }
+
+  Values default_values(std::int64_t m, std::string_view /*arch*/) const override {
+    return default_tiling(operation_, m).values();
+  }
+
+  Program program(const Values& values, const Call& call) const override {
+    return write_program(specialize(Tiling::from(values), call), operation_, call);
+  }
+
+  std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& /*device*/,
+                             std::shared_ptr<const Function> function) const override {
+    return make_plan(specialize(Tiling::from(values), call), operation_, call, std::move(function));
+  }
+
+ private:
+  Operation operation_;
+};
+
+}  // namespace
+}  // namespace hopper
+
+std::shared_ptr<const Kernel> make_hopper_kernel(const Operation& operation) {
+  return std::make_shared<hopper::HopperKernel>(operation);
+}
+
+}  // namespace tilesweep

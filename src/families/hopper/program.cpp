@@ -1,0 +1,73 @@
+#include "families/hopper/program.h"
+
+#include "device/kernel_source.h"
+#include "support/files.h"
+
+namespace tilesweep::hopper {
+namespace {
+
+// The text and the operand list of one wgmma instruction; see kernels/ptx/matrix.cuh.
+std::string mma_macros(int columns, DType input) {
+  const int sums = columns / 2;
+  std::string placeholders = "%0";
+  std::string operands = "\"+f\"(v[0])";
+  for (int i = 1; i < sums; ++i) {
+    placeholders += fmt::format(",%{}", i);
+    operands += fmt::format(",\"+f\"(v[{}])", i);
+  }
+  const bool fp8 = input == DType::fp8;
+  const char* types = input == DType::fp16 ? "k16.f32.f16.f16" : "k16.f32.bf16.bf16";
+  return fmt::format(
+      "#define TS_MMA_N {0}\n"
+      "#define TS_MMA_SUMS(v) {1}\n"
+      "#define TS_MMA_TEXT \"{{ .reg .pred keep; setp.ne.b32 keep, %{6}, 0; "
+      "wgmma.mma_async.sync.aligned.m64n{0}{2} {{{3}}}, %{4}, %{5}, keep, 1, 1{7}; }}\"\n",
+      columns, operands, fp8 ? "k32.f32.e4m3.e4m3" : types, placeholders, sums, sums + 1, sums + 2,
+      fp8 ? "" : ", 0, 0");
+}
+
+std::string tail_macros(const Tiling& tiling, const Call& call) {
+  static constexpr const char* kText = "#define TS_HOT_LOOP {}\n#define TS_TAIL_NUMBER {}\n";
+  if (tiling.host_tail == 0) return fmt::format(kText, false, 0);
+  const Partition partition(tiling, call);
+  return KLoopTail::dispatch(KLoopTail::of(partition.k_tiles / partition.splits),
+                             [](auto tail) { return fmt::format(kText, tail.kHasHotLoop, tail.kNumber); });
+}
+
+}  // namespace
+
+Program write_program(const Tiling& tiling, const Operation& operation, const Call& call) {
+  const Resources resources(tiling, operation);
+  const int chunk = store_chunk(tiling);
+  std::string text = mma_macros(tiling.columns(), input_dtype(call, operation)) + tail_macros(tiling, call);
+  const auto define = [&text](const char* name, auto value) {
+    text += fmt::format("#define TS_{} {:d}\n", name, value);
+  };
+  define("HALF", call.dtype == DType::fp16);
+  define("ROW_SCALED", operation.scaling == Scaling::row);
+  define("BLOCK_SCALED", operation.scaling == Scaling::block);
+  define("GROUPED", operation.grouped);
+  define("BIAS", call.bias);
+  define("SWAP", tiling.swap);
+  define("ROW_BLOCKS", resources.row_blocks);
+  define("SLICES", resources.slices);
+  define("PARTIALS", resources.partials);
+  define("PING_PONG", tiling.ping_pong);
+  define("CONSUMER_WARPS", tiling.warps);
+  define("THREADS", resources.threads);
+  define("MIN_CTAS_PER_SM", resources.ctas_per_sm);
+  define("CONSUMER_REGISTERS", resources.consumer_registers);
+  define("HELPER_REGISTERS", resources.helper_registers);
+  define("SPLIT_K", tiling.splits > 1);
+  define("PEEL_REMAINDER", tiling.peel_remainder);
+  define("MULTICAST", tiling.multicast_ctas() > 1);
+  define("DYNAMIC_SCHEDULER", tiling.dynamic);
+  define("STORE_COLUMNS", chunk);
+  define("STORE_BUFFERS", chunk == 0 ? 1 : tiling.store_columns / chunk);
+  define("STORE_PAIRS", call.output_aligned && call.ldd % 2 == 0 && call.n % 2 == 0);
+  define("X", tiling.x);
+  if (environment("TS_WATCHDOG")) define("WATCHDOG", 1);
+  return {text + kernel_source(kSourceFile), "tilesweep_gemm_hopper"};
+}
+
+}  // namespace tilesweep::hopper

@@ -1,0 +1,218 @@
+#include "families/hopper/space.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "families/hopper/cost_model.h"
+#include "support/arithmetic.h"
+
+namespace tilesweep::hopper {
+namespace {
+
+// The space grows from one tiling, an axis at a time. Each step says what a tiling may become.
+class SpaceBuilder {
+ public:
+  SpaceBuilder(const Operation& operation, const Call& call, const DeviceInfo& device)
+      : operation_(operation), call_(call), device_(device), group_rows_(ceil_div(call.m, call.groups)) {}
+
+  std::vector<Tiling> build() {
+    tilings_ = {Tiling{.block_k = slice_k()}};
+    grow(&SpaceBuilder::vary_tile);
+    grow(&SpaceBuilder::vary_warps);
+    grow(&SpaceBuilder::vary_cluster);
+    grow(&SpaceBuilder::vary_splits);
+    grow(&SpaceBuilder::vary_shared_memory);
+    keep_plausible();
+    grow(&SpaceBuilder::vary_order);
+    grow(&SpaceBuilder::vary_tail);
+    return std::move(tilings_);
+  }
+
+ private:
+  void grow(void (SpaceBuilder::*vary)(Tiling)) {
+    for (const Tiling& tiling : std::exchange(tilings_, {})) (this->*vary)(tiling);
+  }
+
+  void offer(const Tiling& tiling) {
+    if (!object_to(tiling, operation_)) tilings_.push_back(tiling);
+  }
+
+  int slice_k() const { return kRowBytes / element_bytes(operation_); }
+
+  std::int64_t cta_count(const Tiling& tiling) const {
+    const Partition partition(tiling, call_);
+    return partition.tiles_m * partition.tiles_n * tiling.multicast_ctas() * partition.splits;
+  }
+
+  // Sizes that cover `extent` in fewer tiles than the next smaller one does, and the whole blocks among the
+  // rest.
+  static std::vector<int> tight_sizes(std::int64_t extent, int step) {
+    std::vector<int> sizes{step};
+    for (int size = 2 * step; size <= 256 && size - step < extent; size += step) {
+      if (size % kMmaRows == 0 || ceil_div(extent, size) < ceil_div(extent, size - step))
+        sizes.push_back(size);
+    }
+    return sizes;
+  }
+
+  void vary_tile(Tiling tiling) {
+    // Uneven groups are often twice their mean.
+    const std::int64_t m = operation_.grouped ? 2 * group_rows_ : call_.m;
+    for (const int swap : {0, 1}) {
+      if (swap == 0 && m <= 32) continue;
+      const bool fine_m = swap != 0 && m <= 512 && !operation_.grouped;
+      const bool fine_n = swap != 0 && m <= 64;
+      for (const int block_m : tight_sizes(m, fine_m || m <= 16 ? 8 : 16)) {
+        if (swap == 0 && block_m % kMmaRows != 0 && block_m < m - 15 && m > 256) continue;
+        for (const int block_n : tight_sizes(call_.n, fine_n ? 8 : 16)) {
+          tiling.swap = swap;
+          tiling.block_m = block_m;
+          tiling.block_n = block_n;
+          tilings_.push_back(tiling);
+        }
+      }
+    }
+  }
+
+  void vary_warps(Tiling tiling) {
+    for (const int warps : {4, 8, 12}) {
+      tiling.warps = warps;
+      offer(tiling);
+    }
+    tiling.warps = 8;
+    tiling.ping_pong = 1;
+    if (cta_count(tiling) > device_.sm_count) offer(tiling);
+  }
+
+  // A cluster suits a shape when its CTAs have real tiles to share, and the shared operand is worth it.
+  void vary_cluster(Tiling tiling) {
+    const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m);
+    const std::int64_t tiles_n = ceil_div(call_.n, tiling.block_n);
+    const auto suits = [](std::int64_t tiles, int ctas) {
+      return 8 * (round_up(tiles, ctas) - tiles) <= tiles;
+    };
+    for (int index = 0; index < std::ssize(kClusterShapes); ++index) {
+      tiling.set_cluster(index);
+      const auto [m, n] = tiling.cluster_shape();
+      if (!suits(tiles_m, m) || !suits(tiles_n, n)) continue;
+      if ((n > 1 && tiling.block_m < 48) || (m * n > 2 && cta_count(tiling) > device_.sm_count)) continue;
+      offer(tiling);
+    }
+  }
+
+  void vary_splits(Tiling tiling) {
+    const std::int64_t ctas = cta_count(tiling);
+    const std::int64_t slices = ceil_div(call_.k, slice_k());
+    offer(tiling);
+    for (tiling.splits = 2; tiling.splits <= kMaxClusterCtas; ++tiling.splits) {
+      if (ctas * tiling.splits <= 2 * device_.sm_count && tiling.splits <= slices) offer(tiling);
+    }
+  }
+
+  // K tile, staging and stages share what the tile leaves.
+  void vary_shared_memory(Tiling tiling) {
+    const bool many_tiles = cta_count(tiling) > device_.sm_count;
+    for (const int slices : {1, 2, 4}) {
+      tiling.block_k = slices * slice_k();
+      const Partition partition(tiling, call_);
+      if (slices > 1 && partition.k_tiles < tiling.splits + 1) break;
+      for (const int store_columns : {0, 64, 128, 256}) {
+        tiling.store_columns = store_columns;
+        const int slab_columns = tiling.columns() * Resources(tiling, operation_).row_blocks;
+        if (store_columns > 0 &&
+            (tiling.block_m <= 16 || (store_columns > 64 && store_columns >= 2 * slab_columns)))
+          break;
+        if (store_columns == 0 && tiling.splits == 1 && tiling.block_m > 64 &&
+            tiling.rows() % kSlabRows == 0 && tiling.block_n % 16 == 0)
+          continue;
+        const int useful =
+            many_tiles ? kMaxStages : std::max(2, ceil_div(partition.k_tiles, partition.splits));
+        const int deep = std::min(useful, most_stages(tiling, operation_, kSharedLimit));
+        const int shallow = std::min(useful, most_stages(tiling, operation_, kHalfSharedLimit));
+        const int fewest = std::min(useful, 3);
+        tiling.stages = deep;
+        if (deep >= fewest) offer(tiling);
+        tiling.stages = shallow;
+        if (shallow >= fewest && shallow < deep) offer(tiling);
+      }
+    }
+  }
+
+  // Most tiles are hopeless for any one shape, by a margin far beyond the cost model's error.
+  void keep_plausible() {
+    constexpr double kMargin = 1.3;
+    constexpr std::size_t kMost = 600;
+    std::vector<std::pair<double, std::size_t>> ranked;
+    ranked.reserve(tilings_.size());
+    for (const Tiling& tiling : tilings_)
+      ranked.emplace_back(estimate_us(tiling, operation_, call_, device_), ranked.size());
+    std::ranges::sort(ranked);
+    const std::vector<Tiling> all = std::exchange(tilings_, {});
+    for (const auto& [us, index] : ranked) {
+      if (us > kMargin * ranked.front().first || tilings_.size() == kMost) break;
+      tilings_.push_back(all[index]);
+    }
+  }
+
+  void vary_order(Tiling tiling) {
+    const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m * tiling.cluster_shape().m);
+    const bool many_tiles = cta_count(tiling) > device_.sm_count;
+    for (const int group_size_m : {4, 8, 16, 32}) {
+      tiling.group_size_m = group_size_m;
+      // A band no lower than the matrix is the order that reads W once.
+      const bool whole = group_size_m == 32 || (many_tiles && group_size_m >= tiles_m);
+      if (!whole && (!many_tiles || tiles_m <= 8)) continue;
+      if (group_size_m >= tiles_m) tiling.group_size_m = 32;
+      tiling.dynamic = 0;
+      offer(tiling);
+      tiling.dynamic = 1;
+      if (cta_count(tiling) > 3 * device_.sm_count) offer(tiling);
+      if (whole) break;
+    }
+  }
+
+  void vary_tail(Tiling tiling) {
+    const Partition partition(tiling, call_);
+    for (const int peel : {0, 1}) {
+      for (const int host_tail : {0, 1}) {
+        tiling.peel_remainder = peel;
+        tiling.host_tail = host_tail;
+        const Tiling running = specialize(tiling, call_);
+        if (running.peel_remainder == peel && running.host_tail == host_tail) offer(tiling);
+      }
+    }
+  }
+
+  const Operation& operation_;
+  const Call& call_;
+  const DeviceInfo& device_;
+  std::int64_t group_rows_;
+  std::vector<Tiling> tilings_;
+};
+
+}  // namespace
+
+std::vector<Tiling> search_space(const Operation& operation, const Call& call, const DeviceInfo& device) {
+  return SpaceBuilder(operation, call, device).build();
+}
+
+Tiling default_tiling(const Operation& operation, std::int64_t m) {
+  const bool fp8 = operation.scaling != Scaling::none;
+  Tiling tiling{.block_k = fp8 ? 128 : 64, .warps = 8, .group_size_m = 8, .store_columns = 64};
+  if (m <= 128) {
+    tiling.swap = 1;
+    tiling.block_m = static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(m, 8)));
+    tiling.block_n = 64;
+    tiling.block_k *= 2;
+    tiling.warps = 4;
+    tiling.store_columns = 0;
+    tiling.splits = operation.grouped ? 1 : 2;
+  } else if (m > 512) {
+    (fp8 ? tiling.block_m : tiling.block_n) = 256;
+    tiling.set_cluster(kPairAlongM);
+  }
+  tiling.stages = most_stages(tiling, operation, m <= 32 ? kHalfSharedLimit : kSharedLimit);
+  return tiling;
+}
+
+}  // namespace tilesweep::hopper

@@ -1,0 +1,220 @@
+#include "families/hopper/tiling.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/arithmetic.h"
+
+namespace tilesweep::hopper {
+namespace {
+
+struct Field {
+  int Tiling::*member;
+  Parameter parameter;
+};
+
+std::vector<int> steps_between(int first, int last, int step) {
+  std::vector<int> values;
+  for (int value = first; value <= last; value += step) values.push_back(value);
+  return values;
+}
+
+const std::vector<Field>& fields() {
+  static const std::vector<Field> all = [] {
+    std::vector<nlohmann::json> clusters;
+    clusters.reserve(kClusterShapes.size());
+    for (const auto [m, n] : kClusterShapes) clusters.push_back({m, n, 1});
+    return std::vector<Field>{
+        {&Tiling::block_m, {"BLOCK_SIZE_M", steps_between(8, 256, 8)}},
+        {&Tiling::block_n, {"BLOCK_SIZE_N", steps_between(8, 256, 8)}},
+        {&Tiling::block_k, {"BLOCK_SIZE_K", {64, 128, 256, 512}}},
+        {&Tiling::stages, {"num_stages", steps_between(2, kMaxStages, 1)}},
+        {&Tiling::warps, {"num_warps", {4, 8, 12}}},
+        {&Tiling::swap, Parameter::flag("SWAP_AB")},
+        {&Tiling::ping_pong, Parameter::flag("PING_PONG")},
+        {&Tiling::group_size_m, {"GROUP_SIZE_M", {1, 2, 4, 8, 16, 32}}},
+        {&Tiling::store_columns, {"STORE_COLUMNS", {0, 64, 128, 256}}},
+        {&Tiling::prefetch_bytes, {"PREFETCH_BYTES", {0, 256, 512, 1024, 2048, 4096}}},
+        {&Tiling::host_tail, Parameter::choice("TAIL_DISPATCH", {"device", "host"})},
+        {&Tiling::peel_remainder, Parameter::choice("K_REMAINDER", {"masked", "peeled"})},
+        {&Tiling::splits, {"NUM_KSPLIT", steps_between(1, kMaxClusterCtas, 1)}},
+        {&Tiling::dynamic, Parameter::choice("SCHEDULER", {"static", "dynamic"})},
+        {&Tiling::cluster, Parameter::choice("ctas_per_cga", clusters)},
+        {&Tiling::pair, Parameter::flag("PAIR_CTA")},
+        {&Tiling::x, {"X", steps_between(0, 15, 1)}},
+    };
+  }();
+  return all;
+}
+
+std::optional<Objection> object_to_tile(const Tiling& tiling, const Operation& operation) {
+  const char* row_size = tiling.swap != 0 ? "BLOCK_SIZE_N" : "BLOCK_SIZE_M";
+  const char* column_size = tiling.swap != 0 ? "BLOCK_SIZE_M" : "BLOCK_SIZE_N";
+  if (tiling.ping_pong != 0 && tiling.warps != 8) return {{"PING_PONG", "needs num_warps = 8"}};
+  const Resources resources(tiling, operation);
+  if (resources.slices < 1 || resources.slices > 4) return {{"BLOCK_SIZE_K", "must span 128 to 512 bytes"}};
+  if (resources.row_blocks > 2 || resources.max_rows - tiling.rows() >= kMmaRows) {
+    return {{row_size,
+             "must give each 4 warps of a tile one or two blocks of up to 64 rows; change it or num_warps"}};
+  }
+  if (!resources.registers_fit) return {{column_size, "gives more sums than the registers hold"}};
+  if (tiling.rows() % kSlabRows != 0 && tiling.swap != 0 && operation.scaling == Scaling::block) {
+    return {{row_size, "must be a multiple of 16 with block scales"}};
+  }
+  if (tiling.store_columns != 0 && (tiling.rows() % kSlabRows != 0 || tiling.block_n % 16 != 0)) {
+    return {{"STORE_COLUMNS",
+             "must be 0 unless BLOCK_SIZE_N, and BLOCK_SIZE_M without SWAP_AB, are multiples of 16"}};
+  }
+  if (tiling.peel_remainder != 0 && operation.scaling != Scaling::none) {
+    return {{"K_REMAINDER", "must be \"masked\" for FP8"}};
+  }
+  return std::nullopt;
+}
+
+std::optional<Objection> object_to_cluster(const Tiling& tiling, const Operation& operation) {
+  const auto [along_m, along_n] = tiling.cluster_shape();
+  if ((tiling.pair != 0) != (tiling.cluster == kPairAlongM)) {
+    return {{"PAIR_CTA", "must be true exactly when ctas_per_cga is [2,1,1]"}};
+  }
+  if (tiling.block_n % (8 * along_m) != 0 || tiling.block_m % (8 * along_n) != 0) {
+    return {{"ctas_per_cga", "must split each shared tile into runs of a multiple of 8 rows"}};
+  }
+  if (tiling.splits == 1) return std::nullopt;
+  if (tiling.splits * along_m * along_n > kMaxClusterCtas) {
+    return {{"NUM_KSPLIT", "times ctas_per_cga must not exceed 8 CTAs"}};
+  }
+  if (operation.grouped) return {{"NUM_KSPLIT", "must be 1 in a grouped family"}};
+  if (tiling.ping_pong != 0 || tiling.dynamic != 0 || tiling.store_columns != 0) {
+    return {{"NUM_KSPLIT", "must be 1 with PING_PONG, a dynamic SCHEDULER or STORE_COLUMNS"}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const std::vector<Parameter>& Tiling::parameters() {
+  static const std::vector<Parameter> all = [] {
+    std::vector<Parameter> list;
+    for (const Field& field : fields()) list.push_back(field.parameter);
+    return list;
+  }();
+  return all;
+}
+
+Tiling Tiling::from(const Values& values) {
+  Tiling tiling;
+  auto value = values.begin();
+  for (const Field& field : fields()) tiling.*field.member = *value++;
+  return tiling;
+}
+
+Values Tiling::values() const {
+  Values list;
+  list.reserve(fields().size());
+  for (const Field& field : fields()) list.push_back(this->*field.member);
+  return list;
+}
+
+Resources::Resources(const Tiling& tiling, const Operation& operation)
+    : slices(tiling.block_k * element_bytes(operation) / kRowBytes),
+      row_blocks(ceil_div(tiling.rows(), tiling.team_warps() * kSlabRows)),
+      max_rows(row_blocks * tiling.team_warps() * kSlabRows) {
+  struct Budget {
+    int equal_share;  // With a whole warpgroup of helpers.
+    int consumer;
+    int helper;
+  };
+  constexpr std::array<Budget, 3> kBudgets{{{255, 255, 255}, {168, 232, 40}, {128, 160, 32}}};
+  constexpr int kMaxPartials = 4;
+  const Budget budget = kBudgets.at(tiling.warps / 4 - 1);
+  const bool fp8 = operation.scaling != Scaling::none;
+  const int addressing = operation.scaling == Scaling::block || operation.grouped ? 32 : 24;
+  const int block_sums = tiling.columns() / 2;
+  if (fp8) {
+    const int spare = (budget.consumer - addressing - 8) / block_sums - row_blocks;
+    partials = std::max(1, std::min({spare, slices * row_blocks, kMaxPartials}));
+  }
+  const int registers = (row_blocks + partials) * block_sums + addressing;
+  registers_fit = registers <= budget.consumer;
+
+  constexpr int kComfort = 16;  // With this many more, the compiler need not spill.
+  const int helper_warps = 1 + (operation.scaling == Scaling::block ? 1 : 0) + tiling.dynamic;
+  threads = 32 * (tiling.warps + helper_warps);
+  if (registers + kComfort > budget.equal_share && tiling.warps > 4) {
+    threads = 32 * (tiling.warps + 4);
+    consumer_registers = budget.consumer;
+    helper_registers = budget.helper;
+  } else if (2 * (registers + kComfort) <= 512 / (tiling.warps / 4 + 1)) {
+    ctas_per_sm = 2;
+  }
+}
+
+SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
+  const Resources resources(tiling, operation);
+  const int max_m = tiling.swap != 0 ? tiling.columns() : resources.max_rows;
+  const int max_n = tiling.swap != 0 ? resources.max_rows : tiling.columns();
+  SharedLayout layout{};
+  layout.vectors = kControlBytes;
+  layout.vector_bytes = 4 * (operation.scaling == Scaling::row ? 2 * max_n + max_m : max_n);
+  layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
+  layout.slice_scale_bytes = operation.scaling == Scaling::block ? round_up(4 * (max_m + max_n / 8), 16) : 0;
+  layout.stages = round_up(layout.scales + tiling.stages * resources.slices * layout.slice_scale_bytes, 1024);
+  layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;
+  layout.output = layout.stages + tiling.stages * layout.stage_bytes;
+
+  // The products read a whole block of rows, even past the last stage.
+  const int read_end =
+      layout.output + std::max(0, resources.max_rows - tiling.rows() - tiling.columns()) * kRowBytes;
+  int output_bytes = tiling.warps * tiling.store_columns * kSlabRows * 2;
+  if (tiling.splits > 1) {
+    const int fragments = ceil_div(tiling.rows(), kSlabRows) * tiling.columns() / 8;
+    output_bytes = (fragments + kMaxClusterCtas - 1) * kFragmentBytes;
+    const int limit = read_end <= kHalfSharedLimit ? kHalfSharedLimit : kSharedLimit;
+    if (layout.output + output_bytes > limit) layout.output = layout.stages;
+  }
+  layout.total = std::max(read_end, layout.output + output_bytes);
+  return layout;
+}
+
+int most_stages(Tiling tiling, const Operation& operation, int shared_bytes) {
+  tiling.stages = std::min(kMaxStages, shared_bytes / shared_layout(tiling, operation).stage_bytes);
+  while (tiling.stages > 0 && shared_layout(tiling, operation).total > shared_bytes) --tiling.stages;
+  return tiling.stages;
+}
+
+std::optional<Objection> object_to(const Tiling& tiling, const Operation& operation) {
+  if (auto objection = object_to_tile(tiling, operation)) return objection;
+  if (auto objection = object_to_cluster(tiling, operation)) return objection;
+  if (const int bytes = shared_layout(tiling, operation).total; bytes > kSharedLimit) {
+    return {{"num_stages", fmt::format("needs {} bytes of shared memory with this tile; a CTA has {}", bytes,
+                                       kSharedLimit)}};
+  }
+  return std::nullopt;
+}
+
+Partition::Partition(const Tiling& tiling, const Call& call)
+    : tiles_m(ceil_div(call.m, tiling.block_m * tiling.cluster_shape().m) + call.groups - 1),
+      tiles_n(ceil_div(call.n, tiling.block_n * tiling.cluster_shape().n)),
+      k_tiles(static_cast<int>(ceil_div(call.k, tiling.block_k))),
+      splits(std::min(tiling.splits, k_tiles)) {}
+
+Tiling specialize(Tiling tiling, const Call& call) {
+  const Partition partition(tiling, call);
+  tiling.splits = partition.splits;
+  if (partition.k_tiles % partition.splits != 0) tiling.host_tail = 0;  // The splits' tails differ.
+  if (call.k % tiling.block_k == 0) tiling.peel_remainder = 0;
+  if (!call.output_aligned || call.ldd % 8 != 0 || call.n % 8 != 0) tiling.store_columns = 0;
+  return tiling;
+}
+
+int store_chunk(const Tiling& tiling) {
+  constexpr int kWidestSwizzle = 64;
+  if (tiling.store_columns == 0) return 0;
+  if (tiling.swap == 0) return std::gcd(tiling.columns(), kWidestSwizzle);
+  if (tiling.columns() <= std::min(tiling.store_columns, 2 * kWidestSwizzle)) return tiling.columns();
+  int chunk = kWidestSwizzle;
+  while (tiling.columns() % chunk != 0) chunk -= 8;
+  return chunk;
+}
+
+}  // namespace tilesweep::hopper

@@ -1,0 +1,98 @@
+// The Hopper GEMM's parameters, and all that follows from them.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "families/kernel.h"
+#include "kernels/hopper/arguments.h"
+#include "launch/cluster.h"
+
+namespace tilesweep::hopper {
+
+constexpr int kSharedLimit = 227 * 1024;      // For one CTA.
+constexpr int kHalfSharedLimit = 113 * 1024;  // For each of two on an SM.
+constexpr int kMaxClusterCtas = kMaxClusterSize;
+
+struct ClusterShape {
+  int m;  // CTAs along M, which share a tile of W.
+  int n;  // CTAs along N, which share a tile of A.
+};
+constexpr std::array<ClusterShape, 6> kClusterShapes{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}};
+constexpr int kPairAlongM = 1;
+
+// A config by name; docs/kernels.md says what each parameter means.
+struct Tiling {
+  int block_m = 128;
+  int block_n = 128;
+  int block_k = 128;
+  int stages = 2;
+  int warps = 4;
+  int swap = 0;
+  int ping_pong = 0;
+  int group_size_m = 1;
+  int store_columns = 0;
+  int prefetch_bytes = 0;
+  int host_tail = 0;
+  int peel_remainder = 0;
+  int splits = 1;
+  int dynamic = 0;
+  int cluster = 0;  // Indexes kClusterShapes.
+  int pair = 0;
+  int x = 0;
+
+  static const std::vector<Parameter>& parameters();
+  static Tiling from(const Values& values);
+  Values values() const;
+
+  int rows() const { return swap != 0 ? block_n : block_m; }
+  int columns() const { return swap != 0 ? block_m : block_n; }
+  int team_warps() const { return ping_pong != 0 ? warps / 2 : warps; }
+  ClusterShape cluster_shape() const { return kClusterShapes.at(cluster); }
+  int multicast_ctas() const { return cluster_shape().m * cluster_shape().n; }
+  void set_cluster(int index) {
+    cluster = index;
+    pair = index == kPairAlongM ? 1 : 0;
+  }
+};
+
+inline int element_bytes(const Operation& operation) { return operation.scaling == Scaling::none ? 2 : 1; }
+
+// How a CTA's threads and registers are spent.
+struct Resources {
+  Resources(const Tiling& tiling, const Operation& operation);
+
+  int slices;      // In a K tile.
+  int row_blocks;  // For each warpgroup.
+  int max_rows;
+  int partials = 0;
+  bool registers_fit;
+  int threads;
+  int consumer_registers = 0;  // After setmaxnreg, or 0 if it is not needed.
+  int helper_registers = 0;
+  int ctas_per_sm = 1;  // As far as registers go.
+};
+
+SharedLayout shared_layout(const Tiling& tiling, const Operation& operation);
+// The most stages that fit in `shared_bytes`.
+int most_stages(Tiling tiling, const Operation& operation, int shared_bytes);
+
+std::optional<Objection> object_to(const Tiling& tiling, const Operation& operation);
+
+// How one call's work divides under a tiling.
+struct Partition {
+  Partition(const Tiling& tiling, const Call& call);
+
+  std::int64_t tiles_m;  // In whole clusters. For a grouped call, the most that any routing can need.
+  std::int64_t tiles_n;
+  int k_tiles;
+  int splits;  // No more than there are K tiles.
+};
+
+// The tiling as it runs on one call: settings that the call cannot use, or does not need, are off.
+Tiling specialize(Tiling tiling, const Call& call);
+
+// The columns of one staged store, or 0 for stores from registers.
+int store_chunk(const Tiling& tiling);
+
+}  // namespace tilesweep::hopper

@@ -14,6 +14,7 @@ dependencies:
   - catch2
   - cli11
   - fmt
+  - libboost-headers
   - muparser
   - nlohmann_json
   - sqlite

@@ -43,7 +43,8 @@ bool computes_shape(const Family& family, const Shape& shape) {
 
 const Family* bundled_family_for(const Shape& shape) {
   for (const Family& family : bundled_families()) {
-    if (computes_shape(family, shape) && (!family.operation.quantize || !shape.family.empty())) return &family;
+    if (computes_shape(family, shape) && (!family.operation.quantize || !shape.family.empty()))
+      return &family;
   }
   return nullptr;
 }
@@ -51,7 +52,8 @@ const Family* bundled_family_for(const Shape& shape) {
 // Why none of the family's kernels would take a problem, on any architecture.
 std::optional<std::string> refusal_of_all(const Family& family, Problem problem) {
   problem.m = std::max<std::int64_t>(problem.m, 1);
-  if (problem.m > kMaxExtent / problem.groups) return fmt::format("all groups have more than {} rows", kMaxExtent);
+  if (problem.m > kMaxExtent / problem.groups)
+    return fmt::format("all groups have more than {} rows", kMaxExtent);
   std::optional<std::string> reason;
   for (const auto& kernel : family.kernels) {
     reason = kernel->refusal(dense_call(problem, family.operation));
@@ -66,10 +68,12 @@ ShapeMatcher::ShapeMatcher(const WorkloadRequest& request, const Family* own_fam
     : chosen_(own_family), bias_(request.bias) {
   if (request.family && own_family == nullptr) chosen_ = &family_named(*request.family);
   if (request.family && lower_case(*request.family) != lower_case(chosen_->name)) {
-    throw UsageError("--family is {}, but the kernel's manifest is for {}", excerpt(*request.family), chosen_->name);
+    throw UsageError("--family is {}, but the kernel's manifest is for {}", excerpt(*request.family),
+                     chosen_->name);
   }
   if (request.dtype) dtype_ = recognise_dtype(*request.dtype);
-  if (request.dtype && !dtype_) throw UsageError("--dtype is {}: use bf16, fp16 or fp32", excerpt(*request.dtype));
+  if (request.dtype && !dtype_)
+    throw UsageError("--dtype is {}: use bf16, fp16 or fp32", excerpt(*request.dtype));
   if (request.groups) groups_ = parse_extent(*request.groups, "--groups");
   if (groups_ > 1 && !default_family().operation.grouped) {
     throw UsageError("--groups needs a grouped family, such as --family {}", kGroupedGemmA16W16);
@@ -85,18 +89,22 @@ DType ShapeMatcher::dtype_for(const Family& family) const {
   const bool fp8_family = family.operation.scaling != Scaling::none || family.operation.quantize;
   if (!dtype_ || (dtype_ == DType::fp8 && fp8_family)) return family.dtypes.front();
   if (takes_dtype(family, *dtype_)) return *dtype_;
-  if (dtype_ == DType::fp8) throw UsageError("--dtype fp8 needs --family {} or {}", kGemmA8W8, kGemmA8W8Blockscale);
+  if (dtype_ == DType::fp8)
+    throw UsageError("--dtype fp8 needs --family {} or {}", kGemmA8W8, kGemmA8W8Blockscale);
   std::vector<std::string_view> names(family.dtypes.size());
   std::ranges::transform(family.dtypes, names.begin(), dtype_name);
-  throw UsageError("--dtype is {}, but {} takes {}", dtype_name(*dtype_), family.name, fmt::join(names, " or "));
+  throw UsageError("--dtype is {}, but {} takes {}", dtype_name(*dtype_), family.name,
+                   fmt::join(names, " or "));
 }
 
 std::variant<Problem, std::string> ShapeMatcher::match(const Shape& shape) const {
   if (!shape.unservable.empty()) return shape.unservable;
-  const Family* family = chosen_ != nullptr && computes_shape(*chosen_, shape) ? chosen_ : bundled_family_for(shape);
+  const Family* family =
+      chosen_ != nullptr && computes_shape(*chosen_, shape) ? chosen_ : bundled_family_for(shape);
   if (family == nullptr && shape.family.empty()) return "grouped FP8 GEMMs need block scales";
   if (family == nullptr) return fmt::format("no bundled family {} computes such rows", excerpt(shape.family));
-  if (chosen_ != nullptr && family != chosen_) return fmt::format("meant for {}, not {}", family->name, chosen_->name);
+  if (chosen_ != nullptr && family != chosen_)
+    return fmt::format("meant for {}, not {}", family->name, chosen_->name);
   if (shape.dtype && !takes_dtype(*family, *shape.dtype)) {
     return fmt::format("{} does not take {}", family->name, dtype_name(*shape.dtype));
   }
@@ -118,7 +126,9 @@ std::variant<Problem, std::string> ShapeMatcher::match_layer(Shape layer) const 
   layer.groups = layer.groups.value_or(1);
   // The activations that enter a layer are quantised to suit its weights.
   if (default_family().operation.quantize && layer.inputs != Inputs::unscaled && layer.unservable.empty()) {
-    return match({.m = layer.m, .n = layer.inputs == Inputs::fp8_block_scaled ? kScaleBlock : 1, .k = layer.k,
+    return match({.m = layer.m,
+                  .n = layer.inputs == Inputs::fp8_block_scaled ? kScaleBlock : 1,
+                  .k = layer.k,
                   .dtype = layer.dtype});
   }
   if (default_family().operation.quantize && layer.unservable.empty()) return "its input is not quantised";

@@ -10,8 +10,8 @@
 
 namespace tilesweep {
 
-// Gives shapes their family and types. What a shape states is never changed: --family chooses among the families
-// that compute it, and --dtype, --bias and --groups supply what it leaves unsaid.
+// Gives shapes their family and types. What a shape states is never changed: --family chooses among the
+// families that compute it, and --dtype, --bias and --groups supply what it leaves unsaid.
 class ShapeMatcher {
  public:
   // Throws UsageError for options that are bad or contradict each other.

@@ -56,8 +56,8 @@ class WorkloadBuilder {
       untyped |= shape.inputs == Inputs::unstated && shape.family.empty() && shape.unservable.empty();
     }
     if (untyped && !family_given_ && named_like_quantised_list(path)) {
-      workload_.notes.push_back(fmt::format("{}: its rows name no type, so they count as {}; --family changes that",
-                                            path, kGemmA16W16));
+      workload_.notes.push_back(fmt::format(
+          "{}: its rows name no type, so they count as {}; --family changes that", path, kGemmA16W16));
     }
   }
 
@@ -85,9 +85,10 @@ class WorkloadBuilder {
  private:
   // [M,] N and K. A quantisation may leave out its N.
   std::vector<std::int64_t> typed_extents(const std::string& text, bool with_m) const {
-    const bool without_n = matcher_.default_family().operation.quantize &&
-                           split_at(text, "xX").size() == (with_m ? 2U : 1U);
-    std::vector<std::int64_t> extents = parse_extents(text, fmt::format("{}{}K", with_m ? "M" : "", without_n ? "" : "N"));
+    const bool without_n =
+        matcher_.default_family().operation.quantize && split_at(text, "xX").size() == (with_m ? 2U : 1U);
+    std::vector<std::int64_t> extents =
+        parse_extents(text, fmt::format("{}{}K", with_m ? "M" : "", without_n ? "" : "N"));
     if (without_n) extents.insert(extents.end() - 1, 1);
     return extents;
   }
@@ -99,7 +100,8 @@ class WorkloadBuilder {
   }
 
   void add(const Problem& problem) {
-    if (known_.insert(problem).second) (problem.m == 0 ? workload_.layers : workload_.problems).push_back(problem);
+    if (known_.insert(problem).second)
+      (problem.m == 0 ? workload_.layers : workload_.problems).push_back(problem);
   }
 
   void add_typed(const Shape& shape, const std::string& text) {
@@ -110,7 +112,8 @@ class WorkloadBuilder {
     add(std::get<Problem>(match));
   }
 
-  void add_or_skip(const std::variant<Problem, std::string>& match, const Shape& shape, const std::string& source) {
+  void add_or_skip(const std::variant<Problem, std::string>& match, const Shape& shape,
+                   const std::string& source) {
     if (const auto* problem = std::get_if<Problem>(&match)) return add(*problem);
     const SkippedShape skipped{source, shape.m, shape.n, shape.k, std::get<std::string>(match)};
     if (known_skipped_.insert(skipped).second) workload_.skipped.push_back(skipped);
@@ -135,7 +138,8 @@ Workload resolve_workload(const WorkloadRequest& request, const Family* own_fami
   for (const std::string& text : request.shape) builder.add_shape(text);
   for (const std::string& text : request.nk) builder.add_nk(text);
   for (const std::string& path : request.shapes) builder.add_file(path);
-  for (const std::string& path : request.model) builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"));
+  for (const std::string& path : request.model)
+    builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"));
   if (request.suite) builder.add_suite(request.groups.has_value());
   return builder.take();
 }

@@ -1,5 +1,5 @@
-// Layers are fused and split as vLLM does it: a projection into heads or into the MLP is split along N, the one
-// back out along K, and routers and latent down-projections are whole on every rank.
+// Layers are fused and split as vLLM does it: a projection into heads or into the MLP is split along N, the
+// one back out along K, and routers and latent down-projections are whole on every rank.
 #include "problem/model.h"
 
 #include <algorithm>
@@ -35,7 +35,8 @@ class LayerList {
     const std::int64_t kv_rank = config_.size("kv_lora_rank");
     const bool bias = config_.flag("attention_bias");
     if (const std::int64_t q_rank = config_.count("q_lora_rank"); q_rank > 0) {
-      add({"self_attn.q_a_proj", "self_attn.kv_a_proj_with_mqa"}, width(1, q_rank + kv_rank + rope), hidden_, bias);
+      add({"self_attn.q_a_proj", "self_attn.kv_a_proj_with_mqa"}, width(1, q_rank + kv_rank + rope), hidden_,
+          bias);
       add({"self_attn.q_b_proj"}, width(heads, nope + rope), q_rank, false);
     } else {
       add({"self_attn.q_proj"}, width(heads, nope + rope), hidden_, false);
@@ -53,13 +54,15 @@ class LayerList {
       layer.shape.groups = groups;
       layer.split_width_fits_scale_blocks = tp_ == 1 || inner % kScaleBlock == 0;
     };
-    describe(add({path + ".gate_proj", path + ".up_proj", path + ".gate_up_proj"}, width(2, inner), hidden_, bias));
+    describe(add({path + ".gate_proj", path + ".up_proj", path + ".gate_up_proj"}, width(2, inner), hidden_,
+                 bias));
     describe(add({path + ".down_proj"}, hidden_, inner, bias));
   }
 
   void add_experts(std::int64_t experts) {
     add({"mlp.gate"}, experts, hidden_, false).shape.inputs = Inputs::unscaled;
-    const char* size_key = config_.has("moe_intermediate_size") ? "moe_intermediate_size" : "intermediate_size";
+    const char* size_key =
+        config_.has("moe_intermediate_size") ? "moe_intermediate_size" : "intermediate_size";
     add_mlp("mlp.experts", size_key, 1, experts);
     if (const std::int64_t shared = config_.count("n_shared_experts"); shared > 0) {
       add_mlp("mlp.shared_experts", size_key, shared);
@@ -71,7 +74,8 @@ class LayerList {
 
   // Servers pad a vocabulary that the ranks do not divide.
   void add_head() {
-    add({"lm_head"}, ceil_div(config_.size("vocab_size"), tp_), hidden_, false).shape.inputs = Inputs::unscaled;
+    add({"lm_head"}, ceil_div(config_.size("vocab_size"), tp_), hidden_, false).shape.inputs =
+        Inputs::unscaled;
   }
 
   std::vector<ModelLayer> take() { return std::move(layers_); }
@@ -111,7 +115,8 @@ class LayerList {
 };
 
 std::int64_t routed_experts(const ModelConfig& config) {
-  return std::max({config.count("num_local_experts"), config.count("num_experts"), config.count("n_routed_experts")});
+  return std::max(
+      {config.count("num_local_experts"), config.count("num_experts"), config.count("n_routed_experts")});
 }
 
 // Whether some decoder layers of a mixture of experts have a plain MLP.

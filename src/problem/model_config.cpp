@@ -52,7 +52,8 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
 });
 
 const Architecture& architecture_of(const nlohmann::json& model_type, const nlohmann::json& classes) {
-  const nlohmann::json& named = model_type.is_null() && classes.is_array() && !classes.empty() ? classes[0] : model_type;
+  const nlohmann::json& named =
+      model_type.is_null() && classes.is_array() && !classes.empty() ? classes[0] : model_type;
   if (!named.is_string()) throw UsageError("no model_type: this is not a Hugging Face config.json");
   const auto& name = named.get_ref<const std::string&>();
   std::vector<std::string_view> known;

@@ -80,7 +80,8 @@ class Exemptions {
     std::string path = ".";
     std::string_view depth;
     for (const std::string_view word : split_at(entry, ".:*^$\\")) {
-      if (word.empty() || word == "re" || word == "model" || word == "language_model" || word == "layers") continue;
+      if (word.empty() || word == "re" || word == "model" || word == "language_model" || word == "layers")
+        continue;
       if (std::isdigit(static_cast<unsigned char>(word.front())) == 0) {
         path.append(word).push_back('.');
       } else if (depth.empty()) {
@@ -95,23 +96,27 @@ class Exemptions {
 
 }  // namespace
 
-std::vector<ModelLayer> apply_quantization(const json& config, std::vector<ModelLayer> layers, std::int64_t depth) {
+std::vector<ModelLayer> apply_quantization(const json& config, std::vector<ModelLayer> layers,
+                                           std::int64_t depth) {
   if (config.is_null()) return layers;
   const std::optional<Inputs> inputs = quantized_inputs(config);
   const json& method = member_of(config, "quant_method");
   const Exemptions exemptions(config);
   std::vector<ModelLayer> result;
   for (ModelLayer& layer : layers) {
-    const std::int64_t exempt = layer.shape.inputs == Inputs::unscaled ? depth : exemptions.count(layer, depth);
+    const std::int64_t exempt =
+        layer.shape.inputs == Inputs::unscaled ? depth : exemptions.count(layer, depth);
     if (exempt > 0) result.emplace_back(layer).shape.inputs = Inputs::unscaled;
     if (exempt >= depth) continue;
     if (inputs == Inputs::fp8_block_scaled && !layer.split_width_fits_scale_blocks) {
-      throw UsageError("--tp cuts through the {0}x{0} scale blocks of {1}", kScaleBlock, layer.modules.front());
+      throw UsageError("--tp cuts through the {0}x{0} scale blocks of {1}", kScaleBlock,
+                       layer.modules.front());
     }
     layer.shape.inputs = inputs.value_or(Inputs::unstated);
     if (!inputs) {
-      layer.shape.unservable = fmt::format("no family computes this {} quantisation",
-                                           excerpt(method.is_string() ? method.get<std::string>() : "unnamed"));
+      layer.shape.unservable =
+          fmt::format("no family computes this {} quantisation",
+                      excerpt(method.is_string() ? method.get<std::string>() : "unnamed"));
     }
     result.push_back(std::move(layer));
   }

@@ -10,13 +10,27 @@ namespace tilesweep {
 
 std::optional<DType> recognise_dtype(std::string_view name) {
   using enum DType;
-  static const std::map<std::string_view, DType> known{
-      {"bf16", bf16},       {"bfloat16", bf16},     {"fp16", fp16},           {"f16", fp16},
-      {"float16", fp16},    {"half", fp16},         {"fp32", fp32},           {"f32", fp32},
-      {"float32", fp32},    {"float", fp32},        {"fp8", fp8},             {"f8", fp8},
-      {"f8_fnuz", fp8},     {"e4m3", fp8},          {"fp8_e4m3", fp8},        {"float8", fp8},
-      {"float8_e4m3", fp8}, {"float8_e4m3fn", fp8}, {"float8_e4m3fnuz", fp8}, {"int8", int8},
-      {"i8", int8}};
+  static const std::map<std::string_view, DType> known{{"bf16", bf16},
+                                                       {"bfloat16", bf16},
+                                                       {"fp16", fp16},
+                                                       {"f16", fp16},
+                                                       {"float16", fp16},
+                                                       {"half", fp16},
+                                                       {"fp32", fp32},
+                                                       {"f32", fp32},
+                                                       {"float32", fp32},
+                                                       {"float", fp32},
+                                                       {"fp8", fp8},
+                                                       {"f8", fp8},
+                                                       {"f8_fnuz", fp8},
+                                                       {"e4m3", fp8},
+                                                       {"fp8_e4m3", fp8},
+                                                       {"float8", fp8},
+                                                       {"float8_e4m3", fp8},
+                                                       {"float8_e4m3fn", fp8},
+                                                       {"float8_e4m3fnuz", fp8},
+                                                       {"int8", int8},
+                                                       {"i8", int8}};
   const std::string lower = lower_case(name);
   std::string_view bare = lower;
   if (const std::size_t dot = bare.rfind('.'); dot != std::string_view::npos) bare.remove_prefix(dot + 1);

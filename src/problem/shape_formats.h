@@ -1,5 +1,5 @@
-// The formats of shape files. Each reader hands every row to a sink, and throws UsageError that names the line
-// of a bad one.
+// The formats of shape files. Each reader hands every row to a sink, and throws UsageError that names the
+// line of a bad one.
 #pragma once
 
 #include <functional>

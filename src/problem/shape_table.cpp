@@ -14,13 +14,24 @@ enum class Column : std::uint8_t { m, n, k, batch, groups, family, dtype, a_type
 
 std::optional<Column> column_titled(std::string_view title) {
   using enum Column;
-  static const std::map<std::string, Column> columns{
-      {"m", m},           {"n", n},           {"k", k},
-      {"b", batch},       {"batch", batch},   {"batchcount", batch},
-      {"groups", groups}, {"family", family}, {"bias", bias},
-      {"dtype", dtype},   {"indtype", dtype}, {"inputdtype", dtype},
-      {"qdtypea", a_type}, {"adtype", a_type}, {"qdtypew", w_type}, {"wdtype", w_type},
-      {"outdtype", output_type}, {"outputdtype", output_type}};
+  static const std::map<std::string, Column> columns{{"m", m},
+                                                     {"n", n},
+                                                     {"k", k},
+                                                     {"b", batch},
+                                                     {"batch", batch},
+                                                     {"batchcount", batch},
+                                                     {"groups", groups},
+                                                     {"family", family},
+                                                     {"bias", bias},
+                                                     {"dtype", dtype},
+                                                     {"indtype", dtype},
+                                                     {"inputdtype", dtype},
+                                                     {"qdtypea", a_type},
+                                                     {"adtype", a_type},
+                                                     {"qdtypew", w_type},
+                                                     {"wdtype", w_type},
+                                                     {"outdtype", output_type},
+                                                     {"outputdtype", output_type}};
   std::string key = lower_case(title);
   std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '#'; });
   const auto found = columns.find(key);
@@ -89,11 +100,13 @@ std::optional<Shape> table_row(std::string_view line, const TableHeader& header)
   // Beside a family or an 8-bit operand's own column, "dtype" is the type that is not 8-bit.
   const std::string_view dtype = cell(Column::dtype);
   const std::string_view output = cell(Column::output_type);
-  const bool described = !shape.family.empty() || !cell(Column::a_type).empty() || !cell(Column::w_type).empty();
+  const bool described =
+      !shape.family.empty() || !cell(Column::a_type).empty() || !cell(Column::w_type).empty();
   if (described && output.empty() && recognise_dtype(dtype) != DType::fp8) {
     shape.set_types(cell(Column::a_type), cell(Column::w_type), dtype);
   } else {
-    shape.set_types(cell(Column::a_type).empty() ? dtype : cell(Column::a_type), cell(Column::w_type), output);
+    shape.set_types(cell(Column::a_type).empty() ? dtype : cell(Column::a_type), cell(Column::w_type),
+                    output);
   }
   if (!cell(Column::batch).empty()) shape.set_batch(table_extent(cell(Column::batch), "the batch"));
   return shape;

@@ -35,14 +35,17 @@ Shape tunable_op(std::string_view name, std::string_view parameters) {
   };
 
   // Column-major: their n counts our rows.
-  Shape shape{.m = parse_extent(values[2], "n"), .n = parse_extent(values[1], "m"), .k = parse_extent(values[3], "k")};
+  Shape shape{.m = parse_extent(values[2], "n"),
+              .n = parse_extent(values[1], "m"),
+              .k = parse_extent(values[3], "k")};
   const std::string_view kind = words.front();
   const std::vector<std::string> types = operator_types(std::span(words).subspan(1, words.size() - 2));
   if (kind == "ScaledGemmTunableOp" && types.size() == 3) {
     shape.set_types(types[1], types[0], types[2]);
     if (shape.inputs == Inputs::fp8 && value_after("rw") == "1") shape.inputs = Inputs::fp8_row_scaled;
     shape.bias = !value_after("bias").empty() && value_after("bias") != "None";
-  } else if (kind == "GemmTunableOp" || kind == "GemmAndBiasTunableOp" || kind == "GemmStridedBatchedTunableOp") {
+  } else if (kind == "GemmTunableOp" || kind == "GemmAndBiasTunableOp" ||
+             kind == "GemmStridedBatchedTunableOp") {
     shape.set_types(types.front(), types.front(), types.back());
     shape.bias = kind == "GemmAndBiasTunableOp";
   } else {
@@ -61,7 +64,8 @@ void read_tunable_ops(std::string_view text, const ShapeSink& sink) {
     std::vector<std::string> fields = csv_fields(line, first == std::string_view::npos ? ',' : line[first]);
     fields.resize(2);
     const bool blank = fields[0].empty() && fields[1].empty();
-    if (!blank && fields[0] != "Validator" && !fields[0].starts_with('#')) sink(tunable_op(fields[0], fields[1]));
+    if (!blank && fields[0] != "Validator" && !fields[0].starts_with('#'))
+      sink(tunable_op(fields[0], fields[1]));
   });
 }
 

@@ -2,10 +2,14 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "launch/geometry.h"
 
 namespace tilesweep {
+
+// "cuda", "hip" or "cpu"
+std::string_view backend_name(Backend backend);
 
 struct DeviceInfo {
   std::string id;  // "cuda:0", "hip:1" or "cpu"

@@ -1,3 +1,4 @@
+#include "families/cpu/cpu_gemm.h"
 #include "families/family.h"
 #include "families/hopper/hopper_kernel.h"
 
@@ -6,7 +7,10 @@ namespace {
 
 Family gemm_family(std::string_view name, Scaling scaling, bool grouped) {
   const Operation operation{.scaling = scaling, .grouped = grouped};
-  return {std::string(name), operation, {DType::bf16, DType::fp16}, {make_hopper_kernel(operation)}};
+  return {std::string(name),
+          operation,
+          {DType::bf16, DType::fp16},
+          {make_hopper_kernel(operation), cpu_gemm_kernel(operation)}};
 }
 
 }  // namespace

@@ -19,6 +19,8 @@ class Descriptor {
   ~Descriptor();
 
   int get() const { return number_; }
+  // Leaves it open for good.
+  void release() { number_ = -1; }
 
  private:
   int number_;

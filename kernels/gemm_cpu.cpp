@@ -1,0 +1,134 @@
+// Every GEMM family on the CPU. Each thread claims blocks of D. For each it walks K, packs the rows of A and
+// W as floats that stay in cache, and multiplies them a register tile at a time. One thread sums an element,
+// in a fixed order, so the result does not depend on the threads.
+//
+// Macros: BLOCK_SIZE_M, BLOCK_SIZE_N, BLOCK_SIZE_K, TILE_M, TILE_N, INPUT, OUTPUT, ROW_SCALES, BLOCK_SCALES.
+#include "kernels/cpu/arguments.h"
+#include "kernels/cpu/register_tile.h"
+
+namespace tilesweep::cpu {
+namespace {
+
+constexpr int kScaleBlock = 128;
+constexpr int kStride = packed_stride(BLOCK_SIZE_K);
+static_assert(BLOCK_SIZE_M % TILE_M == 0 && BLOCK_SIZE_N % TILE_N == 0 && BLOCK_SIZE_K % kScaleBlock == 0);
+
+i64 divide_up(i64 value, i64 divisor) { return (value + divisor - 1) / divisor; }
+int at_most(i64 value, int limit) { return value < limit ? static_cast<int>(value) : limit; }
+
+// One operand's share of a block of D.
+struct Rows {
+  const INPUT* matrix;
+  i64 stride;
+  i64 first;
+  int count;
+  int tile;
+  const float* scales;
+  int rows_per_scale;
+};
+
+// Widens `depth` columns from `k` on, and pads with zeros to whole vectors and whole tiles.
+__attribute__((noinline)) void pack(const Rows& rows, i64 k, int depth, i64 scale_columns,
+                                    float* __restrict packed) {
+  for (i64 i = 0; i < divide_up(rows.count, rows.tile) * rows.tile; ++i, packed += kStride) {
+    if (i >= rows.count) {
+      __builtin_memset(packed, 0, sizeof(float) * kStride);
+      continue;
+    }
+    const INPUT* source = rows.matrix + (rows.first + i) * rows.stride + k;
+    // The hardware's prefetcher does not follow short runs that lie a row apart.
+    if (i + 2 < rows.count) {
+      for (int j = 0; j < depth; j += 64 / sizeof(INPUT)) __builtin_prefetch(source + 2 * rows.stride + j);
+    }
+    *reinterpret_cast<Vector*>(packed + i64{depth / kLanes} * kLanes) = Vector{};
+    if constexpr (BLOCK_SCALES) {
+      const float* scale =
+          rows.scales + (rows.first + i) / rows.rows_per_scale * scale_columns + k / kScaleBlock;
+      for (int start = 0; start < depth; start += kScaleBlock, ++scale) {
+        const int end = at_most(start + kScaleBlock, depth);
+        for (int j = start; j < end; ++j) packed[j] = to_float(source[j]) * *scale;
+      }
+    } else {
+      for (int j = 0; j < depth; ++j) packed[j] = to_float(source[j]);
+    }
+  }
+}
+
+void store(const GemmArguments& call, const Rows& a, const Rows& w, const float* sums) {
+  const auto* bias = static_cast<const OUTPUT*>(call.bias);
+  for (i64 row = a.first; row < a.first + a.count; ++row, sums += BLOCK_SIZE_N) {
+    OUTPUT* target = static_cast<OUTPUT*>(call.d) + row * call.ldd;
+    for (i64 column = w.first; column < w.first + w.count; ++column) {
+      float value = sums[column - w.first];
+      if constexpr (ROW_SCALES)
+        value *= a.scales[row * call.a_scale_stride] * w.scales[column * call.w_scale_stride];
+      if (bias != nullptr) value += to_float(bias[column]);
+      target[column] = from_float<OUTPUT>(value);
+    }
+  }
+}
+
+void compute_block(const GemmArguments& call, const Rows& a, const Rows& w, float* scratch) {
+  float* packed_a = scratch;
+  float* packed_w = packed_a + i64{BLOCK_SIZE_M} * kStride;
+  float* sums = packed_w + i64{BLOCK_SIZE_N} * kStride;
+  __builtin_memset(sums, 0, sizeof(float) * BLOCK_SIZE_N * divide_up(a.count, TILE_M) * TILE_M);
+  for (i64 k = 0; k < call.k; k += BLOCK_SIZE_K) {
+    const int depth = at_most(call.k - k, BLOCK_SIZE_K);
+    const int steps = static_cast<int>(divide_up(depth, kLanes));
+    pack(a, k, depth, divide_up(call.k, kScaleBlock), packed_a);
+    pack(w, k, depth, divide_up(call.k, kScaleBlock), packed_w);
+    for (i64 column = 0; column < w.count; column += TILE_N) {
+      for (i64 row = 0; row < a.count; row += TILE_M) {
+        RegisterTile<TILE_M, TILE_N, kStride>(packed_a + row * kStride, packed_w + column * kStride, steps)
+            .add_to(sums + row * BLOCK_SIZE_N + column, BLOCK_SIZE_N);
+      }
+    }
+  }
+  store(call, a, w, sums);
+}
+
+void compute_claimed_blocks(const GemmArguments& call, float* scratch) {
+  const auto claim = [&] { return __atomic_fetch_add(call.next_block, 1, __ATOMIC_RELAXED); };
+  const i64 group_scales = BLOCK_SCALES ? divide_up(call.n, kScaleBlock) * divide_up(call.k, kScaleBlock) : 0;
+  i64 block = claim();
+  i64 group_block = 0;
+  i64 group_row = 0;
+  for (i64 group = 0; group < call.groups; ++group) {
+    const i64 end_row =
+        call.offsets != nullptr && call.offsets[group] < call.m ? call.offsets[group] : call.m;
+    if (end_row <= group_row) continue;
+    const i64 row_blocks = divide_up(end_row - group_row, BLOCK_SIZE_M);
+    const i64 end_block = group_block + row_blocks * divide_up(call.n, BLOCK_SIZE_N);
+    for (; block < end_block; block = claim()) {
+      const i64 row = group_row + (block - group_block) % row_blocks * BLOCK_SIZE_M;
+      const i64 column = (block - group_block) / row_blocks * BLOCK_SIZE_N;
+      const Rows a{static_cast<const INPUT*>(call.a),
+                   call.lda,
+                   row,
+                   at_most(end_row - row, BLOCK_SIZE_M),
+                   TILE_M,
+                   call.a_scale,
+                   1};
+      const Rows w{static_cast<const INPUT*>(call.w) + group * call.n * call.ldw,
+                   call.ldw,
+                   column,
+                   at_most(call.n - column, BLOCK_SIZE_N),
+                   TILE_N,
+                   call.w_scale + group * group_scales,
+                   kScaleBlock};
+      compute_block(call, a, w, scratch);
+    }
+    group_block = end_block;
+    group_row = end_row;
+  }
+}
+
+}  // namespace
+
+extern "C" void gemm_cpu(void** arguments) {
+  compute_claimed_blocks(*static_cast<const GemmArguments*>(arguments[0]),
+                         *static_cast<float**>(arguments[1]));
+}
+
+}  // namespace tilesweep::cpu

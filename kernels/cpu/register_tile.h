@@ -55,7 +55,7 @@ class RegisterTile {
 
   static TS_INLINE Vector load(const float* rows, int row) {
     Vector vector = *reinterpret_cast<const Vector*>(rows + i64{row} * Stride);
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__clang__)
     asm("" : "+v"(vector));  // Without this, GCC loads it again for each product.
 #endif
     return vector;

@@ -40,7 +40,8 @@ double times(std::int64_t left, std::int64_t right) {
 }  // namespace
 
 bool fits_registers(const Blocking& blocking) {
-  return blocking.tile_m * blocking.tile_n + blocking.tile_m < vector_unit().registers;
+  // A vector from each row of A and one from W. Compilers spill unless one more is left over.
+  return blocking.tile_m * blocking.tile_n + blocking.tile_m + 1 < vector_unit().registers;
 }
 
 Schedule schedule(const Blocking& blocking, const Call& call, int cores) {

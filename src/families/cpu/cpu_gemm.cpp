@@ -125,7 +125,7 @@ class GemmKernel final : public Kernel {
 
   Values default_values(std::int64_t m, std::string_view) const override {
     const int block_m = smallest_covering(parameters()[0], m);
-    return {block_m, 96, 512, m == 1 ? 1 : m <= 4 ? 2 : 3, 4};
+    return {block_m, 96, 512, m == 1 ? 1 : 2, 6};
   }
 
   Program program(const Values& values, const Call& call) const override {

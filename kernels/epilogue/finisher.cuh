@@ -70,7 +70,7 @@ class Finisher {
  public:
   TS_DEVICE Finisher(const Arguments& args, const Tile& tile, int team)
       : team_(team), shared_(ptx::shared_pointer<float>(args.shared.vectors + team * args.shared.vector_bytes)) {
-    if constexpr (kBias) bias_.fetch(args.bias + static_cast<long long>(tile.group) * args.n, tile.n, args.n, 1);
+    if constexpr (kBias) bias_.fetch(args.bias, tile.n, args.n, 1);
     if constexpr (kRowScaled) {
       w_scale_.fetch(args.w_scale, tile.n, args.n, args.w_scale_step);
       a_scale_.fetch(args.a_scale, tile.m, args.m, args.a_scale_step);

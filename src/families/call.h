@@ -17,6 +17,8 @@ struct Operation {
   bool quantize = false;  // Otherwise a GEMM, whose inputs are FP8 exactly when they are scaled.
   Scaling scaling = Scaling::none;
   bool grouped = false;
+
+  bool operator==(const Operation&) const = default;
 };
 
 // Everything about a call but its addresses. A launch plan is made for one Call.
@@ -36,7 +38,7 @@ struct Call {
   bool inputs_aligned = true;  // A and W start at multiples of 16 bytes.
   bool output_aligned = true;
 
-  bool operator==(const Call&) const = default;
+  auto operator<=>(const Call&) const = default;
 };
 
 // Device addresses. A quantisation reads `a` and writes `d` and `d_scale` (M, or M x ceil(K/128), floats).

@@ -1,14 +1,13 @@
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
-#include <thread>
 
 #include "device/cpu/cpu.h"
 #include "support/arithmetic.h"
+#include "support/parallel.h"
 
 namespace tilesweep {
 namespace {
@@ -25,12 +24,6 @@ std::string cpu_name() {
 }
 
 // A scheduler or a container may allow fewer than the machine has.
-int allowed_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
-
 // sysconf reports the sum of a package's caches, of which a core may reach only one.
 std::int64_t last_level_cache_bytes() {
   std::int64_t largest_kib = 0;
@@ -47,7 +40,7 @@ DeviceInfo describe_cpu() {
           .backend = Backend::cpu,
           .name = cpu_name(),
           .arch = "cpu",
-          .sm_count = allowed_cores(),
+          .sm_count = usable_cores(),
           .cache_bytes = last_level_cache_bytes(),
           .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
           .compiler = open_host_compiler()->identity()};

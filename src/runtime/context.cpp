@@ -1,0 +1,165 @@
+#include "runtime/context.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+#include <unordered_map>
+
+#include "problem/miss_log.h"
+#include "support/files.h"
+#include "support/parallel.h"
+
+namespace tilesweep {
+namespace {
+
+void warn(const std::string& message) { std::fprintf(stderr, "tilesweep: %s\n", message.c_str()); }
+
+// A log that cannot be written is no reason to fail a model's step.
+void log_miss(const Problem& problem) {
+  static const std::optional<std::string> path = environment("TILESWEEP_MISS_LOG");
+  static std::mutex mutex;
+  static std::set<Problem> logged;
+  static bool broken = false;
+  if (!path) return;
+  const std::lock_guard lock(mutex);
+  if (broken || !logged.insert(problem).second) return;
+  const int file = open(path->c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  struct stat status {};
+  broken = file < 0 || fstat(file, &status) != 0;
+  if (!broken) {
+    const std::string text = std::string(status.st_size == 0 ? kMissLogHeader : "") + miss_log_row(problem);
+    broken = write(file, text.data(), text.size()) != std::ssize(text);
+  }
+  if (broken) warn(fmt::format("cannot write the miss log {}: {}", *path, std::strerror(errno)));
+  if (file >= 0) close(file);
+}
+
+// One call for each range of M over which the selection cannot change, at the standard bounds.
+std::vector<Call> calls_up_to(const Call& largest) {
+  std::set<std::int64_t> sizes{largest.m};
+  for (std::int64_t m = 1; m < largest.m; m = next_step_of_m(m + 1)) sizes.insert(m);
+  for (const std::int64_t bound : standard_bounds())
+    sizes.insert(std::min(bound * largest.groups, largest.m));
+  std::vector<Call> calls;
+  for (const std::int64_t m : sizes) calls.emplace_back(largest).m = m;
+  return calls;
+}
+
+struct CallKey {
+  Call call;
+  const Family* family;
+  std::uint64_t context;
+  Backend backend;
+
+  bool operator==(const CallKey&) const = default;
+};
+
+struct HashCallKey {
+  std::size_t operator()(const CallKey& key) const {
+    constexpr std::size_t kOdd = 0x9e3779b97f4a7c15;
+    return ((static_cast<std::size_t>(key.call.n) * kOdd + key.call.k) * kOdd + key.context) * kOdd +
+           key.call.m;
+  }
+};
+
+}  // namespace
+
+StreamScope::StreamScope(Backend backend, Stream stream) : backend_(backend) {
+  if (backend == Backend::cuda) cuda_.emplace(stream);
+}
+
+std::unique_ptr<Device> StreamScope::borrow_device() const {
+  return cuda_ ? cuda_->borrow_device() : open_device(backend_ == Backend::cpu ? "cpu" : "hip:0");
+}
+
+Context& Context::of(const StreamScope& scope) {
+  static std::mutex mutex;
+  static auto* const contexts = new std::map<std::pair<Backend, std::uint64_t>, std::unique_ptr<Context>>;
+  const std::lock_guard lock(mutex);
+  std::unique_ptr<Context>& context = (*contexts)[{scope.backend(), scope.id()}];
+  if (!context) context = std::make_unique<Context>(scope.borrow_device());
+  return *context;
+}
+
+Context::Context(std::unique_ptr<Device> device)
+    : device_(std::move(device)),
+      compiler_(open_compiler(device_->info().backend, device_->info().arch)),
+      cache_(compiler_->identity()),
+      selector_(device_->info()) {}
+
+PreparedCall Context::prepare(const Family& family, const Call& call) {
+  Selection selection = selector_.select(family, call);
+  const auto& [kernel, values] = selection.config;
+  std::unique_ptr<Plan> plan =
+      kernel->plan(values, call, *device_, function_of(kernel->program(values, call)));
+  report(problem_of(family, call), selection);
+  return {std::move(selection), std::move(plan)};
+}
+
+void Context::warm_up(std::span<const Request> requests) {
+  std::set<std::pair<const Family*, Call>> distinct;
+  for (const Request& request : requests) {
+    for (const Call& call : calls_up_to(request.call)) distinct.emplace(request.family, call);
+  }
+  const std::vector calls(distinct.begin(), distinct.end());
+  std::mutex mutex;
+  std::map<std::string, Program> programs;
+  parallel_for(calls.size(), [&](std::size_t i) {
+    const auto& [family, call] = calls[i];
+    const Config config = selector_.select(*family, call).config;
+    const Program program = config.kernel->program(config.values, call);
+    const std::string key = cache_.key(program);
+    if (const std::lock_guard lock(mutex); !programs.emplace(key, program).second) return;
+    binary_of(program, key);
+  });
+  for (const auto& [key, program] : programs) function_of(program);
+}
+
+std::string Context::binary_of(const Program& program, const std::string& key) {
+  std::unique_lock lock(mutex_);
+  Binary& entry = binaries_[key];
+  if (!entry.valid())
+    entry = std::async(std::launch::deferred, [this, program] { return cache_.get(program, *compiler_); });
+  const Binary binary = entry;
+  lock.unlock();
+  try {
+    return binary.get();
+  } catch (...) {
+    lock.lock();
+    binaries_.erase(key);  // The cause may pass, as a full disk does.
+    throw;
+  }
+}
+
+std::shared_ptr<const Function> Context::function_of(const Program& program) {
+  const std::string key = cache_.key(program);
+  if (const std::lock_guard lock(mutex_); functions_.contains(key)) return functions_.at(key);
+  const std::string binary = binary_of(program, key);
+  const std::lock_guard lock(mutex_);
+  binaries_.erase(key);
+  if (!functions_.contains(key)) functions_.emplace(key, device_->load(binary, program.entry));
+  return functions_.at(key);
+}
+
+void Context::report(const Problem& problem, const Selection& selection) {
+  if (!selection.tuned) log_miss(problem);
+  if (selection.note.empty()) return;
+  const std::lock_guard lock(mutex_);
+  if (doubted_files_.insert(selection.file).second)
+    warn(fmt::format("{} is {}", selection.file, selection.note));
+}
+
+const PreparedCall& prepared_call(const Request& request, const StreamScope& scope) {
+  // A plan is for one M, and a server sees thousands. Making one again takes microseconds.
+  constexpr std::size_t kMostPlans = 16384;
+  thread_local std::unordered_map<CallKey, PreparedCall, HashCallKey> plans;
+  const CallKey key{request.call, request.family, scope.id(), request.backend};
+  if (const auto known = plans.find(key); known != plans.end()) return known->second;
+  if (plans.size() >= kMostPlans) plans.clear();
+  return plans.emplace(key, Context::of(scope).prepare(*request.family, request.call)).first->second;
+}
+
+}  // namespace tilesweep

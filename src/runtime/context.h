@@ -1,0 +1,71 @@
+// What the library keeps for each device context that it has been called in.
+#pragma once
+
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+
+#include "device/cuda/cuda.h"
+#include "runtime/request.h"
+#include "runtime/selector.h"
+
+namespace tilesweep {
+
+// Makes the context of a back end's stream current while it lives.
+class StreamScope {
+ public:
+  StreamScope(Backend backend, Stream stream);
+
+  Backend backend() const { return backend_; }
+  // Tells a back end's contexts apart.
+  std::uint64_t id() const { return cuda_ ? cuda_->id() : 0; }
+  std::unique_ptr<Device> borrow_device() const;
+
+ private:
+  Backend backend_;
+  std::optional<CudaContextScope> cuda_;
+};
+
+struct PreparedCall {
+  Selection selection;
+  std::unique_ptr<Plan> plan;
+};
+
+// Safe to share between threads that have its context current.
+class Context {
+ public:
+  // Contexts and their kernels are never freed: graphs may refer to them, and the driver may be gone at exit.
+  static Context& of(const StreamScope& scope);
+
+  explicit Context(std::unique_ptr<Device> device);
+
+  PreparedCall prepare(const Family& family, const Call& call);
+  // Loads what the requests need at every M up to their own.
+  void warm_up(std::span<const Request> requests);
+
+ private:
+  using Binary = std::shared_future<std::string>;
+
+  // Compiles once, however many threads ask. It needs no context.
+  std::string binary_of(const Program& program, const std::string& key);
+  std::shared_ptr<const Function> function_of(const Program& program);
+  void report(const Problem& problem, const Selection& selection);
+
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Compiler> compiler_;
+  CompileCache cache_;
+  Selector selector_;
+  std::mutex mutex_;
+  std::map<std::string, Binary> binaries_;
+  std::map<std::string, std::shared_ptr<const Function>> functions_;
+  std::set<std::string> doubted_files_;
+};
+
+// The calling thread's plan for a request. After the first time, this takes no lock and allocates nothing.
+const PreparedCall& prepared_call(const Request& request, const StreamScope& scope);
+
+}  // namespace tilesweep

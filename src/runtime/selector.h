@@ -1,0 +1,57 @@
+// Which config a call gets: from the user's tables, the shipped ones, or the cost model.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "configs/tree.h"
+#include "families/family.h"
+
+namespace tilesweep {
+
+// A table could not be used. The message names the file and key.
+class TableError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct Selection {
+  Config config;
+  std::string file;  // Empty if the cost model chose.
+  std::string key;
+  bool tuned = false;  // Measured for this range of M, with today's kernel, on such a device.
+  std::string note;    // Why a table's config may not be the best here.
+};
+
+// Safe to share between threads.
+class Selector {
+ public:
+  // Searches TILESWEEP_CONFIG_DIR, then the tables that are installed with the library.
+  explicit Selector(const DeviceInfo& device);
+  Selector(DeviceInfo device, const std::vector<std::filesystem::path>& roots);
+
+  // Throws TableError for a broken table, and UsageError if no kernel takes the call.
+  Selection select(const Family& family, const Call& call) const;
+
+ private:
+  std::optional<Selection> from_tree(const ConfigTree& tree, const Family& family, const Call& call) const;
+  Config from_cost_model(const Family& family, Call call) const;
+
+  DeviceInfo device_;
+  std::deque<ConfigTree> trees_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<const Family*, Call>, Config> estimates_;
+};
+
+// The cost model is asked about M rounded up to one of eight steps a doubling, so that a server with
+// ever-changing batches needs few kernels.
+std::int64_t next_step_of_m(std::int64_t m);
+
+// The problem that would tune this call.
+Problem problem_of(const Family& family, const Call& call);
+
+}  // namespace tilesweep

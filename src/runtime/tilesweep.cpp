@@ -1,0 +1,110 @@
+#include "runtime/tilesweep.h"
+
+#include <array>
+#include <cstdio>
+
+#include "runtime/context.h"
+
+namespace tilesweep {
+namespace {
+
+// A fixed buffer, so that reporting a failure cannot fail.
+thread_local std::array<char, 2048> last_error;
+
+tilesweep_status fail(tilesweep_status status, const char* message) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+template <typename Work>
+tilesweep_status guarded(const Work& work) noexcept {
+  try {
+    work();
+    return TILESWEEP_OK;
+  } catch (const UsageError& error) {
+    return fail(TILESWEEP_INVALID_ARGUMENT, error.what());
+  } catch (const TableError& error) {
+    return fail(TILESWEEP_BAD_TABLE, error.what());
+  } catch (const CompileError& error) {
+    return fail(TILESWEEP_COMPILE_ERROR, error.what());
+  } catch (const DeviceError& error) {
+    return fail(TILESWEEP_DEVICE_ERROR, error.what());
+  } catch (const std::exception& error) {
+    return fail(TILESWEEP_FAILED, error.what());
+  }
+}
+
+template <typename Args>
+tilesweep_status launch_call(const Args* args, Stream stream) {
+  return guarded([&] {
+    const Request request = read_request(args, Pointers::required);
+    if (request.empty()) return;
+    const StreamScope scope(request.backend, stream);
+    prepared_call(request, scope).plan->launch(request.operands, stream);
+  });
+}
+
+template <typename Args>
+tilesweep_status explain_call(const Args* args, Stream stream, const char** json) {
+  return guarded([&] {
+    const Request request = read_request(args, Pointers::ignored);
+    if (json == nullptr) throw UsageError("json is null");
+    if (request.empty()) throw UsageError("an empty call launches nothing");
+    const Selection& selection = prepared_call(request, StreamScope(request.backend, stream)).selection;
+    thread_local std::string text;
+    text = nlohmann::json{{"family", request.family->name}, {"file", selection.file},
+                          {"key", selection.key},           {"tuned", selection.tuned},
+                          {"note", selection.note},         {"config", selection.config.to_json()}}
+               .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    *json = text.c_str();
+  });
+}
+
+using RequestsByBackend = std::map<Backend, std::vector<Request>>;
+
+template <typename Args>
+void collect_requests(const Args* const* list, std::size_t count, RequestsByBackend& requests) {
+  if (list == nullptr && count > 0) throw UsageError("a list of {} calls is null", count);
+  for (const Args* args : std::span(list, count)) {
+    const Request request = read_request(args, Pointers::ignored);
+    if (!request.empty()) requests[request.backend].push_back(request);
+  }
+}
+
+}  // namespace
+}  // namespace tilesweep
+
+tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream) {
+  return tilesweep::launch_call(args, stream);
+}
+
+tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream) {
+  return tilesweep::launch_call(args, stream);
+}
+
+tilesweep_status tilesweep_warm_up(const tilesweep_gemm_args* const* gemms, size_t gemm_count,
+                                   const tilesweep_quantize_args* const* quantizations,
+                                   size_t quantization_count, void* stream) {
+  return tilesweep::guarded([&] {
+    tilesweep::RequestsByBackend requests;
+    tilesweep::collect_requests(gemms, gemm_count, requests);
+    tilesweep::collect_requests(quantizations, quantization_count, requests);
+    for (const auto& [backend, list] : requests) {
+      const tilesweep::StreamScope scope(backend, stream);
+      tilesweep::Context::of(scope).warm_up(list);
+    }
+  });
+}
+
+tilesweep_status tilesweep_explain_gemm(const tilesweep_gemm_args* args, void* stream, const char** json) {
+  return tilesweep::explain_call(args, stream, json);
+}
+
+tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args, void* stream,
+                                            const char** json) {
+  return tilesweep::explain_call(args, stream, json);
+}
+
+const char* tilesweep_last_error(void) { return tilesweep::last_error.data(); }
+
+const char* tilesweep_version(void) { return TILESWEEP_VERSION; }

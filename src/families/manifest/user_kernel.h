@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "families/manifest/expression.h"
+
+namespace tilesweep::manifest {
+
+// What a manifest says of its kernel. A field that it leaves out is an empty list.
+struct Description {
+  std::string source;  // With its includes.
+  std::string entry;
+  DType dtype = DType::fp32;
+  std::vector<Parameter> parameters;
+  std::vector<Expression> constraints;
+  std::vector<Expression> grid;
+  std::vector<Expression> block;
+  std::vector<Expression> shared_bytes;
+  std::vector<Expression> ctas_per_cga;
+  std::vector<Expression> num_ctas;
+};
+
+// Throws UsageError if the constraints leave no config.
+std::shared_ptr<const Kernel> make_user_kernel(Description description);
+
+}  // namespace tilesweep::manifest

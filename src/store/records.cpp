@@ -1,0 +1,67 @@
+#include "store/records.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace tilesweep {
+namespace {
+
+constexpr std::array<std::string_view, 6> kStatusNames{"ok",      "wrong",         "crash",
+                                                       "timeout", "compile_error", "launch_error"};
+constexpr std::array<std::string_view, 2> kMethodNames{"screened", "in_turn"};
+constexpr std::array<std::string_view, 4> kEffortNames{"rivals", "cut_short", "searched", "exhaustive"};
+
+template <typename Enum, std::size_t Count>
+Enum parse_word(const std::array<std::string_view, Count>& names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw UsageError("'{}' is not one of {}", name, fmt::join(names, ", "));
+  return static_cast<Enum>(found - names.begin());
+}
+
+bool holds_ignoring_case(std::string_view text, std::string_view part) {
+  const auto fold = [](unsigned char letter) { return std::tolower(letter); };
+  return part.empty() || !std::ranges::search(text, part, {}, fold, fold).empty();
+}
+
+}  // namespace
+
+std::string_view status_name(Status status) { return kStatusNames.at(static_cast<std::size_t>(status)); }
+std::string_view method_name(Method method) { return kMethodNames.at(static_cast<std::size_t>(method)); }
+std::string_view effort_name(Effort effort) { return kEffortNames.at(static_cast<std::size_t>(effort)); }
+
+Status parse_status(std::string_view name) { return parse_word<Status>(kStatusNames, name); }
+Method parse_method(std::string_view name) { return parse_word<Method>(kMethodNames, name); }
+Effort parse_effort(std::string_view name) { return parse_word<Effort>(kEffortNames, name); }
+
+std::string device_model(const DeviceInfo& device) {
+  if (device.backend == Backend::cpu) return fmt::format("cpu-{}core-{}", device.sm_count, device.name);
+  // Drivers and ECC keep back a varying few percent of the memory, so round up to the size that is sold.
+  const std::int64_t gib = round_up(ceil_div(device.memory_bytes, std::int64_t{1} << 30), 8);
+  return fmt::format("{}-{}sm-{}gb", device.arch, device.sm_count, gib);
+}
+
+const DeviceInfo& choose_device(const std::vector<DeviceInfo>& devices, std::string_view wanted) {
+  if (devices.empty()) throw UsageError("the database holds no results");
+  std::vector<const DeviceInfo*> whole;
+  std::vector<const DeviceInfo*> partial;
+  std::vector<std::string> choices;
+  for (const DeviceInfo& device : devices) {
+    const std::array names{device_model(device), device.name, device.arch};
+    const auto holds = [&](const std::string& name) { return holds_ignoring_case(name, wanted); };
+    const auto equals = [&](const std::string& name) { return name.size() == wanted.size() && holds(name); };
+    if (!wanted.empty() && std::ranges::any_of(names, equals)) whole.push_back(&device);
+    if (std::ranges::any_of(names, holds)) partial.push_back(&device);
+    choices.push_back(fmt::format("{} ({})", names[0], device.name));
+  }
+  const auto& fitting = whole.empty() ? partial : whole;
+  if (fitting.size() == 1) return *fitting.front();
+  if (wanted.empty()) throw UsageError("choose a device with --device: {}", fmt::join(choices, ", "));
+  throw UsageError("{} device matches '{}'; the database has {}", fitting.empty() ? "no" : "more than one",
+                   wanted, fmt::join(choices, ", "));
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,54 @@
+// Internal to the store: the columns that make up each record, and how to read them back.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "store/connection.h"
+
+namespace tilesweep {
+
+inline constexpr std::string_view kDeviceColumns =
+    "name, backend, arch, sm_count, cache_bytes, memory_bytes, memory_gbps";
+inline constexpr std::string_view kProblemColumns = "family, dtype, m, n, k, groups, bias";
+inline constexpr std::string_view kMeasurementColumns = "status, method, time_us, spread, samples, log";
+inline constexpr std::string_view kVerdictColumns =
+    "effort, winner_us, winner_spread, vendor, vendor_us, sm_clock_mhz, memory_clock_mhz, throttled, "
+    "other_processes";
+
+std::string_view backend_word(Backend backend);
+
+// Reads a statement's current row from left to right.
+class Row {
+ public:
+  explicit Row(SQLite::Statement& statement) : statement_(&statement) {}
+
+  std::int64_t integer() { return next().getInt64(); }
+  double real() { return next().getDouble(); }
+  std::string text() { return next().getString(); }
+  std::optional<std::string> optional_text();
+
+  DeviceInfo device();
+  Problem problem();
+  Measurement measurement();  // Without its config.
+  Verdict verdict();          // Without its winner.
+
+ private:
+  SQLite::Column next() { return statement_->getColumn(column_++); }
+  int small_integer() { return next().getInt(); }
+
+  SQLite::Statement* statement_;
+  int column_ = 0;
+};
+
+struct StoredProvenance {
+  std::string family;
+  std::int64_t used_at = 0;
+  Provenance provenance;
+};
+
+// All of them, by ID. There are few.
+std::map<std::int64_t, StoredProvenance> read_provenances(SQLite::Database& sql);
+
+}  // namespace tilesweep

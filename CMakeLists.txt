@@ -29,3 +29,5 @@ if(TILESWEEP_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)

@@ -8,6 +8,7 @@ dependencies:
   - c-compiler
   - cxx-compiler
   - cmake>=3.22
+  - git  # conda-forge lacks valijson, so CMake fetches its headers.
   - ninja
   - python>=3.10
   - pytest
@@ -15,9 +16,8 @@ dependencies:
   - cli11
   - fmt
   - libboost-headers
+  - libsqlite
   - muparser
   - nlohmann_json
-  - sqlite
   - sqlitecpp
-  - valijson
   - xxhash

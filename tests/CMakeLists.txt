@@ -1,9 +1,13 @@
 find_package(Catch2 REQUIRED)
 
-add_library(tilesweep_test_main STATIC helpers/main.cpp)
+# The target `tests` builds the test programs. They run from the root of the repository, on any machine.
+add_custom_target(tests)
+
+add_library(tilesweep_test_main STATIC EXCLUDE_FROM_ALL helpers/main.cpp)
+target_compile_options(tilesweep_test_main PRIVATE -O0)
 target_include_directories(tilesweep_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(tilesweep_test_main PUBLIC
-  CATCH_MAJOR=${Catch2_VERSION_MAJOR} TILESWEEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  CATCH_MAJOR=${Catch2_VERSION_MAJOR} TILESWEEP_SOURCE_DIR=".")
 target_link_libraries(tilesweep_test_main PUBLIC Catch2::Catch2 tilesweep_options)
 
 # Where NVIDIA's headers are installed, tests compare our own declarations with them.
@@ -19,7 +23,8 @@ foreach(folder IN LISTS folders)
   if(NOT sources)
     continue()
   endif()
-  add_executable(test_${folder} ${sources})
+  add_executable(test_${folder} EXCLUDE_FROM_ALL ${sources})
+  add_dependencies(tests test_${folder})
   tilesweep_configure(test_${folder})
   target_compile_options(test_${folder} PRIVATE -O0)
   target_link_libraries(test_${folder} PRIVATE tilesweep_test_main)
@@ -28,5 +33,5 @@ foreach(folder IN LISTS folders)
   else()
     target_link_libraries(test_${folder} PRIVATE tilesweep_${folder})
   endif()
-  add_test(NAME ${folder} COMMAND test_${folder})
+  add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()

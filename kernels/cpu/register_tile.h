@@ -17,7 +17,7 @@ constexpr int kLanes = 4;
 
 template <int Lanes>
 struct VectorOf {
-  typedef float Type __attribute__((vector_size(4 * Lanes), may_alias));  // NOLINT(modernize-use-using)
+  typedef float Type __attribute__((vector_size(4 * Lanes), may_alias));
 };
 using Vector = VectorOf<kLanes>::Type;
 

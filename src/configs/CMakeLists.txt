@@ -1,6 +1,5 @@
 tilesweep_module(configs tilesweep_support)
 tilesweep_embed(tilesweep_configs bounds_files ${CMAKE_CURRENT_SOURCE_DIR} *.json)
 tilesweep_embed(tilesweep_configs schema_files ${PROJECT_SOURCE_DIR}/schemas *.json)
-find_path(VALIJSON_INCLUDE_DIR valijson/validator.hpp REQUIRED)
 target_include_directories(tilesweep_configs SYSTEM PRIVATE ${VALIJSON_INCLUDE_DIR})
 target_compile_definitions(tilesweep_configs PRIVATE VALIJSON_USE_EXCEPTIONS=1)

@@ -55,7 +55,8 @@ std::string CompileCache::get(const Program& program, const Compiler& compiler) 
   if (folder_.empty()) return binary;
   try {
     write_file_atomically(entry_path(folder_, name), content_hash(binary) + binary, Durability::unsynced);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a full or read-only cache only costs time.
+  } catch (const Error&) {
+    // A full or read-only cache only costs time.
   }
   return binary;
 }

@@ -57,6 +57,7 @@ TableMeta TableMeta::from_json(const nlohmann::json& note) {
     throw Error("format_version is {}, but this tilesweep reads only {}", meta.format_version, kTableFormat);
   }
   meta.device = text_field(note, "device");
+  meta.device_model = text_field(note, "device_model");
   meta.sm_count = static_cast<int>(count_field(note, "sm_count", 0, kLargestCount));
   meta.kernel_hash = text_field(note, "kernel_hash");
   meta.estimated = estimated_ranges(note.value("estimated", nlohmann::json::array()));
@@ -66,6 +67,7 @@ TableMeta TableMeta::from_json(const nlohmann::json& note) {
 nlohmann::ordered_json TableMeta::to_json() const {
   nlohmann::ordered_json note{{"format_version", format_version},
                               {"device", device},
+                              {"device_model", device_model},
                               {"sm_count", sm_count},
                               {"kernel_hash", kernel_hash}};
   if (!bounds.empty()) note["bounds"] = bounds;

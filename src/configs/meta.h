@@ -15,6 +15,7 @@ inline constexpr int kTableFormat = 1;
 struct TableMeta {
   int format_version = 0;
   std::string device;
+  std::string device_model;  // The same for a renamed device.
   int sm_count = 0;
   std::string kernel_hash;
   Bounds bounds;  // They replace the family's.

@@ -67,7 +67,7 @@ void Table::read_key(const std::string& name, const nlohmann::json& value) {
 Finding Table::dead_key(const Key& key) const {
   const std::optional<Key> instead = serving_key(keys_, bounds_, key.bound);
   return finding(
-      Severity::error, kDeadKeyRule, key.text(),
+      Severity::error, "dead-key", key.text(),
       fmt::format("no loader asks for the bound {0}, so M = {0} is served by {1}", key.bound,
                   instead ? instead->text() : "no key"),
       fmt::format("use one of the bounds {}, or remove the key; if the loader does ask for it, list "

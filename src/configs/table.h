@@ -9,8 +9,6 @@
 
 namespace tilesweep {
 
-inline constexpr std::string_view kDeadKeyRule = "dead-key";
-
 // One file, read as a loader reads it.
 class Table {
  public:

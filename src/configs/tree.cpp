@@ -31,7 +31,8 @@ std::optional<TableChoice> ConfigTree::lookup(const TableQuery& query) const {
     }
     const std::optional<Key> key = serving_key(table->keys(), table->bounds(), query.m);
     if (!key) throw Error("{}", table->uncovered({query.m, query.m}).text());
-    return TableChoice{.file = file,
+    return TableChoice{.set = *set,
+                       .file = file,
                        .key = *key,
                        .specialised = !suffix.empty(),
                        .tuned = !suffix.empty() && key->kind != Key::Kind::any,

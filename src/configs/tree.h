@@ -31,6 +31,7 @@ struct TableQuery {
 };
 
 struct TableChoice {
+  TableSet set;
   std::string file;  // From the root of the tree.
   Key key;
   bool specialised = false;  // Not the family's default file.

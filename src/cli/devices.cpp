@@ -57,7 +57,7 @@ void print_devices_text(const std::vector<Discovery>& discoveries) {
 const Command devices_command([](CLI::App& program) {
   CLI::App* command =
       program.add_subcommand("devices", "List the devices, and say why a back end found none");
-  const CLI::Option* json = command->add_flag("--json", "Print JSON");
+  const CLI::Option* json = command->add_flag("--json")->description("Print JSON");
   command->callback([json] { (*json ? print_devices_json : print_devices_text)(discover_devices()); });
 });
 

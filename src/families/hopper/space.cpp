@@ -61,7 +61,7 @@ class SpaceBuilder {
     for (const int swap : {0, 1}) {
       if (swap == 0 && m <= 32) continue;
       const bool fine_m = swap != 0 && m <= 512 && !operation_.grouped;
-      const bool fine_n = swap != 0 && m <= 64;
+      const bool fine_n = swap != 0 && m <= 64 && operation_.scaling != Scaling::block;
       for (const int block_m : tight_sizes(m, fine_m || m <= 16 ? 8 : 16)) {
         if (swap == 0 && block_m % kMmaRows != 0 && block_m < m - 15 && m > 256) continue;
         for (const int block_n : tight_sizes(call_.n, fine_n ? 8 : 16)) {

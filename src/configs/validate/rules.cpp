@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "configs/json_schema.h"
 
@@ -35,24 +34,6 @@ void check_reach(const Table& table, const Key& key, std::vector<Finding>& findi
                                 serving_key(table.keys(), table.bounds(), key.bound + 1).value_or(key).text(),
                                 key.bound + 1, reached ? "only " + span->range.text() : "no M at all"),
                     "raise its bound to that of the last M_LEQ key, or remove one of them"));
-}
-
-// The schema's rules for keys and `_meta` are the loader's too, so Table reports those, and in more detail.
-void check_schema(const Table& table, std::vector<Finding>& findings) {
-  static const nlohmann::json schema = bundled_schema("table.schema.json");
-  const nlohmann::json& rules = schema["definitions"]["config"];
-  const nlohmann::json& root = table.document().root;
-  std::set<std::pair<std::string, std::string>> reported;
-  for (const auto& [path, description] : schema_violations(schema, root)) {
-    if (path.size() != 2 || !Key::parse(path[0]) || !reported.emplace(path[0], path[1]).second) continue;
-    const std::string& parameter = path[1];
-    const std::string expected =
-        rules["properties"].value(parameter, rules["additionalProperties"])["description"];
-    findings.push_back(table.finding(
-        Severity::error, "schema", path[0],
-        fmt::format("{} is {:.40}", parameter, root[path[0]].value(parameter, nlohmann::json()).dump()),
-        "make it " + expected, parameter));
-  }
 }
 
 // `siblings` are the keys whose configs are for one kernel.
@@ -91,18 +72,38 @@ void check_coverage(const Table& table, std::vector<Finding>& findings) {
   }
 }
 
-void check_parameters(const Table& table, std::vector<Finding>& findings) {
-  if (!table.readable()) return;
-  check_schema(table, findings);
+void ParameterRules::check(const Table& table, std::vector<Finding>& findings) {
   std::map<std::string, std::vector<Key>> by_kernel;
   for (const Key& key : table.keys()) {
     if (table.config(key).empty()) {
       findings.push_back(table.finding(Severity::warning, "empty-config", key.text(),
                                        "the config has no parameters", "fill it in, or remove the key"));
     }
+    check_schema(table, key, findings);
     by_kernel[kernel_name(table.config(key))].push_back(key);
   }
   for (const auto& [kernel, siblings] : by_kernel) check_siblings(table, siblings, findings);
+}
+
+// The schema's rules for keys and `_meta` are the loader's too, so Table reports those, and in more detail.
+void ParameterRules::check_schema(const Table& table, const Key& key, std::vector<Finding>& findings) {
+  static const nlohmann::json schema = bundled_schema("table.schema.json")["definitions"]["config"];
+  nlohmann::json unseen;
+  for (const auto& item : table.config(key).items()) {
+    if (allowed_[item.key()].insert(item.value().dump()).second) unseen[item.key()] = item.value();
+  }
+  if (unseen.is_null()) return;
+  for (const auto& [path, description] : schema_violations(schema, unseen)) {
+    if (path.size() != 1 || !unseen.contains(path[0])) continue;
+    const std::string& parameter = path[0];
+    const std::string value = unseen[parameter].dump();
+    if (allowed_[parameter].erase(value) == 0) continue;
+    const std::string expected =
+        schema["properties"].value(parameter, schema["additionalProperties"])["description"];
+    findings.push_back(table.finding(Severity::error, "schema", key.text(),
+                                     fmt::format("{} is {:.40}", parameter, value), "make it " + expected,
+                                     parameter));
+  }
 }
 
 }  // namespace tilesweep

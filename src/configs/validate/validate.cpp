@@ -87,7 +87,7 @@ class TreeValidator {
     if (verdict) {
       add(*verdict);
     } else {
-      check_parameters(table, result_.findings);
+      parameter_rules_.check(table, result_.findings);
     }
     places_.push_back(std::move(place));
   }
@@ -102,6 +102,7 @@ class TreeValidator {
   }
 
   const KernelRules& kernel_rules_;
+  ParameterRules parameter_rules_;
   FamilyBounds built_in_;
   std::map<fs::path, FamilyBounds> trees_;
   std::set<fs::path> searched_;

@@ -1,0 +1,79 @@
+#include <fmt/ranges.h>
+
+#include <map>
+#include <memory>
+
+#include "cli/command.h"
+#include "export/export.h"
+#include "report/text_table.h"
+#include "store/database.h"
+#include "support/error.h"
+
+namespace tilesweep::cli {
+namespace {
+
+struct ExportOptions {
+  std::string database;
+  std::string out;
+  std::string layout;
+  ExportRequest request;
+};
+
+void print_planned_file(const PlannedFile& planned) {
+  fmt::print("{} {}\n", planned.action == PlannedFile::Action::create ? "created" : "updated", planned.file);
+  for (const RangeChange& change : planned.changes) {
+    const std::string before = config_summary(change.before);
+    fmt::print("  {}: {} -> {}\n", change.range.text(), before.empty() ? "none" : before,
+               config_summary(change.after));
+  }
+  std::vector<std::string> ranges;
+  ranges.reserve(planned.estimated.size());
+  for (const Bucket& range : planned.estimated) ranges.push_back(range.text());
+  if (!ranges.empty()) fmt::print("  estimated, not measured: {}\n", fmt::join(ranges, ", "));
+}
+
+void run_export(ExportOptions& options) {
+  ExportRequest& request = options.request;
+  if (options.out.empty()) throw UsageError("--out must name a folder");
+  request.root = options.out;
+  if (!options.layout.empty()) request.layout = options.layout == "flat" ? Layout::flat : Layout::nested;
+  const ExportPlan plan = plan_export(Database(options.database, Access::read), request);
+  for (const std::string& warning : plan.warnings)
+    fmt::print(stderr, "tilesweep: warning: {}\n", printable(warning));
+  if (plan.files.empty())
+    throw Error("{} has no current results to export: run tilesweep tune", options.database);
+  write_export(plan, request.root);
+
+  std::map<PlannedFile::Action, int> counts;
+  for (const PlannedFile& planned : plan.files) {
+    ++counts[planned.action];
+    if (planned.action != PlannedFile::Action::keep) print_planned_file(planned);
+  }
+  fmt::print("{}: {} created, {} updated, {} unchanged\n", options.out, counts[PlannedFile::Action::create],
+             counts[PlannedFile::Action::update], counts[PlannedFile::Action::keep]);
+}
+
+const Command kExportCommand([](CLI::App& program) {
+  const auto options = std::make_shared<ExportOptions>();
+  CLI::App& command =
+      *program.add_subcommand("export-configs", "Write the best configs in a database as tables");
+  command.add_option("--db", options->database, "The database that tune wrote")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--out", options->out, "The root of the tree, which may hold earlier tables")
+      ->type_name("DIR")
+      ->required();
+  command.add_option("--layout", options->layout, "Default: the one that the tree has, else flat")
+      ->check(CLI::IsMember({"flat", "nested"}));
+  command
+      .add_option("--bounds", options->request.bounds,
+                  "Where buckets end, such as 16,128,1024 (default: 1,4,8,...,8192)")
+      ->type_name("LIST")
+      ->delimiter(',');
+  command.add_option("--device", options->request.device, "Export only this device, by name or model")
+      ->type_name("NAME");
+  command.callback([options] { run_export(*options); });
+});
+
+}  // namespace
+}  // namespace tilesweep::cli

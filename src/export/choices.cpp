@@ -1,0 +1,117 @@
+#include "export/choices.h"
+
+#include <algorithm>
+#include <map>
+
+#include "support/error.h"
+
+namespace tilesweep {
+namespace {
+
+// When the best finalist loses more than this over a bucket, a config that was a finalist nowhere may beat
+// it.
+constexpr double kCloseEnough = 1.05;
+
+nlohmann::json pooled_config(const ConfigPool& pool, ConfigId id) {
+  const Document document = parse_document(pool.text(id));
+  if (!document.root.is_object()) throw UsageError("the database holds a config that is not a JSON object");
+  return document.root;
+}
+
+std::optional<LeastLoss> best_of_bucket(const Database& database, FamilyResults& family,
+                                        const PointList& points, const std::set<ConfigId>& barred) {
+  const auto finalist = least_loss(points, barred, family.pool);
+  if (finalist && finalist->mean_loss <= kCloseEnough) return finalist;
+  std::vector<MeasuredPoint> full;
+  PointList list;
+  full.reserve(points.size());
+  for (const MeasuredPoint* point : points)
+    list.push_back(&full.emplace_back(family.in_full(database, *point)));
+  return least_loss(list, barred, family.pool);
+}
+
+// Null if there is no cost model, or its pick has failed on this layer.
+nlohmann::json model_pick(FamilyResults& family, const PointList& points, const std::set<ConfigId>& barred,
+                          std::int64_t m) {
+  if (family.bundled == nullptr) return {};
+  Problem problem = points.back()->problem;
+  problem.m = std::min(m, kMaxExtent / problem.groups);
+  try {
+    const Config pick =
+        family.bundled->best_estimate(dense_call(problem, family.bundled->operation), family.device);
+    const ConfigId id = family.pool.id(pick.text());
+    const auto unfit = [&](const MeasuredPoint* point) { return std::ranges::count(point->unfit, id) > 0; };
+    if (barred.contains(id) || std::ranges::any_of(points, unfit)) return {};
+    return pick.to_json();
+  } catch (const UsageError&) {
+    return {};  // No kernel takes this M.
+  }
+}
+
+// Of two that are as near it gives the higher, whose larger tiles cost less at a small M than the reverse.
+nlohmann::json nearest_config(const Segments& segments, std::size_t index) {
+  for (const bool estimated : {false, true}) {
+    for (std::size_t distance = 1; distance < segments.size(); ++distance) {
+      for (const std::size_t other : {index + distance, index - distance}) {
+        if (other >= segments.size() || segments[other].estimated != estimated) continue;
+        if (!segments[other].config.is_null()) return segments[other].config;
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::set<ConfigId> faulty_configs(const PointList& points) {
+  std::set<ConfigId> faulty;
+  for (const MeasuredPoint* point : points) faulty.insert(point->faulty.begin(), point->faulty.end());
+  return faulty;
+}
+
+Segments measured_segments(const Database& database, FamilyResults& family, const PointList& points,
+                           const std::set<ConfigId>& barred, const Bounds& bounds) {
+  std::map<std::size_t, PointList> by_bucket;
+  for (const MeasuredPoint* point : points)
+    by_bucket[bucket_index(bounds, point->problem.m)].push_back(point);
+  Segments segments;
+  for (const Bucket& bucket : buckets_of(bounds)) segments.push_back({bucket});
+  for (const auto& [index, inside] : by_bucket) {
+    const auto best = best_of_bucket(database, family, inside, barred);
+    if (best) segments[index].config = pooled_config(family.pool, best->config);
+  }
+  return segments;
+}
+
+Segments with_estimates(const Segments& segments, FamilyResults& family, const PointList& points,
+                        const std::set<ConfigId>& barred, const Bounds& bounds) {
+  const std::vector<Bucket> buckets = buckets_of(bounds);
+  Segments filled = segments;
+  for (std::size_t i = 0; i < filled.size(); ++i) {
+    Segment& segment = filled[i];
+    if (!segment.config.is_null()) continue;
+    segment.estimated = true;
+    segment.config =
+        model_pick(family, points, barred, buckets[bucket_index(bounds, segment.range.low)].top());
+    if (segment.config.is_null()) segment.config = nearest_config(segments, i);
+  }
+  return filled;
+}
+
+Segments default_segments(const FamilyResults& family, const PointList& points, const Bounds& bounds) {
+  if (family.bundled != nullptr) {
+    Segments segments;
+    for (const Bucket& bucket : buckets_of(bounds)) {
+      segments.push_back(
+          {bucket, family.bundled->default_config(bucket.top(), family.device.arch).to_json()});
+    }
+    return segments;
+  }
+  auto best = least_loss(points, {}, family.pool);
+  for (auto point = points.rbegin(); !best && point != points.rend(); ++point) {
+    best = least_loss({&*point, 1}, {}, family.pool);
+  }
+  return {{Bucket{}, best ? pooled_config(family.pool, best->config) : nlohmann::json()}};
+}
+
+}  // namespace tilesweep

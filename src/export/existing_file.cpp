@@ -1,0 +1,85 @@
+#include "export/existing_file.h"
+
+#include "export/kernel_rules.h"
+#include "families/family.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace tilesweep {
+namespace {
+
+// The members of `config` that `other` does not share.
+std::string differing_part(const nlohmann::json& config, const nlohmann::json& other) {
+  nlohmann::json part = nlohmann::json::object();
+  for (const auto& item : config.items()) {
+    if (!other.contains(item.key()) || other[item.key()] != item.value()) part[item.key()] = item.value();
+  }
+  return part.dump();
+}
+
+std::vector<RangeChange> changes_between(const Segments& before, const Segments& after) {
+  std::vector<RangeChange> changes;
+  for (const auto& [range, was, now] : align_segments(before, after)) {
+    if (was->config == now->config) continue;
+    RangeChange change{range, differing_part(was->config, now->config),
+                       differing_part(now->config, was->config)};
+    if (!changes.empty() && changes.back().range.high + 1 == range.low &&
+        changes.back().before == change.before && changes.back().after == change.after) {
+      changes.back().range.high = range.high;
+    } else {
+      changes.push_back(std::move(change));
+    }
+  }
+  return changes;
+}
+
+}  // namespace
+
+ExistingFile::ExistingFile(const std::filesystem::path& root, const TableSet& set, const std::string& suffix,
+                           Bounds family_bounds)
+    : file_(set.file(suffix)), family_bounds_(std::move(family_bounds)) {
+  const std::filesystem::path path = root / file_;
+  if (!is_present(path)) return;
+  text_ = read_file(path, kMaxTableBytes);
+  const Table table(path.string(), parse_document(*text_), family_bounds_);
+  if (!table.faults().empty()) throw UsageError("nothing was exported: {}", table.faults().back().text());
+  if (find_family(set.family) != nullptr && !is_own_table(table, set)) {
+    throw UsageError("nothing was exported: {} is for another library's kernels; export to a tree of its own",
+                     path.string());
+  }
+  meta_ = table.meta();
+  segments_ = segments_of(table);
+  for (const auto& item : table.document().root.items()) {
+    if (item.key().starts_with('_') && item.key() != kMetaKey) notes_[item.key()] = item.value();
+  }
+}
+
+bool ExistingFile::tuned_for_another_kernel(const TableMeta& now) const {
+  return !meta_.kernel_hash.empty() && meta_.kernel_hash != now.kernel_hash;
+}
+
+bool ExistingFile::tuned_on_another_device(const TableMeta& now) const {
+  return !meta_.device_model.empty() && meta_.device_model != now.device_model;
+}
+
+PlannedFile ExistingFile::replacement(const Segments& segments, const TableMeta& meta) const {
+  PlannedFile planned{.file = file_,
+                      .action = PlannedFile::Action::create,
+                      .text = table_text(segments, meta, family_bounds_, notes_),
+                      .estimated = estimated_part(segments)};
+  if (text_) {
+    planned.action = text_ == planned.text ? PlannedFile::Action::keep : PlannedFile::Action::update;
+    planned.changes = changes_between(segments_, segments);
+  }
+  return planned;
+}
+
+nlohmann::json without_notes(const nlohmann::json& object) {
+  nlohmann::json rest = nlohmann::json::object();
+  for (const auto& item : object.items()) {
+    if (!item.key().starts_with('_')) rest[item.key()] = item.value();
+  }
+  return rest;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,70 @@
+#include "export/export.h"
+
+#include <algorithm>
+
+#include "configs/bounds.h"
+#include "export/family_export.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace tilesweep {
+namespace {
+
+std::vector<DeviceInfo> devices_to_export(const Database& database, const std::string& wanted) {
+  std::vector<DeviceInfo> devices = database.devices();
+  if (!wanted.empty()) return {choose_device(devices, wanted)};
+  for (auto device = devices.begin(); device != devices.end(); ++device) {
+    const auto rival = std::ranges::find(device + 1, devices.end(), device->arch, &DeviceInfo::arch);
+    if (rival == devices.end()) continue;
+    throw UsageError(
+        "the database has several {} devices, such as {} ({}) and {} ({}): choose one with --device",
+        device->arch, device->name, device_model(*device), rival->name, device_model(*rival));
+  }
+  return devices;
+}
+
+void warn_of_unused(const FamilyResults& family, std::vector<std::string>& warnings) {
+  const std::string subject = fmt::format("{} on {}", family.name, family.device.name);
+  if (!family.stale.empty()) {
+    warnings.push_back(
+        fmt::format("{}: left out {} stale problem(s), such as {}, tuned under another kernel, driver or "
+                    "compiler; tune again",
+                    subject, family.stale.size(), shape_text(family.stale.front())));
+  }
+  if (family.without_winner > 0) {
+    warnings.push_back(fmt::format("{}: left out {} problem(s) with an unfinished search or no right config",
+                                   subject, family.without_winner));
+  }
+}
+
+}  // namespace
+
+ExportPlan plan_export(const Database& database, const ExportRequest& request) {
+  if (!request.bounds.empty() && !valid_bounds(request.bounds))
+    throw UsageError("--bounds must be {}", kBoundsRule);
+  if (is_present(request.root) && !std::filesystem::is_directory(request.root)) {
+    throw UsageError("{} is not a folder", request.root.string());
+  }
+  const std::vector<Run> runs = database.runs();
+  ExportPlan plan;
+  for (const DeviceInfo& device : devices_to_export(database, request.device)) {
+    std::map<std::string, std::vector<Run>> by_family;
+    for (const Run& run : runs) {
+      if (device_model(run.provenance.device) == device_model(device)) by_family[run.family].push_back(run);
+    }
+    for (const auto& [name, family_runs] : by_family) {
+      FamilyResults family = read_family_results(database, device, family_runs);
+      warn_of_unused(family, plan.warnings);
+      plan_family(database, family, request, plan);
+    }
+  }
+  return plan;
+}
+
+void write_export(const ExportPlan& plan, const std::filesystem::path& root) {
+  for (const PlannedFile& planned : plan.files) {
+    if (planned.action != PlannedFile::Action::keep) write_file_atomically(root / planned.file, planned.text);
+  }
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,53 @@
+// From a database of measurements to a tree of tables.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "configs/buckets.h"
+#include "configs/names.h"
+
+namespace tilesweep {
+
+class Database;
+
+struct ExportRequest {
+  std::filesystem::path root;
+  std::optional<Layout> layout;  // If absent, the one that each family has in the tree, or else flat.
+  Bounds bounds;                 // If empty, each family's own.
+  std::string device;            // As for choose_device. If empty, every device.
+};
+
+// A range of M whose config changes. The two JSON objects hold only the parameters that differ.
+struct RangeChange {
+  Bucket range;
+  std::string before;
+  std::string after;
+};
+
+struct PlannedFile {
+  enum class Action : std::uint8_t { create, update, keep };
+
+  std::string file;  // From the root of the tree.
+  Action action = Action::keep;
+  std::string text;
+  std::vector<RangeChange> changes;  // Of an update.
+  std::vector<Bucket> estimated;
+};
+
+struct ExportPlan {
+  std::vector<PlannedFile> files;  // Each default file comes before its specialised ones.
+  std::vector<std::string> warnings;
+};
+
+// Works out every file but writes none, so that a refusal leaves the tree as it was. Throws UsageError if the
+// device is ambiguous, or a file to be changed is broken or another library's.
+ExportPlan plan_export(const Database& database, const ExportRequest& request);
+
+// Publishes each changed file by rename.
+void write_export(const ExportPlan& plan, const std::filesystem::path& root);
+
+}  // namespace tilesweep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "export/points.h"
+#include "families/family.h"
+#include "store/database.h"
+
+namespace tilesweep {
+
+// The results of one family on one device.
+struct FamilyResults {
+  DeviceInfo device;
+  std::string name;
+  const Family* bundled = nullptr;  // Null for a user's own kernel.
+  std::string kernel_hash;
+  ConfigPool pool;
+  // The current results by N and K, each in order of M. They hold only the finalists and the failures.
+  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<MeasuredPoint>> layers;
+  // The problems that were tuned only under another kernel, driver or compiler.
+  std::vector<Problem> stale;
+  std::size_t without_winner = 0;  // The current problems whose search is unfinished or found nothing right.
+
+  // The same point with the screened configs too, which are most of a database and so read only on demand.
+  MeasuredPoint in_full(const Database& database, const MeasuredPoint& point);
+};
+
+// `runs` are those of one family on `device`, newest first.
+FamilyResults read_family_results(const Database& database, const DeviceInfo& device,
+                                  std::span<const Run> runs);
+
+}  // namespace tilesweep

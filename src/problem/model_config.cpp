@@ -68,15 +68,21 @@ const Architecture& architecture_of(const nlohmann::json& model_type, const nloh
                    fmt::join(known, ", "));
 }
 
+// Parsing does not recurse, but copying and comparing do.
+void check_config_nesting(const nlohmann::json& value, int depth) {
+  if (!value.is_structured()) return;
+  if (depth > kMaxConfigNesting) throw UsageError("nested deeper than the limit of {}", kMaxConfigNesting);
+  for (const nlohmann::json& inner : value) check_config_nesting(inner, depth + 1);
+}
+
 nlohmann::json parse_config(std::string_view text) {
-  const auto within_limit = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
-    if (depth > kMaxConfigNesting) throw UsageError("nested deeper than the limit of {}", kMaxConfigNesting);
-    return true;
-  };
   try {
-    return nlohmann::json::parse(text, within_limit);
+    nlohmann::json config = nlohmann::json::parse(text);
+    check_config_nesting(config, 1);
+    return config;
   } catch (const nlohmann::json::exception& error) {
-    throw UsageError("not JSON: {:.200}", error.what());
+    const std::string_view message = error.what();
+    throw UsageError("not JSON: {:.200}", message.substr(message.find(' ') + 1));
   }
 }
 

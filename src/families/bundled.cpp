@@ -1,6 +1,7 @@
 #include "families/cpu/cpu_gemm.h"
 #include "families/family.h"
 #include "families/hopper/hopper_kernel.h"
+#include "families/quant/quant.h"
 
 namespace tilesweep {
 namespace {
@@ -22,6 +23,7 @@ const std::vector<Family>& bundled_families() {
       gemm_family(kGemmA8W8Blockscale, Scaling::block, false),
       gemm_family(kGroupedGemmA16W16, Scaling::none, true),
       gemm_family(kGroupedGemmA8W8Blockscale, Scaling::block, true),
+      quant_rowwise_family(),
   };
   return families;
 }

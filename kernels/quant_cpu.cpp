@@ -1,0 +1,45 @@
+// Quantises rows, or 1x128 groups, to FP8 or INT8 on the CPU. The host compiler vectorises both loops.
+//
+// Macros: INPUT, OUTPUT and BLOCK_SIZE_M.
+#include "kernels/quant/definition.h"
+
+namespace tilesweep::quant {
+namespace {
+
+// Returns the scale.
+float quantize_segment(const INPUT* __restrict x, OUTPUT* __restrict q, u32 width) {
+  u32 largest = 0;  // Magnitudes order as their bits do.
+  for (u32 i = 0; i < width; ++i) {
+    const u32 bits = float_bits(to_float(x[i])) & ~soft::kSign;
+    const u32 finite = soft::select(bits < soft::kInfinity, bits, 0);
+    largest = finite > largest ? finite : largest;
+  }
+  const float scale = scale_for<OUTPUT>(bits_float(largest));
+  const float factor = 1.0f / scale;
+  for (u32 i = 0; i < width; ++i) q[i] = from_float<OUTPUT>(to_float(x[i]) * factor);
+  return scale;
+}
+
+void quantize_row(const Arguments& call, i64 row) {
+  const INPUT* x = static_cast<const INPUT*>(call.x) + row * call.x_stride;
+  OUTPUT* q = static_cast<OUTPUT*>(call.q) + row * call.q_stride;
+  for (u32 segment = 0; segment < call.segments; ++segment) {
+    const u32 column = segment * call.segment_width;
+    call.scales[row * call.segments + segment] =
+        quantize_segment(x + column, q + column, width_of_segment(call, segment));
+  }
+}
+
+}  // namespace
+
+// Each thread calls this. They claim blocks of rows from a shared counter that starts at 0.
+extern "C" void quant_cpu(void** arguments) {
+  const Arguments& call = *static_cast<const Arguments*>(arguments[0]);
+  i64* next_row = static_cast<i64*>(arguments[1]);
+  const auto claim = [&] { return __atomic_fetch_add(next_row, BLOCK_SIZE_M, __ATOMIC_RELAXED); };
+  for (i64 top = claim(); top < call.rows; top = claim()) {
+    for (i64 row = top; row < top + BLOCK_SIZE_M && row < call.rows; ++row) quantize_row(call, row);
+  }
+}
+
+}  // namespace tilesweep::quant

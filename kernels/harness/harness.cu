@@ -1,0 +1,31 @@
+// The harness's kernels, for CUDA, HIP and the CPU. JOB names the one to compile: a struct of jobs.h.
+#include "kernels/harness/compare.h"
+#include "kernels/harness/fill.h"
+#include "kernels/harness/reference.h"
+
+namespace tilesweep::harness {
+
+TS_INLINE void run(const Stamp& job) {
+  if (global_thread() != 0) return;
+  u64 now = nanoseconds();
+  for (const u64 end = now + job.wait_ns; now < end;) now = nanoseconds();
+  *job.time = now;
+}
+
+TS_INLINE void run(const Evict& job) {
+  u64 sum = 0;
+  for (i64 i = global_thread(); i < job.count; i += thread_count()) sum += job.words[i];
+  if (sum != 0) *job.sink = sum;  // Never, but the compiler cannot know.
+}
+
+#if defined(__CUDACC__)
+extern "C" __global__ void __launch_bounds__(kThreads, 2) harness_job(const JOB job) { run(job); }
+#elif defined(__HIP__)
+extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, kThreads))) void harness_job(const JOB job) {
+  run(job);
+}
+#else
+extern "C" void harness_job(void** arguments) { run(JOB(*static_cast<const JOB*>(arguments[0]))); }
+#endif
+
+}  // namespace tilesweep::harness

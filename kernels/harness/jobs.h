@@ -1,0 +1,116 @@
+// The arguments of the harness's kernels, shared by host and device. Each struct is one kernel.
+#pragma once
+
+#include "kernels/common/element.h"
+
+namespace tilesweep::harness {
+
+constexpr int kThreads = 256;
+constexpr int kScaleWidth = 128;
+
+// In the order of DType.
+enum class Type : i32 { bf16, fp16, fp32, fp8, int8 };
+
+struct Matrix {
+  void* data;
+  i64 rows;
+  i64 columns;
+  i64 stride;
+  Type type;
+};
+
+enum class Pattern : i32 {
+  ones,
+  centred,       // Uniform in (-1, 1).
+  positive,      // Uniform in (0, 1).
+  scales,        // Uniform in (0.5, 1).
+  exact_a,       // 1 or -1, the same at both positions of a mirrored pair.
+  exact_w,       // 1, 2, -1 or -2, opposite at the two positions of all but a few pairs in each row.
+  exact_scales,  // 1 or 2, the same for both blocks of a mirrored pair.
+  peaks,         // Small integers with one larger in each row, and some rows of zeros.
+};
+
+struct Fill {
+  Matrix target;
+  Pattern pattern;
+  u32 seed;
+  u32 mirrored;  // The columns before this one mirror each other, and so do the rest.
+  float gain;
+};
+
+// The scale of element (r, k) is data[(r >> row_shift) * row_stride + (k / kScaleWidth) * block_stride].
+struct Scales {
+  const float* data;  // Null if there are none.
+  i64 row_stride;
+  i32 row_shift;
+  i32 block_stride;
+};
+
+constexpr int kReferenceTile = 128;
+constexpr int kReferenceStep = 16;
+
+// Adds A * W^T + bias to `sums`, which is dense. Each block of the grid takes one slice of K of one tile.
+struct Reference {
+  Matrix a;
+  Matrix w;
+  Matrix bias;  // Its data may be null.
+  Scales a_scales;
+  Scales w_scales;
+  float* sums;
+  i64 slice;  // A multiple of kReferenceStep.
+};
+
+// Raises each of `peaks`, the bits of a float, to the largest magnitude among the elements that share a
+// scale.
+struct FindPeaks {
+  Matrix input;
+  u32* peaks;
+  i32 per_block;  // Otherwise a row has one scale.
+};
+
+// Writes the quantised elements, as floats, and their scales.
+struct Quantize {
+  FindPeaks source;
+  Type quantized;
+  float* values;
+  float* scales;
+};
+
+constexpr int kChecksumLanes = 32;  // Spreads the atomic additions.
+
+// It starts as all zeros.
+struct Report {
+  // The largest ~(position << 16 | half of the bits found there), which is that of the first bad position.
+  u64 first_bad[2];
+  u64 bad_count;
+  u64 checksum[kChecksumLanes];
+};
+
+// Checks an output, and that its padding and the `guard` elements before and after it are still poisoned.
+// Positions count from the start of the first guard.
+struct Compare {
+  Matrix output;
+  const float* expected;  // Dense.
+  i64 written_rows;
+  i64 guard;
+  u32 poison;
+  float relative;
+  float absolute;
+  i32 wants_checksum;
+  Report* report;
+};
+
+// Notes the time in nanoseconds, after waiting if asked.
+struct Stamp {
+  u64* time;
+  u64 wait_ns;
+};
+
+// Reads memory, which leaves the cache clean and holding nothing else.
+struct Evict {
+  const u64* words;
+  i64 count;
+  u64* sink;
+};
+
+}  // namespace tilesweep::harness

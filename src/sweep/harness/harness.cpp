@@ -1,0 +1,130 @@
+#include "sweep/harness/harness.h"
+
+#include <algorithm>
+#include <array>
+
+#include "device/kernel_source.h"
+#include "sweep/harness/layout.h"
+
+namespace tilesweep {
+namespace {
+
+constexpr std::array kJobNames{"Stamp", "Evict", "Fill", "Compare", "Reference", "FindPeaks", "Quantize"};
+constexpr int kBlocksPerSm = 8;
+// A server CPU's shared cache can be hundreds of megabytes, of which one core gets little.
+constexpr std::size_t kMaxCpuRotationBytes = std::size_t{16} << 20;
+// Each holds a descriptor on the CPU.
+constexpr std::size_t kMaxLoadedFunctions = 768;
+constexpr std::int64_t kPoolWidth = std::int64_t{1} << 16;
+
+}  // namespace
+
+Program harness_program(HarnessJob job) {
+  return {fmt::format("#define JOB {}\n{}", kJobNames.at(static_cast<std::size_t>(job)),
+                      kernel_source("harness/harness.cu")),
+          "harness_job"};
+}
+
+std::vector<Program> harness_programs(const Operation& operation) {
+  using enum HarnessJob;
+  std::vector<Program> programs{harness_program(operation.quantize ? find_peaks : reference)};
+  if (operation.quantize) programs.push_back(harness_program(quantize));
+  for (const HarnessJob job : {fill, compare, evict, stamp}) programs.push_back(harness_program(job));
+  return programs;
+}
+
+Harness::Harness(Device& device)
+    : device_(device), stream_(device.create_stream()), cache_(device.info().compiler) {}
+
+std::shared_ptr<const Function> Harness::load(const Program& program) {
+  const std::string key = cache_.key(program);
+  if (const auto loaded = functions_.find(key); loaded != functions_.end()) return loaded->second;
+  std::optional<std::string> binary = cache_.find(key);
+  if (!binary) {
+    if (!compiler_) compiler_ = open_compiler(device_.info().backend, device_.info().arch);
+    binary = cache_.get(program, *compiler_);
+  }
+  if (functions_.size() >= kMaxLoadedFunctions) functions_.clear();
+  return functions_[key] = device_.load(*binary, program.entry);
+}
+
+std::unique_ptr<Plan> Harness::plan(const Config& config, const Call& call) {
+  return config.kernel->plan(config.values, call, device_, load(config.kernel->program(config.values, call)));
+}
+
+std::int64_t Harness::blocks_for(std::int64_t cells) const {
+  return std::clamp<std::int64_t>(ceil_div(cells, 4 * harness::kThreads), 1,
+                                  std::int64_t{kBlocksPerSm} * device_.info().sm_count);
+}
+
+void Harness::launch(HarnessJob kind, void* job, std::int64_t blocks) {
+  std::shared_ptr<const Function>& function = jobs_[kind];
+  if (!function) function = load(harness_program(kind));
+  const int threads = kind == HarnessJob::stamp ? 32 : harness::kThreads;
+  function->launch({.grid = {blocks}, .block = {threads}}, &job, stream());
+}
+
+Buffer Harness::allocate(std::size_t bytes) {
+  try {
+    return device_.allocate(bytes);
+  } catch (const DeviceFault&) {
+    throw;
+  } catch (const DeviceError&) {
+    device_.synchronize(stream());
+    spare_.clear();
+    std::erase_if(pools_, [](const auto& pool) { return pool.second.buffer.use_count() == 1; });
+    return device_.allocate(bytes);
+  }
+}
+
+Buffer Harness::borrow(std::size_t bytes) {
+  const auto idle = [](const Sized& spare) { return spare.buffer.use_count() == 1; };
+  const auto fit =
+      std::ranges::find_if(spare_, [&](const Sized& spare) { return idle(spare) && spare.bytes >= bytes; });
+  if (fit != spare_.end()) return fit->buffer;
+  std::erase_if(spare_, idle);
+  // With room to grow, a run over ascending sizes allocates only now and then.
+  const std::size_t roomy = bytes + std::min(bytes / 2, 2 * rotation_bytes());
+  Buffer buffer = allocate(roomy);
+  spare_.insert(std::ranges::upper_bound(spare_, roomy, {}, &Sized::bytes), {buffer, roomy});
+  return buffer;
+}
+
+Buffer Harness::pool(Role role, DType dtype, std::size_t bytes) {
+  const auto known = pools_.find({role, dtype});
+  if (known != pools_.end() && known->second.bytes >= bytes) return known->second.buffer;
+  pools_.erase({role, dtype});
+  const std::int64_t row_bytes = kPoolWidth * dtype_bytes(dtype);
+  const std::int64_t rows =
+      ceil_div(static_cast<std::int64_t>(bytes + std::min(bytes / 4, rotation_bytes())) + 1, row_bytes);
+  const Buffer buffer = allocate(rows * row_bytes);
+  const harness::Pattern pattern =
+      role == Role::scales ? harness::Pattern::scales : harness::Pattern::centred;
+  run(HarnessJob::fill,
+      harness::Fill{.target = Extent{rows, kPoolWidth, kPoolWidth, dtype}.at(buffer.get()),
+                    .pattern = pattern,
+                    .seed = static_cast<unsigned>(role),
+                    .gain = 1},
+      rows * kPoolWidth);
+  pools_[{role, dtype}] = {buffer, static_cast<std::size_t>(rows * row_bytes)};
+  return buffer;
+}
+
+std::size_t Harness::rotation_bytes() const {
+  const std::size_t bytes = 3 * std::max<std::size_t>(device_.info().cache_bytes, std::size_t{1} << 20);
+  return device_.info().backend == Backend::cpu ? std::min(bytes, kMaxCpuRotationBytes) : bytes;
+}
+
+void Harness::evict_cache() {
+  // Rotation alone has to do on the CPU, where this would take longer than most kernels.
+  if (device_.info().backend == Backend::cpu) return;
+  if (!eviction_) {
+    eviction_ = allocate(rotation_bytes());
+    device_.fill(eviction_.get(), 0, rotation_bytes(), stream());
+  }
+  auto* const words = reinterpret_cast<u64*>(eviction_.get());
+  const auto count = static_cast<std::int64_t>(rotation_bytes() / sizeof(u64));
+  run(HarnessJob::evict, harness::Evict{words, count, words}, count);
+}
+
+}  // namespace tilesweep

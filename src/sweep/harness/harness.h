@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/compiler.h"
+#include "device/device.h"
+#include "families/family.h"
+
+namespace tilesweep {
+
+// The kernels of kernels/harness/jobs.h.
+enum class HarnessJob : std::uint8_t { stamp, evict, fill, compare, reference, find_peaks, quantize };
+
+Program harness_program(HarnessJob job);
+// The programs that a Testbed for this operation loads.
+std::vector<Program> harness_programs(const Operation& operation);
+
+// What the testbeds of one device share: a stream, loaded kernels, and memory that is allocated and filled
+// once. It serves one thread, and the device must outlive it.
+class Harness {
+ public:
+  explicit Harness(Device& device);
+
+  Device& device() const { return device_; }
+  Stream stream() const { return stream_.get(); }
+
+  // Compiles the program unless the cache has it. Throws CompileError.
+  std::shared_ptr<const Function> load(const Program& program);
+  std::unique_ptr<Plan> plan(const Config& config, const Call& call);
+
+  // Runs a job with enough threads for `cells` items of work.
+  template <typename Job>
+  void run(HarnessJob kind, Job job, std::int64_t cells) {
+    launch(kind, &job, blocks_for(cells));
+  }
+  void launch(HarnessJob kind, void* job, std::int64_t blocks);
+
+  // Memory with any contents. It serves a later call once its last owner has let go.
+  Buffer borrow(std::size_t bytes);
+  // At least `bytes` of random elements that nothing writes to. Each role has its own.
+  enum class Role : std::uint8_t { rotated, fixed, scales };
+  Buffer pool(Role role, DType dtype, std::size_t bytes);
+
+  // How much must be read before a byte is certain to have left the cache.
+  std::size_t rotation_bytes() const;
+  void evict_cache();
+
+ private:
+  struct Sized {
+    Buffer buffer;
+    std::size_t bytes = 0;
+  };
+
+  std::int64_t blocks_for(std::int64_t cells) const;
+  Buffer allocate(std::size_t bytes);
+
+  Device& device_;
+  std::shared_ptr<void> stream_;
+  CompileCache cache_;
+  std::unique_ptr<Compiler> compiler_;
+  std::map<std::string, std::shared_ptr<const Function>> functions_;
+  std::map<HarnessJob, std::shared_ptr<const Function>> jobs_;
+  std::vector<Sized> spare_;
+  std::map<std::pair<Role, DType>, Sized> pools_;
+  Buffer eviction_;
+};
+
+}  // namespace tilesweep

@@ -1,0 +1,174 @@
+#include "sweep/harness/stopwatch.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace tilesweep {
+namespace {
+
+constexpr int kMaxLaunches = 32;
+constexpr int kStampsPerSeries = kMaxLaunches + 2;
+constexpr int kMinRounds = 5;
+constexpr int kMaxRounds = 101;
+// A plan's turn is short, so that all the plans of a round meet the same clocks.
+constexpr double kTurnUs = 250;
+constexpr double kClockStepUs = 0.03;
+// A graph first waits this long on the device, so that the host has handed all of it over before any is
+// timed.
+constexpr u64 kLeadInNs = 15'000;
+
+double quantile(const std::vector<double>& sorted, double share) {
+  const double position = share * static_cast<double>(sorted.size() - 1);
+  const auto below = static_cast<std::size_t>(position);
+  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
+                   position - std::floor(position));
+}
+
+double mean_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+Timing less_stamps(std::vector<double> periods, double stamp_us) {
+  for (double& period : periods) period = std::max(period - stamp_us, kClockStepUs);
+  return summarize_samples(std::move(periods));
+}
+
+template <typename T>
+const T* advanced(const T* pointer, std::size_t bytes) {
+  if (pointer == nullptr) return nullptr;
+  return static_cast<const T*>(static_cast<const void*>(reinterpret_cast<const std::byte*>(pointer) + bytes));
+}
+
+}  // namespace
+
+Timing summarize_samples(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  const double median = quantile(samples, 0.5);
+  const double range = quantile(samples, 0.75) - quantile(samples, 0.25);
+  return {median, median > 0 ? range / median : 0, static_cast<int>(samples.size())};
+}
+
+Stopwatch::Stopwatch(Harness& harness, const OperandLayout& layout, const Operands& outputs)
+    : harness_(harness),
+      operands_(outputs),
+      rotates_a_(layout.w.rows == 0),
+      weight_room_((rotates_a_ ? layout.a : layout.w).room()),
+      scale_room_(padded_scales(layout.w_scale).room()),
+      copies_(harness.rotation_bytes() / weight_room_ + 1),
+      stamps_(harness.borrow(kStampsPerSeries * sizeof(u64))) {
+  using Role = Harness::Role;
+  const auto pool = [&](Role role, DType dtype, std::size_t bytes) {
+    return pools_.emplace_back(harness.pool(role, dtype, bytes)).get();
+  };
+  const std::byte* rotated = pool(Role::rotated, layout.a.dtype, copies_ * weight_room_) + layout.a.skew();
+  if (rotates_a_) {
+    operands_.a = rotated;
+    return;
+  }
+  operands_.w = rotated;
+  operands_.a = pool(Role::fixed, layout.a.dtype, layout.a.room()) + layout.a.skew();
+  if (layout.bias.rows > 0) operands_.bias = pool(Role::fixed, layout.bias.dtype, layout.bias.room());
+  if (layout.a_scale.rows > 0) {
+    const std::size_t a_room = padded_scales(layout.a_scale).room();
+    operands_.a_scale =
+        reinterpret_cast<float*>(pool(Role::scales, DType::fp32, a_room + copies_ * scale_room_));
+    operands_.w_scale = advanced(operands_.a_scale, a_room);
+  }
+}
+
+Operands Stopwatch::next_operands() {
+  cursor_ = (cursor_ + 1) % copies_;
+  Operands operands = operands_;
+  const void*& weights = rotates_a_ ? operands.a : operands.w;
+  weights = advanced(weights, cursor_ * weight_room_);
+  operands.w_scale = advanced(operands.w_scale, cursor_ * scale_room_);
+  return operands;
+}
+
+Stopwatch::Series Stopwatch::record(const Plan* plan, u64* stamps, int warm_up, int launches) {
+  std::vector<Operands> operands(warm_up + launches);
+  if (plan != nullptr) std::ranges::generate(operands, [this] { return next_operands(); });
+  auto enqueue = [&harness = harness_, plan, stamps, operands] {
+    harness.run(HarnessJob::stamp, harness::Stamp{stamps, kLeadInNs}, 1);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (plan != nullptr) plan->launch(operands[i], harness.stream());
+      harness.run(HarnessJob::stamp, harness::Stamp{stamps + i + 1, 0}, 1);
+    }
+  };
+  return {harness_.device().record(harness_.stream(), std::move(enqueue)), stamps, warm_up, launches};
+}
+
+std::vector<double> Stopwatch::Series::periods(const u64* copied) const {
+  std::vector<double> result;
+  for (int i = warm_up; i < warm_up + launches; ++i) {
+    result.push_back(1e-3 * static_cast<double>(copied[i + 1] - copied[i]));
+  }
+  return result;
+}
+
+std::vector<u64> Stopwatch::read_stamps(const u64* stamps, std::size_t count) const {
+  std::vector<u64> copied(count);
+  harness_.device().copy(copied.data(), stamps, count * sizeof(u64), harness_.stream());
+  return copied;
+}
+
+std::vector<double> Stopwatch::run_once(const Plan* plan, int warm_up, int launches) {
+  const Series series = record(plan, reinterpret_cast<u64*>(stamps_.get()), warm_up, launches);
+  series.graph->launch(harness_.stream());
+  return series.periods(read_stamps(series.stamps, kStampsPerSeries).data());
+}
+
+Timing Stopwatch::screen(const Plan& plan, int launches) {
+  if (!stamp_us_) {
+    // This launch loads the kernel, which must not happen while a graph is recorded.
+    harness_.run(HarnessJob::stamp, harness::Stamp{reinterpret_cast<u64*>(stamps_.get()), 0}, 1);
+    stamp_us_ = summarize_samples(run_once(nullptr, 1, 15)).us;
+    harness_.evict_cache();
+  }
+  launches = std::clamp(launches, 1, kMaxLaunches);
+  // A kernel that is launched only once or twice is long, and hardly slower the first time.
+  return less_stamps(run_once(&plan, launches > 2 ? 1 : 0, launches), *stamp_us_);
+}
+
+std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plans, double seconds) {
+  if (plans.empty()) return {};
+  const std::size_t count = plans.size();
+  const Buffer memory = harness_.borrow((count + 1) * kStampsPerSeries * sizeof(u64));
+  auto* const stamps = reinterpret_cast<u64*>(memory.get());
+
+  // All get the same number of launches, and so the same treatment.
+  const double rough_us = screen(*plans.front(), 1).us;
+  const int launches =
+      static_cast<int>(std::clamp(kTurnUs / (rough_us + *stamp_us_), 1.0, 1.0 * kMaxLaunches));
+  const int warm_up = rough_us < 2 * kTurnUs ? 1 : 0;
+  std::vector<Series> series;
+  for (std::size_t i = 0; i <= count; ++i) {
+    u64* const own = stamps + i * kStampsPerSeries;
+    series.push_back(i < count ? record(plans[i], own, warm_up, launches) : record(nullptr, own, 1, 16));
+  }
+
+  std::vector<std::vector<double>> samples(count + 1);
+  double spent_us = 0;
+  for (int round = 0; round < kMinRounds || (round < kMaxRounds && spent_us < 1e6 * seconds); ++round) {
+    series[count].graph->launch(harness_.stream());
+    for (std::size_t turn = 0; turn < count; ++turn) {
+      // A replay uses the same copies of the weights, and may follow a plan that has just read them.
+      harness_.evict_cache();
+      series[(turn + round) % count].graph->launch(harness_.stream());
+    }
+    const std::vector<u64> copied = read_stamps(stamps, series.size() * kStampsPerSeries);
+    for (std::size_t i = 0; i <= count; ++i) {
+      samples[i].push_back(mean_of(series[i].periods(&copied[i * kStampsPerSeries])));
+    }
+    const u64 begin = copied[count * kStampsPerSeries];
+    const u64 end = copied[(count - 1 + round) % count * kStampsPerSeries + warm_up + launches];
+    spent_us += 1e-3 * static_cast<double>(end - begin);
+  }
+  const double stamp_us = summarize_samples(samples[count]).us;
+  std::vector<Timing> timings;
+  for (std::size_t i = 0; i < count; ++i) timings.push_back(less_stamps(samples[i], stamp_us));
+  return timings;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,106 @@
+#include "sweep/harness/testbed.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tilesweep {
+namespace {
+
+constexpr int kMaxRuns = 8;
+constexpr int kRepeatRuns = 3;
+
+// What the device writes during one verification.
+struct Readback {
+  std::array<u64, 2> times;
+  std::array<std::array<harness::Report, 2>, kMaxRuns> reports;  // By run and output.
+};
+
+constexpr std::size_t kReadbackRoom = round_up(sizeof(Readback), kOperandAlignment);
+
+}  // namespace
+
+Testbed::Testbed(Harness& harness, const Operation& operation, const Call& call,
+                 std::vector<std::int32_t> group_ends)
+    : harness_(harness),
+      operation_(operation),
+      call_(call),
+      layout_(operation, call),
+      group_ends_(group_ends.empty() ? uneven_routing(call.m, call.groups) : std::move(group_ends)) {
+  const std::size_t ends_bytes = group_ends_.size() * sizeof(std::int32_t);
+  bookkeeping_ = harness.borrow(kReadbackRoom + ends_bytes);
+  harness.device().copy(bookkeeping_.get() + kReadbackRoom, group_ends_.data(), ends_bytes, harness.stream());
+  outputs_.emplace_back(harness, "D", layout_.d, group_ends_.back());
+  if (operation.quantize) outputs_.emplace_back(harness, "scale", layout_.d_scale, call.m);
+}
+
+Operands Testbed::with_outputs(Operands inputs) const {
+  inputs.d = outputs_.front().data();
+  if (operation_.quantize) inputs.d_scale = static_cast<float*>(outputs_.back().data());
+  if (operation_.grouped)
+    inputs.offsets = reinterpret_cast<std::int32_t*>(bookkeeping_.get() + kReadbackRoom);
+  return inputs;
+}
+
+const TestData& Testbed::data(DataSet set) {
+  if (set == DataSet::vendor && operation_.scaling != Scaling::block) set = DataSet::random;
+  if (!data_.contains(set)) {
+    data_[set] = make_test_data(harness_, operation_, call_, set, group_ends_);
+    // Or else the next launches would pay for writing it back.
+    harness_.evict_cache();
+  }
+  return data_[set];
+}
+
+void Testbed::prepare(DataSet set) {
+  data(set);
+  stopwatch();
+  harness_.device().synchronize(harness_.stream());
+}
+
+Stopwatch& Testbed::stopwatch() {
+  if (!stopwatch_) stopwatch_.emplace(harness_, layout_, with_outputs({}));
+  return *stopwatch_;
+}
+
+std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs) {
+  runs = std::clamp(runs, 1, kMaxRuns);
+  const TestData& test = data(set);
+  const Operands operands = with_outputs(test.inputs);
+  const std::array<const float*, 2> expected{test.expected, test.expected_scales};
+  const Tolerance tolerance = tolerance_of(operation_, call_, set);
+  auto* const remote = reinterpret_cast<Readback*>(bookkeeping_.get());
+  const auto stamp = [&](int i) { harness_.run(HarnessJob::stamp, harness::Stamp{&remote->times[i], 0}, 1); };
+
+  harness_.device().fill(remote, 0, sizeof(Readback), harness_.stream());
+  for (int run = 0; run < runs; ++run) {
+    for (const GuardedOutput& output : outputs_) output.poison();
+    stamp(0);
+    plan.launch(operands, harness_.stream());
+    stamp(1);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      outputs_[i].compare(expected.at(i), tolerance, runs > 1, &remote->reports[run][i]);
+    }
+  }
+  Readback local{};
+  harness_.device().copy(&local, remote, sizeof(Readback), harness_.stream());
+  verified_us_ = 1e-3 * static_cast<double>(local.times[1] - local.times[0]);
+
+  for (int run = 0; run < runs; ++run) {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      auto mismatch = outputs_[i].judge(local.reports[run][i], local.reports[0][i], expected.at(i));
+      if (!mismatch) continue;
+      mismatch->log = fmt::format("on {} data, {}", data_set_name(set), mismatch->log);
+      return mismatch;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Mismatch> Testbed::verify(const Plan& plan) {
+  if (auto mismatch = verify(plan, DataSet::exact)) return mismatch;
+  // Only inexact sums depend on their order.
+  if (auto mismatch = verify(plan, DataSet::random, kRepeatRuns)) return mismatch;
+  return verify(plan, DataSet::positive);
+}
+
+}  // namespace tilesweep

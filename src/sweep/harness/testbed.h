@@ -1,0 +1,61 @@
+// Checks and times launch plans:
+//   Harness harness(*device);
+//   Testbed testbed(harness, family.operation, call);
+//   const auto plan = harness.plan(config, call);
+//   if (const auto mismatch = testbed.verify(*plan)) ...
+//   const std::vector<Timing> timings = testbed.time_in_turn({plan.get(), vendor.get()});
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sweep/harness/harness.h"
+#include "sweep/harness/output.h"
+#include "sweep/harness/stopwatch.h"
+#include "sweep/harness/test_data.h"
+
+namespace tilesweep {
+
+// One call's operands on a device. M, N and K are at least 1.
+class Testbed {
+ public:
+  // `group_ends` routes a grouped call, which is otherwise routed by uneven_routing. Throws DeviceError, here
+  // or later, if memory runs out.
+  Testbed(Harness& harness, const Operation& operation, const Call& call,
+          std::vector<std::int32_t> group_ends = {});
+
+  // Makes a data set and its reference now, and waits for them. Otherwise its first use does.
+  void prepare(DataSet set);
+  // Launches the plan `runs` times. Each output must be right, and all the same bit for bit.
+  std::optional<Mismatch> verify(const Plan& plan, DataSet set, int runs = 1);
+  // On the exact, the random and the all-positive data, with repeats.
+  std::optional<Mismatch> verify(const Plan& plan);
+
+  // How long the plan took when `verify` last launched one: once, with the cache as it was.
+  double verified_us() const { return verified_us_; }
+  // See Stopwatch.
+  Timing screen(const Plan& plan, int launches) { return stopwatch().screen(plan, launches); }
+  std::vector<Timing> time_in_turn(const std::vector<const Plan*>& plans, double seconds = 0.1) {
+    return stopwatch().time_in_turn(plans, seconds);
+  }
+
+ private:
+  const TestData& data(DataSet set);
+  Stopwatch& stopwatch();
+  Operands with_outputs(Operands inputs) const;
+
+  Harness& harness_;
+  Operation operation_;
+  Call call_;
+  OperandLayout layout_;
+  std::vector<std::int32_t> group_ends_;
+  Buffer bookkeeping_;                  // What `verify` reads back, and then the group ends.
+  std::vector<GuardedOutput> outputs_;  // D, and a quantisation's scales.
+  std::map<DataSet, TestData> data_;
+  std::optional<Stopwatch> stopwatch_;
+  double verified_us_ = 0;
+};
+
+}  // namespace tilesweep

@@ -28,19 +28,7 @@ std::string_view take_part(std::string_view& text) {
 }
 
 bool is_family(std::string_view text) {
-  if (text.empty() || text.ends_with('-')) return false;
-  if (!std::ranges::all_of(text,
-                           [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; })) {
-    return false;
-  }
-  // An ending such as -N128-K256 is a shape that has lost its '=', and would pass for a new family's default.
-  const std::string lower = family_folder(text);
-  const std::size_t n = lower.rfind("_n");
-  const std::size_t k = lower.rfind("_k");
-  const auto is_extent = [&](std::size_t from, std::size_t to) {
-    return made_of(std::string_view(lower).substr(from + 2, to - from - 2), "_0123456789");
-  };
-  return k == std::string::npos || n > k || !is_extent(n, k) || !is_extent(k, lower.size());
+  return made_of(family_folder(text), "abcdefghijklmnopqrstuvwxyz0123456789_");
 }
 
 // N-K, B-N-K, or a fused family's N8-N16-K.

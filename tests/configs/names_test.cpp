@@ -7,7 +7,7 @@ using namespace tilesweep;
 TEST_CASE("a table's path parses back to what made it") {
   const TableSet set = GENERATE(TableSet{Layout::flat, "sm90", "", "GEMM-A8W8_BLOCKSCALE"},
                                 TableSet{Layout::flat, "gfx90a", "gluon", "FF-A16W16-fused"},
-                                TableSet{Layout::nested, "cpu", "triton", "GEMM-MINE_K2"});
+                                TableSet{Layout::nested, "cpu", "triton", "MMA-N8-K16"});
   const std::string suffix = GENERATE("", "N=1-K=20", "B=4-N=1-K=20", "N8=512-N16=256-K=7168");
   const auto name = parse_table_name(std::filesystem::path("/a/gemm/b") / set.file(suffix));
   REQUIRE(name);
@@ -17,14 +17,13 @@ TEST_CASE("a table's path parses back to what made it") {
 }
 
 TEST_CASE("names that no loader asks for do not parse") {
-  const char* path =
-      GENERATE("gemm/MI300X-F.json", "gemm/sm_90-F.json", "gemm/sm90-.json", "gemm/sm90-F.JSON",
-               "gemm/sm90-F (1).json", "gemm/sm90-F-K=1-N=1.json", "gemm/sm90-F-N=1.json",
-               "gemm/sm90-F-B=1.json", "gemm/sm90-F-N=01-K=1.json", "gemm/sm90-F-N=1_K=1.json",
-               "gemm/sm90-F-n=1-k=1.json", "gemm/sm90-F-N=1-K=1-.json", "gemm/sm90-F-M=1-N=1-K=1.json",
-               "gemm/sm90-F-N128-K256.json", "gemm/sm90-F-N_128-K_256.json", "gemm/sm90-N=1-K=1.json",
-               "gemm/DEFAULT.json", "sm90/triton/gemm/f/default.json", "sm90/triton/gemm/f/F.json",
-               "sm90/triton/gemm/F/DEFAULT.json", "sm90/triton/gemm/g/F-N=1-K=1.json");
+  const char* path = GENERATE(
+      "gemm/MI300X-F.json", "gemm/sm_90-F.json", "gemm/sm90-.json", "gemm/sm90-F.JSON",
+      "gemm/sm90-F (1).json", "gemm/sm90-F-K=1-N=1.json", "gemm/sm90-F-N=1.json", "gemm/sm90-F-B=1.json",
+      "gemm/sm90-F-N=01-K=1.json", "gemm/sm90-F-N=1_K=1.json", "gemm/sm90-F-n=1-k=1.json",
+      "gemm/sm90-F-N=1-K=1-.json", "gemm/sm90-F-M=1-N=1-K=1.json", "gemm/sm90-N=1-K=1.json",
+      "gemm/DEFAULT.json", "sm90/triton/gemm/f/default.json", "sm90/triton/gemm/f/F.json",
+      "sm90/triton/gemm/F/DEFAULT.json", "sm90/triton/gemm/g/F-N=1-K=1.json");
   CAPTURE(path);
   CHECK_FALSE(parse_table_name(std::filesystem::path("/root") / path));
 }

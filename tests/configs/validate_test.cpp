@@ -94,6 +94,7 @@ TEST_CASE("the schema takes notes, nulls and zeros, but no bad tile size") {
 TEST_CASE("tables that no loader opens are found") {
   const auto [file, expected] = GENERATE(table<std::string, std::string>({
       {"gemm/gfx950-F-K=1-N=1.json", "error unopened-file :1"},
+      {"gemm/gfx950-F-N128-K256.json", "error unopened-file :1"},
       {"gemm/gfx950-F.JSON", "error unopened-file :1"},
       {"gfx950-GEMM-N=1-K=1.json", "error unopened-file :1"},
       {"gfx950/triton/gemm/a_b/a_b-N=3-K=1.json", "error unopened-file :1"},

@@ -13,6 +13,15 @@ Finding about_file(const TablePlace& table, Severity severity, const char* rule,
   return {table.file, 1, {}, severity, rule, std::move(message), std::move(remedy)};
 }
 
+// "F-N128-K256" is a valid family name, but beside F's default file it is a shape that has lost its '='.
+bool is_misspelt_shape(const std::filesystem::path& root, TableSet set) {
+  const std::string lower = family_folder(set.family);
+  const std::size_t n = lower.rfind("_n");
+  if (n == std::string::npos || lower.find("_k", n) == std::string::npos) return false;
+  set.family.resize(n);
+  return lower.find_first_not_of("_nk0123456789", n) == std::string::npos && is_present(root / set.file());
+}
+
 void check_set(const TablePlace& table, const std::filesystem::path& root, const TableSet& set,
                std::vector<Finding>& findings) {
   const std::optional<TableSet> used = find_table_set(root, set.arch, set.family, set.backend);
@@ -62,7 +71,7 @@ void check_placement(const std::vector<TablePlace>& tables, std::vector<Finding>
   const Severity severity =
       std::ranges::any_of(tables, &TablePlace::in_table_folder) ? Severity::error : Severity::warning;
   for (const TablePlace& table : tables) {
-    if (!table.name) {
+    if (!table.name || (table.name->root && is_misspelt_shape(*table.name->root, table.name->set))) {
       findings.push_back(about_file(table, severity, "unopened-file", "no loader opens a file of this name",
                                     "name it gemm/<arch>-<FAMILY>[[-B=b]-N=n-K=k].json, or DEFAULT.json or "
                                     "<FAMILY>-N=n-K=k.json in <arch>/<backend>/gemm/<family>/"));

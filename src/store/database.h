@@ -37,6 +37,13 @@ struct Run {
   std::int64_t current_problems = 0;  // Those that the `results` view shows. The rest are stale.
 };
 
+// How much a run holds.
+struct Tally {
+  std::int64_t unfinished_problems = 0;
+  std::int64_t measurements = 0;
+  std::int64_t failures = 0;
+};
+
 // Which measurements a query reads.
 enum class Detail : std::uint8_t {
   verdict,   // None.
@@ -83,8 +90,11 @@ class Database {
 
   // One for each model, under the name that it had last. `id`, `uuid`, `driver` and `compiler` are empty.
   std::vector<DeviceInfo> devices() const;
+  std::vector<std::string> families() const;
   // Ordered by model and family, and then newest first.
   std::vector<Run> runs() const;
+  // Reads all of the run's measurements.
+  Tally tally(const Run& run) const;
   // Streams the selected problems from one snapshot, ordered by N, K and M, and then by dtype, groups and
   // bias. Measurements come in no particular order.
   using Visitor = std::function<void(const Provenance&, const ProblemResults&)>;

@@ -121,6 +121,15 @@ std::vector<DeviceInfo> Database::devices() const {
   });
 }
 
+std::vector<std::string> Database::families() const {
+  return connection_->use([](SQLite::Database& sql) {
+    SQLite::Statement query(sql, "SELECT DISTINCT family FROM provenances ORDER BY family");
+    std::vector<std::string> found;
+    while (query.executeStep()) found.push_back(Row(query).text());
+    return found;
+  });
+}
+
 std::vector<Run> Database::runs() const {
   return connection_->use([](SQLite::Database& sql) {
     SQLite::Statement query(sql,
@@ -139,6 +148,23 @@ std::vector<Run> Database::runs() const {
       found.push_back({stored.family, stored.provenance, stored.used_at, row.integer(), row.integer()});
     }
     return found;
+  });
+}
+
+Tally Database::tally(const Run& run) const {
+  return connection_->use([&](SQLite::Database& sql) {
+    SQLite::Statement query(
+        sql,
+        "WITH chosen AS (SELECT s.id FROM searches s JOIN provenances p ON p.id = provenance_id "
+        "WHERE (model, family, kernel_hash, driver, compiler) = (?,?,?,?,?)) "
+        "SELECT (SELECT count(*) FROM chosen WHERE NOT EXISTS (SELECT 1 FROM standing_verdicts WHERE "
+        "search_id = id)), "
+        "count(*), sum(status != 'ok') FROM measurements WHERE search_id IN chosen");
+    const DeviceInfo& device = run.provenance.device;
+    bound(query, device_model(device), run.family, run.provenance.kernel_hash, device.driver, device.compiler)
+        .executeStep();
+    Row row(query);
+    return Tally{row.integer(), row.integer(), row.integer()};
   });
 }
 

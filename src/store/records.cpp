@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
+#include "problem/text.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -20,11 +20,6 @@ Enum parse_word(const std::array<std::string_view, Count>& names, std::string_vi
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) throw UsageError("'{}' is not one of {}", name, fmt::join(names, ", "));
   return static_cast<Enum>(found - names.begin());
-}
-
-bool holds_ignoring_case(std::string_view text, std::string_view part) {
-  const auto fold = [](unsigned char letter) { return std::tolower(letter); };
-  return part.empty() || !std::ranges::search(text, part, {}, fold, fold).empty();
 }
 
 }  // namespace
@@ -51,7 +46,9 @@ const DeviceInfo& choose_device(const std::vector<DeviceInfo>& devices, std::str
   std::vector<std::string> choices;
   for (const DeviceInfo& device : devices) {
     const std::array names{device_model(device), device.name, device.arch};
-    const auto holds = [&](const std::string& name) { return holds_ignoring_case(name, wanted); };
+    const auto holds = [&](const std::string& name) {
+      return lower_case(name).find(lower_case(wanted)) != std::string::npos;
+    };
     const auto equals = [&](const std::string& name) { return name.size() == wanted.size() && holds(name); };
     if (!wanted.empty() && std::ranges::any_of(names, equals)) whole.push_back(&device);
     if (std::ranges::any_of(names, holds)) partial.push_back(&device);

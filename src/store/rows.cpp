@@ -2,14 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 namespace tilesweep {
-
-std::string_view backend_word(Backend backend) {
-  constexpr std::array<std::string_view, 3> kWords{"cuda", "hip", "cpu"};
-  return kWords.at(static_cast<std::size_t>(backend));
-}
 
 std::optional<std::string> Row::optional_text() {
   const SQLite::Column value = next();
@@ -21,7 +14,7 @@ DeviceInfo Row::device() {
   device.name = text();
   const std::string word = text();
   for (const Backend backend : {Backend::cuda, Backend::hip, Backend::cpu}) {
-    if (backend_word(backend) == word) device.backend = backend;
+    if (backend_name(backend) == word) device.backend = backend;
   }
   device.arch = text();
   device.sm_count = small_integer();

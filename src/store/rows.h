@@ -17,8 +17,6 @@ inline constexpr std::string_view kVerdictColumns =
     "effort, winner_us, winner_spread, vendor, vendor_us, sm_clock_mhz, memory_clock_mhz, throttled, "
     "other_processes";
 
-std::string_view backend_word(Backend backend);
-
 // Reads a statement's current row from left to right.
 class Row {
  public:

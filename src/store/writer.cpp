@@ -75,7 +75,7 @@ std::int64_t Writer::next_time() {
 void Writer::device(const DeviceInfo& device, std::int64_t used_at) {
   SQLite::Statement upsert(*sql_, keep_greater("devices", "model", fmt::format("used_at, {}", kDeviceColumns),
                                                "{0}.used_at, {0}.name, {0}.memory_bytes"));
-  bound(upsert, device_model(device), used_at, device.name, std::string(backend_word(device.backend)),
+  bound(upsert, device_model(device), used_at, device.name, std::string(backend_name(device.backend)),
         device.arch, device.sm_count, device.cache_bytes, device.memory_bytes, device.memory_gbps)
       .exec();
 }

@@ -1,0 +1,79 @@
+#include "report/parameter_effects.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+namespace tilesweep {
+
+void ParameterEffects::Mean::add(double ratio) {
+  log_sum += std::log(ratio);
+  ++count;
+}
+
+double ParameterEffects::Mean::value() const { return std::exp(log_sum / count); }
+
+const std::vector<std::size_t>& ParameterEffects::settings_of(const std::string& config) {
+  const auto [entry, is_new] = configs_.try_emplace(config);
+  if (!is_new) return entry->second;
+  const auto parameters = nlohmann::json::parse(config);
+  for (const auto& [name, value] : parameters.items()) {
+    const auto [known, added] = setting_indices_.try_emplace({name, value.dump()}, settings_.size());
+    if (added) settings_.push_back({name, value.dump()});
+    entry->second.push_back(known->second);
+  }
+  return entry->second;
+}
+
+void ParameterEffects::add(const ProblemResults& results) {
+  if (!results.verdict || !results.verdict->winner) return;
+  double best = std::numeric_limits<double>::infinity();
+  std::unordered_map<std::size_t, double> best_with;
+  for (const Measurement& measurement : results.measurements) {
+    if (measurement.status != Status::ok || measurement.time_us <= 0) continue;
+    best = std::min(best, measurement.time_us);
+    for (const std::size_t setting : settings_of(measurement.config)) {
+      double& time = best_with.try_emplace(setting, measurement.time_us).first->second;
+      time = std::min(time, measurement.time_us);
+    }
+  }
+  std::map<std::string, std::vector<std::size_t>> tried;
+  for (const auto& [setting, time] : best_with) tried[settings_[setting].parameter].push_back(setting);
+
+  const std::vector<std::size_t>& winning = settings_of(*results.verdict->winner);
+  for (const auto& [parameter, settings] : tried) {
+    if (settings.size() < 2) continue;
+    double worst = 1;
+    for (const std::size_t setting : settings) {
+      const double slowdown = best_with[setting] / best;
+      settings_[setting].slowdown.add(slowdown);
+      settings_[setting].wins += static_cast<int>(std::ranges::count(winning, setting));
+      worst = std::max(worst, slowdown);
+    }
+    worst_[parameter].add(worst);
+  }
+}
+
+nlohmann::json ParameterEffects::to_json() const {
+  using nlohmann::json;
+  json::array_t parameters;
+  for (const auto& [name, worst] : worst_) {
+    json::array_t values;
+    for (const Setting& setting : settings_) {
+      if (setting.parameter != name || setting.slowdown.count == 0) continue;
+      values.push_back({{"value", json::parse(setting.value)},
+                        {"slowdown", setting.slowdown.value()},
+                        {"problems", setting.slowdown.count},
+                        {"wins", setting.wins}});
+    }
+    std::sort(values.begin(), values.end(),
+              [](const json& a, const json& b) { return a["value"] < b["value"]; });
+    parameters.push_back({{"name", name}, {"slowdown", worst.value()}, {"values", values}});
+  }
+  std::stable_sort(parameters.begin(), parameters.end(),
+                   [](const json& a, const json& b) { return a["slowdown"] > b["slowdown"]; });
+  return parameters;
+}
+
+}  // namespace tilesweep

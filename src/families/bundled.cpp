@@ -1,6 +1,7 @@
 #include "families/cpu/cpu_gemm.h"
 #include "families/family.h"
 #include "families/hopper/hopper_kernel.h"
+#include "families/portable/portable_kernel.h"
 #include "families/quant/quant.h"
 
 namespace tilesweep {
@@ -8,10 +9,11 @@ namespace {
 
 Family gemm_family(std::string_view name, Scaling scaling, bool grouped) {
   const Operation operation{.scaling = scaling, .grouped = grouped};
+  const auto hopper = make_hopper_kernel(operation);
   return {std::string(name),
           operation,
           {DType::bf16, DType::fp16},
-          {make_hopper_kernel(operation), cpu_gemm_kernel(operation)}};
+          {hopper, make_portable_kernel(operation, hopper), cpu_gemm_kernel(operation)}};
 }
 
 }  // namespace

@@ -1,0 +1,63 @@
+// The portable GEMM's variant on the GPU that it is being compiled for.
+//
+// A buffer in shared memory holds one K tile: for each slice the rows of W and then those of A, and after all
+// slices the block scales. A row's chunks are permuted by its number, so that reading a column hits every
+// bank.
+#pragma once
+
+#include "kernels/portable/variant.cuh"
+
+#if defined(__GFX9__) || defined(__GFX11__) || defined(__GFX12__)
+#include "kernels/portable/amd.cuh"
+#else
+#include "kernels/portable/nvidia.cuh"
+#endif
+
+namespace tilesweep::portable {
+
+constexpr Layout kLayout(kVariant, kUnit);
+constexpr int kThreads = kLayout.threads;
+constexpr int kBlockM = kVariant.block_m;
+constexpr int kBlockN = kVariant.block_n;
+constexpr int kSlices = kVariant.slices;
+constexpr int kElementBytes = kFp8 ? 1 : 2;
+constexpr int kSliceK = kSliceBytes / kElementBytes;
+constexpr int kBlockK = kSlices * kSliceK;
+constexpr int kWarpsK = kVariant.warps_k;
+constexpr int kBlocksM = kLayout.blocks_m;
+constexpr int kBlocksN = kLayout.blocks_n;
+constexpr int kBlockSums = kBlock * kBlock / Lanes::kCount;
+
+constexpr int kFirstRowOfA = kBlockN;
+constexpr int kSlicePitch = (kBlockN + kBlockM) * kSliceBytes;
+constexpr int kScalesOffset = kSlices * kSlicePitch;
+
+static_assert(kLayout.warps_m > 0 && kSlices % kWarpsK == 0 && kLayout.ahead > 0);
+
+TS_INLINE int least(int a, int b) { return a < b ? a : b; }
+TS_INLINE int most(int a, int b) { return a > b ? a : b; }
+
+TS_INLINE int swizzled(int row, int chunk) { return (chunk ^ (row % kSliceChunks)) * kChunkBytes; }
+TS_INLINE int next_buffer(int offset) {
+  return offset == (kLayout.buffers - 1) * kLayout.buffer_bytes ? 0 : offset + kLayout.buffer_bytes;
+}
+
+template <typename T>
+TS_INLINE T& shared_at(int offset) {
+  return *reinterpret_cast<T*>(shared_memory() + offset);
+}
+
+// A warp's share of a tile. The warps' blocks alternate, along M, along N and over the slices of K.
+struct WarpPosition {
+  int index = thread_index() / Lanes::kCount;
+  int n = index % kLayout.warps_n;
+  int m = index / kLayout.warps_n % kLayout.warps_m;
+  int k = kWarpsK == 1 ? 0 : index / (kLayout.warps_n * kLayout.warps_m);
+
+  TS_INLINE int first_m(int block) const { return (block * kLayout.warps_m + m) * kBlock; }
+  TS_INLINE int first_n(int block) const { return (block * kLayout.warps_n + n) * kBlock; }
+};
+
+using WarpSums = Sums[kBlocksM][kBlocksN];
+
+}  // namespace tilesweep::portable

@@ -1,0 +1,177 @@
+// The two ways in which K tiles reach shared memory.
+//
+// `fetch_w` and then `fetch_rest` start a tile on its way, kLayout.ahead tiles before it is needed. After
+// `land` and a barrier, the oldest one is in the next buffer. Tiles past the end of K arrive as zeros. A
+// tile's slot is its number modulo kSlots, and must be known at compile time.
+#pragma once
+
+#include "kernels/portable/sources.cuh"
+
+namespace tilesweep::portable {
+
+// Through registers: for rows of any alignment, and for GPUs with no asynchronous copy.
+class RegisterFeed {
+ public:
+  static constexpr int kSlots = kLayout.async ? 1 : kLayout.ahead;
+
+  explicit TS_INLINE RegisterFeed(const Sources& sources) : from_(sources) {}
+
+  TS_INLINE void fetch_w(int slot) { read(from_.w, slots_[slot].w); }
+
+  TS_INLINE void fetch_rest(int slot) {
+    read(from_.a, slots_[slot].a);
+    if constexpr (kBlockScaled) {
+#pragma unroll
+      for (int i = 0; i < ScaleSources::kPerThread; ++i)
+        slots_[slot].scales[i] = *from_.scales.at(i, from_.k);
+    }
+    slots_[slot].k = from_.k;
+    from_.k.advance();
+  }
+
+  TS_INLINE void land(int slot) {
+    const Slot& held = slots_[slot];
+    write(from_.w, held.w, held.k);
+    write(from_.a, held.a, held.k);
+    if constexpr (kBlockScaled) {
+#pragma unroll
+      for (int i = 0; i < ScaleSources::kPerThread; ++i) {
+        if (ScaleSources::in_tile(i)) shared_at<float>(buffer_ + ScaleSources::offset(i)) = held.scales[i];
+      }
+    }
+    buffer_ = next_buffer(buffer_);
+  }
+
+  TS_INLINE void finish() {}
+
+ private:
+  // The aligned chunks that a wanted one overlaps. Only those with a wanted byte are read, so none can fault.
+  struct Window {
+    Chunk low, high;
+  };
+  struct Slot {
+    Window w[kSlices][Sources::W::kPasses];
+    Window a[kSlices][Sources::A::kPasses];
+    float scales[ScaleSources::kPerThread];
+    KPosition k;
+  };
+
+  // Every load is unconditional, so that waiting for one tile does not wait for the next.
+  template <typename Rows>
+  TS_INLINE void read(const Rows& rows, Window (&windows)[kSlices][Rows::kPasses]) const {
+    const int shift = kVariant.aligned ? 0 : rows.misalignment();
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      const int bytes = from_.k.valid_bytes(slice);
+      const i64 low = (bytes > 0 ? from_.k.bytes + slice * kSliceBytes : 0) - shift;
+      const i64 high = low + (shift + bytes > kChunkBytes ? kChunkBytes : 0);
+#pragma unroll
+      for (int pass = 0; pass < Rows::kPasses; ++pass) {
+        const u8* row = rows.start_or_first(pass);
+        windows[slice][pass].low = *reinterpret_cast<const Chunk*>(row + low);
+        if constexpr (!kVariant.aligned)
+          windows[slice][pass].high = *reinterpret_cast<const Chunk*>(row + high);
+      }
+    }
+  }
+
+  template <typename Rows>
+  TS_INLINE void write(const Rows& rows, const Window (&windows)[kSlices][Rows::kPasses],
+                       const KPosition& k) const {
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+#pragma unroll
+      for (int pass = 0; pass < Rows::kPasses; ++pass) {
+        const Window& window = windows[slice][pass];
+        const Chunk chunk = kVariant.aligned ? window.low : shifted(window, rows.misalignment());
+        if (Rows::in_tile(pass))
+          shared_at<Chunk>(buffer_ + Rows::offset(slice, pass)) = cut(chunk, k.valid_bytes(slice));
+      }
+    }
+  }
+
+  static TS_INLINE u32 pick(bool condition, u32 yes, u32 no) { return condition ? yes : no; }
+
+  // Registers cannot be indexed, so this shifts by 8 bytes, by 4 and by the rest.
+  static TS_INLINE Chunk shifted(const Window& window, int bytes) {
+    u32 words[8];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) words[i] = window.low.words[i], words[4 + i] = window.high.words[i];
+#pragma unroll
+    for (int i = 0; i < 6; ++i) words[i] = pick(bytes & 8, words[i + 2], words[i]);
+#pragma unroll
+    for (int i = 0; i < 5; ++i) words[i] = pick(bytes & 4, words[i + 1], words[i]);
+    Chunk chunk;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) chunk.words[i] = shift_pair(words[i], words[i + 1], bytes & 3);
+    return chunk;
+  }
+
+  static TS_INLINE Chunk cut(Chunk chunk, int bytes) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int kept = most(0, least(bytes - 4 * i, 4));
+      chunk.words[i] &= kVariant.aligned ? pick(bytes > 0, ~0U, 0) : (u64{1} << 8 * kept) - 1;
+    }
+    return chunk;
+  }
+
+  Sources from_;
+  Slot slots_[kSlots];
+  int buffer_ = 0;
+};
+
+#if defined(TS_COPIES_ASYNC) && TS_ALIGNED
+
+// Straight into a ring of buffers.
+class AsyncFeed {
+ public:
+  static constexpr int kSlots = 1;
+
+  explicit TS_INLINE AsyncFeed(const Sources& sources) : from_(sources) {}
+
+  TS_INLINE void fetch_w(int) { copy(from_.w); }
+
+  TS_INLINE void fetch_rest(int) {
+    copy(from_.a);
+    if constexpr (kBlockScaled) {
+#pragma unroll
+      for (int i = 0; i < ScaleSources::kPerThread; ++i) {
+        if (ScaleSources::in_tile(i))
+          ptx::copy_float_async(target(ScaleSources::offset(i)), from_.scales.at(i, from_.k));
+      }
+    }
+    ptx::commit_copies();
+    from_.k.advance();
+    buffer_ = next_buffer(buffer_);
+  }
+
+  TS_INLINE void land(int) { ptx::wait_for_copies<kLayout.ahead - 1>(); }
+  TS_INLINE void finish() { ptx::wait_for_copies<0>(); }
+
+ private:
+  TS_INLINE u32 target(int offset) const { return ptx::shared_address(buffer_ + offset); }
+
+  template <typename Rows>
+  TS_INLINE void copy(const Rows& rows) const {
+#pragma unroll
+    for (int pass = 0; pass < Rows::kPasses; ++pass) {
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) {
+        ptx::copy_chunk_async(rows.has(pass), target(Rows::offset(slice, pass)),
+                              rows.start(pass) + from_.k.bytes + slice * kSliceBytes,
+                              from_.k.valid_bytes(slice) == 0);
+      }
+    }
+  }
+
+  Sources from_;
+  int buffer_ = 0;
+};
+
+using Feed = AsyncFeed;
+#else
+using Feed = RegisterFeed;
+#endif
+
+}  // namespace tilesweep::portable

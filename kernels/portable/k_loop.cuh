@@ -1,0 +1,145 @@
+// A warp's sums for one tile of D.
+//
+// While one step's fragments are multiplied the next one's are read, across the barrier between K tiles too.
+#pragma once
+
+#include "kernels/portable/feed.cuh"
+
+namespace tilesweep::portable {
+
+class KLoop {
+ public:
+  TS_INLINE KLoop(const Sources& sources, WarpSums& sums) : feed_(sources), sums_(sums) {}
+
+  // Afterwards no warp uses the buffers any more.
+  TS_INLINE void run(int k_tiles) {
+    fill();
+    const Tail tail = Handler::of(k_tiles);
+    if (tail.has_hot_loop) {
+#pragma unroll 1
+      for (int left = k_tiles - tail.number; left > 0; left -= Handler::kDepth) {
+#pragma unroll
+        for (int slot = 0; slot < Handler::kDepth; ++slot) multiply_tile(slot, true, true);
+      }
+    }
+    // The drain is the same with a hot loop as without, so one copy of it serves both.
+    Handler::dispatch(
+        {false, tail.number}, [&](auto drain) __attribute__((always_inline)) {
+          constexpr int kTiles = decltype(drain)::kNumber;
+#pragma unroll
+          for (int slot = 0; slot < kTiles; ++slot) multiply_tile(slot, false, slot + 1 < kTiles);
+        });
+    feed_.finish();
+    sync_cta();
+  }
+
+ private:
+  using Handler = TailHandler<Feed::kSlots>;
+  static constexpr int kSliceSteps = kSliceChunks / kStepChunks;
+  static constexpr int kSteps = kSlices / kWarpsK * kSliceSteps;
+
+  struct Fragments {
+    Fragment w[kBlocksN];
+    Fragment a[kBlocksM];
+  };
+
+  static TS_INLINE void clear(WarpSums& sums) {
+    for_each_sum([&](int m, int n, int i) { sums[m][n][i] = 0; });
+  }
+
+  template <typename Work>
+  static TS_INLINE void for_each_sum(Work&& work) {
+#pragma unroll
+    for (int m = 0; m < kBlocksM; ++m) {
+#pragma unroll
+      for (int n = 0; n < kBlocksN; ++n) {
+#pragma unroll
+        for (int i = 0; i < kBlockSums; ++i) work(m, n, i);
+      }
+    }
+  }
+
+  TS_INLINE void fill() {
+#pragma unroll(Feed::kSlots)
+    for (int tile = 0; tile < kLayout.ahead; ++tile) {
+      feed_.fetch_w(tile % Feed::kSlots);
+      feed_.fetch_rest(tile % Feed::kSlots);
+    }
+    clear(sums_);
+    feed_.land(0);
+    sync_cta();
+    read_step(0);
+  }
+
+  // Every argument is a constant once the callers are unrolled.
+  TS_INLINE void multiply_tile(int slot, bool fetch, bool more) {
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      if (step + 1 < kSteps) {
+        read_step(step + 1);
+      } else if (more) {
+        feed_.land((slot + 1) % Feed::kSlots);
+        sync_cta();
+        buffer_ = next_buffer(buffer_);
+        read_step(0);
+      }
+      // Asynchronous copies are spread out, so that they do not hold up the fragments.
+      if (fetch && step == 0) feed_.fetch_w(slot);
+      if (fetch && step == (kLayout.async ? 1 : 0)) feed_.fetch_rest(slot);
+      if (kBlockScaled && step % kSliceSteps == kSliceSteps - 2) read_scales(step);
+      multiply_step(step);
+    }
+  }
+
+  TS_INLINE int slice_of(int step) const { return step / kSliceSteps * kWarpsK + warp_.k; }
+
+  TS_INLINE void read(Fragment& fragment, int step, int first_row, Source source) const {
+    read_fragment(fragment, buffer_ + slice_of(step) * kSlicePitch + (first_row + source.row) * kSliceBytes,
+                  swizzled(source.row, step % kSliceSteps * kStepChunks + source.chunk));
+  }
+
+  TS_INLINE void read_step(int step) {
+    Fragments& fragments = fragments_[step % 2];
+    Source a = a_source(Lanes::index());
+    a.row %= kBlockM;
+#pragma unroll
+    for (int n = 0; n < kBlocksN; ++n) read(fragments.w[n], step, warp_.first_n(n), w_source(Lanes::index()));
+#pragma unroll
+    for (int m = 0; m < kBlocksM; ++m) read(fragments.a[m], step, kFirstRowOfA + warp_.first_m(m), a);
+  }
+
+  TS_INLINE void read_scales(int step) {
+    const float* scales = &shared_at<float>(buffer_ + kScalesOffset) + slice_of(step) * kLayout.slice_scales;
+    for_each_sum([&](int m, int n, int i) {
+      a_scales_[m][i] = scales[warp_.first_m(m) + place_of_sum(Lanes::index(), i).m % kBlockM];
+      w_scales_[n] = scales[kBlockM + warp_.first_n(n) / kBlock];
+    });
+  }
+
+  // Matrix units keep FP8 sums with few bits, so each slice's are promoted.
+  TS_INLINE void multiply_step(int step) {
+    const Fragments& fragments = fragments_[step % 2];
+    if (kFp8 && step % kSliceSteps == 0) clear(partials_);
+#pragma unroll
+    for (int n = 0; n < kBlocksN; ++n) {
+#pragma unroll
+      for (int m = 0; m < kBlocksM; ++m)
+        multiply(kFp8 ? partials_[m][n] : sums_[m][n], fragments.w[n], fragments.a[m]);
+    }
+    if (!kFp8 || step % kSliceSteps != kSliceSteps - 1) return;
+    for_each_sum([&](int m, int n, int i) {
+      sums_[m][n][i] += partials_[m][n][i] * (kBlockScaled ? a_scales_[m][i] * w_scales_[n] : 1.0f);
+    });
+  }
+
+  Feed feed_;
+  WarpSums& sums_;
+  WarpPosition warp_;
+  int buffer_ = 0;
+  Fragments fragments_[2];
+  WarpSums partials_;
+  float a_scales_[kBlocksM][kBlockSums];
+  float w_scales_[kBlocksN];
+};
+
+}  // namespace tilesweep::portable

@@ -1,0 +1,128 @@
+// What the host and the portable GEMM must agree on. This file compiles as host code and as device code.
+#pragma once
+
+namespace tilesweep::portable {
+
+constexpr int kBlock = 16;        // Every matrix instruction is presented as one of 16 x 16 sums.
+constexpr int kChunkBytes = 16;   // What a thread copies at once.
+constexpr int kSliceBytes = 128;  // Of a row in shared memory. A K tile is a few of these slices.
+constexpr int kSliceChunks = kSliceBytes / kChunkBytes;
+constexpr int kMaxSplits = 8;
+constexpr int kMaxRegisters = 255;
+
+// What a kernel is compiled for.
+struct Variant {
+  int block_m, block_n, slices, stages;
+  int warps, warps_k;
+  bool fp8, block_scaled;
+  bool aligned;  // Every row of A and W starts and ends at a multiple of 16 bytes.
+};
+
+// What it needs to know of a GPU's matrix instructions.
+struct Unit {
+  int lanes;
+  int fragment_registers;
+  bool copies_async;
+};
+constexpr Unit kMmaSync{32, 4, true};
+constexpr Unit kMfma{64, 4, false};
+constexpr Unit kWmma11{32, 8, false};
+constexpr Unit kWmma12{32, 4, false};
+
+// How a CTA's warps, registers and shared memory are spent.
+struct Layout {
+  constexpr Layout(const Variant& variant, const Unit& unit)
+      : threads(variant.warps * unit.lanes), async(unit.copies_async && variant.aligned) {
+    arrange_warps(variant);
+    if (warps_m == 0) return;
+    spend_registers(variant, unit);
+    spend_shared_memory(variant);
+  }
+
+  int threads;
+  bool async;       // Tiles go straight to shared memory. Otherwise they wait in registers.
+  int warps_m = 0;  // 0 if the warps cannot share the tile evenly.
+  int warps_n = 0;
+  int blocks_m = 0;  // For each warp.
+  int blocks_n = 0;
+  int ahead = 0;      // K tiles in flight.
+  int registers = 0;  // An estimate.
+  int buffers = 0;
+  int slice_scales = 0;  // One for each row of A, then one for each block of W.
+  int buffer_bytes = 0;
+  int staged_pitch = 0;   // In floats, between rows of the sums that the epilogue lays over the buffers.
+  int staged_blocks = 0;  // How many of its blocks along M a warp stages at a time.
+  int staged_rows = 0;
+  int shared_bytes = 0;
+
+ private:
+  static constexpr int least(int a, int b) { return a < b ? a : b; }
+  static constexpr int most(int a, int b) { return a > b ? a : b; }
+
+  // The squarest part for each warp reads the least shared memory.
+  constexpr void arrange_warps(const Variant& variant) {
+    const int all_m = most(variant.block_m / kBlock, 1);
+    const int all_n = variant.block_n / kBlock;
+    const int warps = variant.warps / variant.warps_k;
+    for (int m = 1; m <= warps; m *= 2) {
+      const int n = warps / m;
+      if (all_m % m != 0 || all_n % n != 0) continue;
+      if (warps_m != 0 && all_m / m + all_n / n >= blocks_m + blocks_n) continue;
+      warps_m = m, warps_n = n;
+      blocks_m = all_m / m, blocks_n = all_n / n;
+    }
+  }
+
+  constexpr void spend_registers(const Variant& variant, const Unit& unit) {
+    constexpr int kAddressing = 40;
+    constexpr int kComfort = 40;
+    const int sums = blocks_m * blocks_n * kBlock * kBlock / unit.lanes * (variant.fp8 ? 2 : 1);
+    const int scales = variant.block_scaled ? 4 * blocks_m + blocks_n : 0;
+    registers = kAddressing + sums + scales + 2 * (blocks_m + blocks_n) * unit.fragment_registers;
+    ahead = variant.stages - 1;
+    if (async) return;
+    const int rows = threads / kSliceChunks;
+    const int passes = (variant.block_m + rows - 1) / rows + (variant.block_n + rows - 1) / rows;
+    const int tile = passes * variant.slices * (variant.aligned ? 4 : 8);
+    registers += 2 * passes;
+    ahead = least(ahead, registers + 2 * tile + kComfort <= kMaxRegisters ? 2 : 1);
+    registers += ahead * tile;
+  }
+
+  constexpr void spend_shared_memory(const Variant& variant) {
+    buffers = async ? variant.stages : 2;
+    slice_scales = variant.block_scaled ? variant.block_m + variant.block_n / kBlock : 0;
+    const int scale_rows = (4 * variant.slices * slice_scales + kSliceBytes - 1) / kSliceBytes;
+    buffer_bytes = (variant.slices * (variant.block_m + variant.block_n) + scale_rows) * kSliceBytes;
+
+    staged_pitch = variant.block_n + 4;  // The padding spreads a block's sums over all banks.
+    const int rows = least(warps_m * kBlock, variant.block_m);
+    const int bytes = 4 * variant.warps_k * rows * staged_pitch;
+    staged_blocks = most(1, least(blocks_m, buffers * buffer_bytes / bytes));
+    staged_rows = staged_blocks * rows;
+    shared_bytes = most(buffers * buffer_bytes, staged_blocks * bytes);
+  }
+};
+
+constexpr int kSchedulerBytes = 32;  // Cluster launch control's, after everything else.
+
+struct Arguments {
+  int m, n, k, groups;
+  int tiles_m, tiles_n;
+  int group_size_m;
+  int clusters;  // In the grid.
+  int splits;
+  int k_tiles_per_split;  // The first `long_splits` take one more.
+  int long_splits;
+  int a_scale_step, w_scale_step;  // 1, or 0 for a single scale.
+  long long a_row_bytes, w_row_bytes, ldd;
+  const unsigned char* a;
+  const unsigned char* w;
+  void* d;
+  const void* bias;
+  const float* a_scale;
+  const float* w_scale;
+  const int* offsets;
+};
+
+}  // namespace tilesweep::portable

@@ -1,0 +1,88 @@
+// The portable GEMM's view of an NVIDIA GPU: mma.sync, ldmatrix and cp.async.
+#pragma once
+
+#include "kernels/portable/variant.cuh"
+
+#if defined(__CUDACC__)
+#include "kernels/ptx/copy.cuh"
+#include "kernels/ptx/warp.cuh"
+
+#define TS_KERNEL(threads) __global__ void __launch_bounds__(threads, 1)
+#endif
+
+#define TS_COPIES_ASYNC
+
+namespace tilesweep::portable {
+
+constexpr Unit kUnit = kMmaSync;
+constexpr int kStepChunks = 2;  // Of K, in one `multiply`.
+
+TS_INLINE int thread_index() { return threadIdx.x; }
+TS_INLINE int cta_index() { return blockIdx.x; }
+TS_INLINE int split_index() { return kClustered ? blockIdx.y : 0; }
+TS_INLINE void sync_cta() { __syncthreads(); }
+TS_INLINE u8* shared_memory() { return ptx::shared_pointer<u8>(0); }
+
+// The word that starts `bytes` into a pair.
+TS_INLINE u32 shift_pair(u32 low, u32 high, int bytes) { return __funnelshift_r(low, high, 8 * bytes); }
+
+struct Lanes {
+  static constexpr int kCount = kUnit.lanes;
+  static TS_INLINE int index() { return thread_index() % kCount; }
+  static TS_INLINE int read(int value, int lane) { return __shfl_sync(~0U, value, lane); }
+  static TS_INLINE int count(bool condition) { return __popc(__ballot_sync(~0U, condition)); }
+};
+
+// A split-K cluster is a column of the grid.
+TS_INLINE void sync_splits() {
+  if constexpr (kClustered) return ptx::sync_cluster();
+  sync_cta();
+}
+template <typename T>
+TS_INLINE const T* in_split(const T* shared, int split) {
+  if constexpr (kClustered) return ptx::pointer_at(shared, split);
+  return shared;
+}
+
+#if __CUDA_ARCH__ >= 900
+constexpr bool kStartsEarly = true;
+using ptx::let_next_kernel_start;
+using ptx::wait_for_previous_kernel;
+#else
+constexpr bool kStartsEarly = false;
+TS_INLINE void let_next_kernel_start() {}
+TS_INLINE void wait_for_previous_kernel() {}
+#endif
+using ptx::prefetch_line;
+
+// W is the instruction's 16-row operand, and A its 8-row one. A block is two instructions, so a tile of 8
+// rows of A leaves the second one dead.
+struct Fragment {
+  u32 words[4];
+};
+using Sums = float[8];
+
+TS_INLINE Source w_source(int lane) { return {lane % 16, lane / 16}; }
+TS_INLINE Source a_source(int lane) { return {lane % 8 + lane / 16 * 8, lane / 8 % 2}; }
+TS_INLINE Place place_of_sum(int lane, int i) {
+  return {i / 4 * 8 + lane % 4 * 2 + i % 2, i / 2 % 2 * 8 + lane / 4};
+}
+
+TS_INLINE void read_fragment(Fragment& fragment, int row, int chunk) {
+  ptx::load_matrices(fragment.words, ptx::shared_address(row + chunk));
+}
+
+TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
+#pragma unroll
+  for (int half = 0; half < (kVariant.block_m > 8 ? 2 : 1); ++half) {
+    if constexpr (kFp8) {
+      ptx::mma_fp8(sums + 4 * half, w.words, a.words + 2 * half);
+    } else if constexpr (kHalf) {
+      ptx::mma_fp16(sums + 4 * half, w.words, a.words + 2 * half);
+    } else {
+      ptx::mma_bf16(sums + 4 * half, w.words, a.words + 2 * half);
+    }
+  }
+}
+
+}  // namespace tilesweep::portable

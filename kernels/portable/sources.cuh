@@ -1,0 +1,131 @@
+// Which bytes of A, W and the block scales a thread brings into shared memory.
+#pragma once
+
+#include "kernels/portable/tiles.cuh"
+
+namespace tilesweep::portable {
+
+// A thread copies the same chunk of every slice, in every kPassRows-th row. Those rows are a multiple of 16
+// apart, so whatever the stride they are all misaligned alike.
+constexpr int kPassRows = kThreads / kSliceChunks;
+static_assert(kPassRows % kChunkBytes == 0);
+
+TS_INLINE int own_row() { return thread_index() / kSliceChunks; }
+TS_INLINE int own_chunk() { return thread_index() % kSliceChunks; }
+
+// A thread's rows of one operand's tile. Those past the end of the operand stand for an earlier one; the
+// sums that they feed are never stored.
+template <int Rows, int FirstSharedRow>
+class OperandRows {
+ public:
+  static constexpr int kPasses = (Rows + kPassRows - 1) / kPassRows;
+
+  TS_INLINE OperandRows(const u8* operand, i64 row_bytes, i64 first, int rows)
+      : first_(operand + (first + least(own_row(), least(rows, Rows) - 1)) * row_bytes),
+        pass_bytes_(kPassRows * row_bytes),
+        rows_left_(least(rows, Rows) - own_row()) {}
+
+  TS_INLINE bool has(int pass) const { return pass * kPassRows < rows_left_; }
+  TS_INLINE const u8* start(int pass) const { return first_ + pass * pass_bytes_; }
+  TS_INLINE const u8* start_or_first(int pass) const { return has(pass) ? start(pass) : first_; }
+  TS_INLINE int misalignment() const { return reinterpret_cast<u64>(first_) % kChunkBytes; }
+
+  static TS_INLINE bool in_tile(int pass) {
+    return Rows % kPassRows == 0 || pass * kPassRows + own_row() < Rows;
+  }
+  // In a buffer.
+  static TS_INLINE int offset(int slice, int pass) {
+    return slice * kSlicePitch + (FirstSharedRow + pass * kPassRows + own_row()) * kSliceBytes +
+           swizzled(own_row(), own_chunk());
+  }
+
+ private:
+  const u8* first_;
+  i64 pass_bytes_;
+  int rows_left_;
+};
+
+// Where along K a thread's chunk of a K tile lies.
+struct KPosition {
+  i64 bytes;  // From the start of a row.
+  int left;   // Elements from there to the end of this CTA's range.
+  int slice;
+
+  // The rest of the chunk counts as zeros.
+  TS_INLINE int valid_bytes(int in_tile) const {
+    if constexpr (kVariant.aligned) return left > in_tile * kSliceK ? kChunkBytes : 0;
+    return most(0, least(left - in_tile * kSliceK, kChunkBytes / kElementBytes)) * kElementBytes;
+  }
+  TS_INLINE void advance() {
+    bytes += kSlices * kSliceBytes;
+    left -= kBlockK;
+    slice += kSlices;
+  }
+};
+
+// A thread's share of a K tile's block scales.
+class ScaleSources {
+ public:
+  static constexpr int kAll = kSlices * kLayout.slice_scales;
+  static constexpr int kPerThread = kBlockScaled ? (kAll + kThreads - 1) / kThreads : 1;
+
+  TS_INLINE ScaleSources(const Arguments& args, const Tile& tile) : last_slice_((args.k - 1) / kSliceK) {
+    if constexpr (kBlockScaled) {
+      const i64 first_of_group = i64{tile.group} * ((args.n - 1) / kSliceK + 1);
+#pragma unroll
+      for (int i = 0; i < kPerThread; ++i) {
+        const int row = number(i) % kPitch;
+        const i64 of_a = tile.m + least(row, tile.rows - 1);
+        const i64 of_w = first_of_group + least(tile.n + (row - kBlockM) * kBlock, args.n - 1) / kSliceK;
+        rows_[i] =
+            row < kBlockM ? args.a_scale + of_a * (last_slice_ + 1) : args.w_scale + of_w * (last_slice_ + 1);
+      }
+    }
+  }
+
+  static TS_INLINE bool in_tile(int i) { return number(i) < kAll; }
+  static TS_INLINE int offset(int i) { return kScalesOffset + 4 * number(i); }
+  TS_INLINE const float* at(int i, const KPosition& k) const {
+    return rows_[i] + least(k.slice + number(i) / kPitch, last_slice_);
+  }
+
+ private:
+  static constexpr int kPitch = kBlockScaled ? kLayout.slice_scales : 1;
+  static TS_INLINE int number(int i) { return i * kThreads + thread_index(); }
+
+  int last_slice_;
+  const float* rows_[kPerThread];
+};
+
+struct Sources {
+  using W = OperandRows<kBlockN, 0>;
+  using A = OperandRows<kBlockM, kFirstRowOfA>;
+
+  TS_INLINE Sources(const Arguments& args, const Tile& tile, const KRange& range)
+      : w(args.w, args.w_row_bytes, i64{tile.group} * args.n + tile.n, args.n - tile.n),
+        a(args.a, args.a_row_bytes, tile.m, tile.rows),
+        scales(args, tile) {
+    const int first = range.first * kBlockK;
+    const int own = own_chunk() * kChunkBytes / kElementBytes;
+    k = {i64{first + own} * kElementBytes, least(args.k - first, range.count * kBlockK) - own,
+         range.first * kSlices};
+  }
+
+  // Asks L2 for the start of the tile's weights, which is safe while the previous kernel may still write
+  // them.
+  TS_INLINE void prefetch_weights() const {
+    const int skip = own_chunk() * (kSliceBytes - kChunkBytes);
+    if (skip >= k.left * kElementBytes) return;
+#pragma unroll
+    for (int pass = 0; pass < W::kPasses; ++pass) {
+      if (w.has(pass)) prefetch_line(w.start(pass) + k.bytes + skip);
+    }
+  }
+
+  W w;
+  A a;
+  ScaleSources scales;
+  KPosition k;  // Of the next tile to fetch.
+};
+
+}  // namespace tilesweep::portable

@@ -1,0 +1,61 @@
+// The copies and warp-level matrix instructions of sm_80 and later.
+#pragma once
+
+#include "kernels/ptx/barrier.cuh"
+
+namespace tilesweep::ptx {
+
+// If `wanted`, writes 16 bytes: zeros, or else the source's. A branch would cut the caller's schedule in two.
+TS_DEVICE void copy_chunk_async(bool wanted, u32 target, const void* source, bool zeros) {
+  asm volatile(
+      "{ .reg .pred wanted, zeros; setp.ne.b32 wanted, %2, 0; setp.ne.b32 zeros, %3, 0;\n"
+      "@wanted cp.async.cg.shared.global.L2::128B [%0], [%1], 16, zeros; }" ::"r"(target),
+      "l"(source), "r"(int{wanted}), "r"(int{zeros})
+      : "memory");
+}
+
+TS_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all but this thread's last `Pending` groups of copies.
+template <int Pending>
+TS_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+TS_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// Each 8 lanes name the rows of one matrix of 8 x 16 bytes.
+TS_DEVICE void load_matrices(u32 (&words)[4], u32 row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(row)
+               : "memory");
+}
+
+#define TS_MMA_SYNC(name, shape, type)                                       \
+  TS_DEVICE void name(float* c, const u32* a, const u32* b) {                \
+    asm("mma.sync.aligned." shape ".row.col.f32." type "." type              \
+        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7},"                           \
+        " {%8, %9}, {%0, %1, %2, %3};"                                       \
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                     \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
+  }
+TS_MMA_SYNC(mma_bf16, "m16n8k16", "bf16")
+TS_MMA_SYNC(mma_fp16, "m16n8k16", "f16")
+TS_MMA_SYNC(mma_fp8, "m16n8k32", "e4m3")
+#undef TS_MMA_SYNC
+
+// Also makes each CTA's writes to its shared memory visible to the others.
+TS_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// The same place in the shared memory of another CTA of the cluster.
+template <typename T>
+TS_DEVICE const T* pointer_at(const T* pointer, int rank) {
+  const T* mapped;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(pointer), "r"(rank));
+  return mapped;
+}
+
+}  // namespace tilesweep::ptx

@@ -1,0 +1,68 @@
+// From the number of a tile to its group, in a grouped GEMM whose row counts are known only on the device.
+#pragma once
+
+#include "kernels/scheduler/tile_order.h"
+
+namespace tilesweep {
+
+struct GroupTile {
+  TileIndex index;  // Within the group.
+  int m_begin;
+  int m_end;
+  int group;
+};
+
+// Reads the groups' end rows a warp's worth at a time, one in each lane. `Lanes` gives the warp's width, the
+// caller's lane, a shuffle and a vote.
+template <typename Lanes>
+class GroupWalk {
+ public:
+  // False past the last tile. A whole warp calls this, with indices that never fall.
+  template <typename Arguments>
+  TS_SHARED_CODE bool locate(const Arguments& args, unsigned tile_height, int index, GroupTile& tile) {
+    while (index >= Lanes::read(tiles_end_, kLastLane)) {
+      if (next_group_ >= args.groups) return false;
+      read_next_groups(args, tile_height);
+    }
+    const int lane = Lanes::count(tiles_end_ <= index);
+    const int m_begin = Lanes::read(m_begin_, lane);
+    const int m_end = Lanes::read(m_end_, lane);
+    const int tiles_m = (m_end - m_begin + tile_height - 1) / tile_height;
+    const int in_group = index - (Lanes::read(tiles_end_, lane) - tiles_m * args.tiles_n);
+    tile = {tile_at(in_group, tiles_m, args.tiles_n, args.group_size_m), m_begin, m_end,
+            next_group_ - Lanes::kCount + lane};
+    return true;
+  }
+
+ private:
+  static constexpr int kLastLane = Lanes::kCount - 1;
+
+  // Clamped, so that bad offsets cannot lead outside the operands.
+  template <typename Arguments>
+  static TS_SHARED_CODE int end_of(const Arguments& args, int group, int lowest) {
+    const int end = group < 0 ? 0 : args.offsets[group < args.groups ? group : args.groups - 1];
+    return end < lowest ? lowest : end > args.m ? args.m : end;
+  }
+
+  template <typename Arguments>
+  TS_SHARED_CODE void read_next_groups(const Arguments& args, unsigned tile_height) {
+    const int lane = Lanes::index();
+    m_begin_ = end_of(args, next_group_ + lane - 1, 0);
+    m_end_ = end_of(args, next_group_ + lane, m_begin_);
+    int tiles = (m_end_ - m_begin_ + tile_height - 1) / tile_height * args.tiles_n;
+#pragma unroll
+    for (int distance = 1; distance < Lanes::kCount; distance *= 2) {
+      const int earlier = Lanes::read(tiles, (lane - distance) & kLastLane);
+      if (lane >= distance) tiles += earlier;
+    }
+    tiles_end_ = Lanes::read(tiles_end_, kLastLane) + tiles;
+    next_group_ += Lanes::kCount;
+  }
+
+  int next_group_ = 0;
+  int m_begin_ = 0;
+  int m_end_ = 0;
+  int tiles_end_ = 0;  // The tiles of all groups up to this lane's.
+};
+
+}  // namespace tilesweep

@@ -1,0 +1,89 @@
+// A launch takes about as long as the slowest of an SM's own work, the round trips that it cannot hide, and
+// DRAM.
+#include "families/portable/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/arithmetic.h"
+
+namespace tilesweep::portable {
+namespace {
+
+constexpr double kClocksPerUs = 1650;
+constexpr double kLaunchUs = 3.0;
+constexpr double kClusterUs = 0.7;
+constexpr double kUsableBandwidth = 0.9;
+constexpr double kUnknownGbps = 1000;
+constexpr double kL2BytesPerClock = 40;  // Into one SM.
+// The rest are in clocks.
+constexpr double kMemoryLatency = 1200;
+constexpr double kBarrier = 120;
+constexpr double kStep = 40;  // The least from one step of a warp to its next.
+constexpr double kTileStart = 1500;
+
+int ctas_per_sm(const Layout& layout, const Target& target) {
+  constexpr int kReservedBytes = 1024;
+  constexpr int kMostThreads = 1024;
+  return std::max(
+      1,
+      std::min({(target.shared_limit + kReservedBytes) / (layout.shared_bytes + kReservedBytes),
+                target.sm_registers / (layout.threads * layout.registers), kMostThreads / layout.threads}));
+}
+
+// What one slice of one CTA costs the busiest unit of its SM. Shared memory moves a slice's row a clock.
+double busy_clocks(const Variant& variant, const Layout& layout, const Target& target, double rows_of_a) {
+  const double products = 1.0 * variant.block_m * variant.block_n * kSliceBytes;
+  const double matrix = variant.fp8 ? products / target.fp8_rate : products / 2 / target.multiply_rate;
+  const double read = 1.0 * layout.warps_m * layout.warps_n * (layout.blocks_m + layout.blocks_n) * kBlock *
+                      target.unit.fragment_registers / 4;
+  const double passes_through_l1 = layout.async ? 1 : variant.aligned ? 3 : 5;
+  const double shared = read + (variant.block_m + variant.block_n) * passes_through_l1;
+  const double l2 = (rows_of_a + variant.block_n) * kSliceBytes / kL2BytesPerClock;
+  return std::hypot(std::max(matrix, l2), 0.5 * shared) + std::max(0.0, shared - std::max(matrix, l2)) * 0.6;
+}
+
+// The least time between a CTA's slices, however idle the SM.
+double waiting_clocks(const Variant& variant, const Layout& layout) {
+  const double own = (kBarrier + kStep * 4 * variant.slices / variant.warps_k) / variant.slices;
+  return std::max(own, kMemoryLatency / (layout.ahead * variant.slices) + (layout.async ? 0 : own));
+}
+
+// A maximum that also rises when the others come near it.
+double soft_maximum(double a, double b, double c) {
+  const auto fourth = [](double x) { return x * x * x * x; };
+  return std::sqrt(std::sqrt(fourth(a) + fourth(b) + fourth(c)));
+}
+
+}  // namespace
+
+double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call, const Target& target,
+                   const DeviceInfo& device) {
+  const Variant variant = variant_of(tiling, operation, rows_aligned(operation, call));
+  const Layout layout(variant, target.unit);
+  const Division division(tiling, call);
+  const double groups = static_cast<double>(call.groups);
+  const double tiles_m = std::max(std::min(groups, static_cast<double>(call.m)),
+                                  static_cast<double>(division.tiles_m) - (groups - 1) / 2);
+  const double ctas = tiles_m * static_cast<double>(division.tiles_n * division.splits);
+  // Clusters of more than two leave some SMs of each processing cluster idle.
+  const double sms = std::max(1, device.sm_count) * (division.splits > 2 ? 0.9 : 1.0);
+  const int per_sm = ctas_per_sm(layout, target);
+  const double load = std::ceil(ctas / sms);
+  const double waves = std::ceil(load / per_sm);
+  const double slices = ceil_div(division.k_tiles, division.splits) * variant.slices;
+  const double rows = std::min<double>(tiling.block_m, static_cast<double>(call.m) / tiles_m);
+
+  const double epilogue = rows * tiling.block_n * (tiling.warps_k + (division.splits > 1 ? 2 : 0)) * 0.1;
+  const double busy = load * (slices * busy_clocks(variant, layout, target, rows) + epilogue);
+  const double waiting = waves * slices * waiting_clocks(variant, layout);
+  const double bytes = static_cast<double>(std::min(call.groups, call.m) * call.n + call.m) *
+                       static_cast<double>(call.k) * input_bytes(operation);
+  const double dram_us =
+      bytes / ((device.memory_gbps > 0 ? device.memory_gbps : kUnknownGbps) * 1e3 * kUsableBandwidth);
+  const double between_waves = (waves - 1) * kTileStart / per_sm;
+  return kLaunchUs + (division.splits > 1 ? kClusterUs : 0) +
+         soft_maximum((busy + between_waves) / kClocksPerUs, waiting / kClocksPerUs, dram_us);
+}
+
+}  // namespace tilesweep::portable

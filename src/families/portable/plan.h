@@ -1,0 +1,10 @@
+#pragma once
+
+#include "families/portable/tiling.h"
+
+namespace tilesweep::portable {
+
+std::unique_ptr<Plan> make_plan(const Tiling& tiling, const Operation& operation, const Call& call,
+                                const DeviceInfo& device, std::shared_ptr<const Function> function);
+
+}  // namespace tilesweep::portable

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "families/portable/tiling.h"
+
+namespace tilesweep::portable {
+
+constexpr const char* kSourceFile = "gemm_portable.cu";
+
+// The same text serves every GPU.
+Program write_program(const Tiling& tiling, const Operation& operation, const Call& call);
+
+}  // namespace tilesweep::portable

@@ -33,7 +33,8 @@ configure() {
   local packages options=()
   mapfile -t packages < <(grep '^[a-z]' "$root/scripts/packages.txt")
   install_packages "${packages[@]}"
-  if in_conda_environment; then options=(-DCMAKE_PREFIX_PATH="$CONDA_PREFIX"); fi
+  # Conda's compiler brings its own C library, whose headers must not mix with the system's.
+  if in_conda_environment; then options=(-DCMAKE_PREFIX_PATH="$CONDA_PREFIX" -DCMAKE_IGNORE_PATH=/usr/include); fi
   if [[ ! -f $build/build.ninja ]]; then
     cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${options[@]}"
   fi

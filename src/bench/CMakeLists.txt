@@ -1,0 +1,1 @@
+tilesweep_module(bench tilesweep_sweep tilesweep_runtime)

@@ -1,0 +1,162 @@
+#include "bench/bench.h"
+
+#include <algorithm>
+
+#include "runtime/selector.h"
+#include "runtime/tilesweep.h"
+#include "support/parallel.h"
+
+namespace tilesweep {
+namespace {
+
+void raise_unless_ok(tilesweep_status status) {
+  if (status == TILESWEEP_INVALID_ARGUMENT) throw UsageError("{}", tilesweep_last_error());
+  if (status != TILESWEEP_OK) throw Error("{}", tilesweep_last_error());
+}
+
+// A dense call through the C interface, as a user's program makes it.
+class LibraryCall final : public Plan {
+ public:
+  LibraryCall(Backend backend, const Operation& operation, const Call& call)
+      : backend_(static_cast<int>(backend)), operation_(operation), call_(call) {}
+
+  void launch(const Operands& operands, Stream stream) const override {
+    if (operation_.quantize) {
+      const tilesweep_quantize_args args = quantize_args(operands);
+      raise_unless_ok(tilesweep_quantize(&args, stream));
+    } else {
+      const tilesweep_gemm_args args = gemm_args(operands);
+      raise_unless_ok(tilesweep_gemm(&args, stream));
+    }
+  }
+
+  nlohmann::json explain(Stream stream) const {
+    const char* text = nullptr;
+    if (operation_.quantize) {
+      const tilesweep_quantize_args args = quantize_args({});
+      raise_unless_ok(tilesweep_explain_quantize(&args, stream, &text));
+    } else {
+      const tilesweep_gemm_args args = gemm_args({.bias = this});
+      raise_unless_ok(tilesweep_explain_gemm(&args, stream, &text));
+    }
+    return nlohmann::json::parse(text);
+  }
+
+ private:
+  tilesweep_gemm_args gemm_args(const Operands& operands) const {
+    const bool scaled = operation_.scaling != Scaling::none;
+    return {.size = sizeof(tilesweep_gemm_args),
+            .backend = backend_,
+            .dtype = static_cast<int>(call_.dtype),
+            .scaling = static_cast<int>(operation_.scaling),
+            .groups = operation_.grouped ? static_cast<int>(call_.groups) : 0,
+            .m = call_.m,
+            .n = call_.n,
+            .k = call_.k,
+            .a = operands.a,
+            .w = operands.w,
+            .d = operands.d,
+            .bias = call_.bias ? operands.bias : nullptr,
+            .a_scale = scaled ? operands.a_scale : nullptr,
+            .w_scale = scaled ? operands.w_scale : nullptr,
+            .offsets = operation_.grouped ? operands.offsets : nullptr};
+  }
+
+  tilesweep_quantize_args quantize_args(const Operands& operands) const {
+    return {.size = sizeof(tilesweep_quantize_args),
+            .backend = backend_,
+            .dtype = static_cast<int>(call_.dtype),
+            .q_dtype = static_cast<int>(call_.quantized),
+            .group_size = call_.n == kScaleBlock ? kScaleBlock : 0,
+            .m = call_.m,
+            .k = call_.k,
+            .x = operands.a,
+            .q = operands.d,
+            .scale = operands.d_scale};
+  }
+
+  int backend_;
+  Operation operation_;
+  Call call_;
+};
+
+}  // namespace
+
+Bench::Bench(Device& device, const BenchSettings& settings)
+    : harness_(device), vendor_(open_vendor_library(device)), settings_(settings) {}
+
+void Bench::compile_for(const std::vector<Problem>& problems) {
+  const DeviceInfo& device = harness_.device().info();
+  const Selector selector(device);
+  const auto compiler = open_compiler(device.backend, device.arch);
+  const CompileCache cache(compiler->identity());
+  parallel_for(problems.size(), [&](std::size_t i) {
+    const Family& family = family_named(problems[i].family);
+    const Call call = dense_call(problems[i], family.operation);
+    try {
+      const Config config = selector.select(family, call).config;
+      cache.get(config.kernel->program(config.values, call), *compiler);
+    } catch (const UsageError&) {
+      return;  // `measure` reports it in the problem's row.
+    }
+  });
+}
+
+BenchRow Bench::measure(const Problem& problem) {
+  const Operation& operation = family_named(problem.family).operation;
+  const Call call = dense_call(problem, operation);
+  const DeviceInfo& device = harness_.device().info();
+  const LibraryCall ours(device.backend, operation, call);
+  BenchRow row{problem};
+  try {
+    if (testbed_bytes(operation, call) > static_cast<double>(device.memory_bytes)) {
+      throw UsageError("its operands do not fit in the device's memory");
+    }
+    row.choice = ours.explain(harness_.stream());
+  } catch (const UsageError& refusal) {
+    row.failure = refusal.what();
+    return row;
+  }
+
+  Testbed testbed(harness_, operation, call);
+  if (const auto mismatch = testbed.verify(ours)) {
+    row.failure = "wrong result: " + mismatch->log;
+    return row;
+  }
+  const std::vector<std::unique_ptr<Plan>> rivals = vendor_finalists(testbed, operation, call);
+  std::vector<const Plan*> plans{&ours};
+  for (const auto& rival : rivals) plans.push_back(rival.get());
+  const std::vector<Timing> timings = testbed.time_in_turn(plans, settings_.seconds);
+  row.ours = timings.front();
+  if (!rivals.empty())
+    row.vendor = *std::ranges::min_element(timings.begin() + 1, timings.end(), {}, &Timing::us);
+  return row;
+}
+
+std::vector<std::unique_ptr<Plan>> Bench::vendor_finalists(Testbed& testbed, const Operation& operation,
+                                                           const Call& call) {
+  constexpr std::size_t kFinalists = 3;
+  constexpr int kScreeningLaunches = 6;
+  if (!vendor_) return {};
+  const int usual = operation.scaling == Scaling::none ? 1 : 16;
+  std::multimap<double, std::unique_ptr<Plan>> by_time;
+  for (auto& plan : vendor_->plans(operation, call,
+                                   settings_.vendor_algorithms > 0 ? settings_.vendor_algorithms : usual)) {
+    try {
+      if (testbed.verify(*plan, DataSet::vendor)) continue;
+      const double us = testbed.screen(*plan, kScreeningLaunches).us;
+      by_time.emplace(us, std::move(plan));
+    } catch (const DeviceFault&) {
+      throw;
+    } catch (const DeviceError&) {
+      continue;  // Its heuristics offer algorithms that it then refuses.
+    }
+  }
+  std::vector<std::unique_ptr<Plan>> finalists;
+  for (auto& [us, plan] : by_time) {
+    if (finalists.size() < kFinalists) finalists.push_back(std::move(plan));
+  }
+  return finalists;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,53 @@
+// Times the library's calls beside the vendor's.
+#pragma once
+
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "families/vendor.h"
+#include "sweep/harness/testbed.h"
+
+namespace tilesweep {
+
+struct BenchRow {
+  Problem problem;
+  nlohmann::json choice;  // From tilesweep_explain_gemm.
+  std::string failure;    // Why there is no time: a wrong result, or a call that was refused.
+  Timing ours;
+  std::optional<Timing> vendor;  // Its best algorithm that gave a right result.
+
+  std::optional<double> speedup() const {
+    return vendor ? std::optional(vendor->us / ours.us) : std::nullopt;
+  }
+};
+
+struct BenchSettings {
+  // How many of the vendor's algorithms to try. 0 is its default alone for 16-bit inputs, and 16 for FP8.
+  int vendor_algorithms = 0;
+  double seconds = 0.1;  // For each problem.
+};
+
+class Bench {
+ public:
+  Bench(Device& device, const BenchSettings& settings);
+
+  // Empty if the device has no vendor library.
+  std::string vendor_name() const { return vendor_ ? vendor_->name() : ""; }
+  // Compiles what the problems need, on all cores.
+  void compile_for(const std::vector<Problem>& problems);
+  // Both sides are verified before they are timed. Throws only if the device or a table is unusable.
+  BenchRow measure(const Problem& problem);
+
+ private:
+  std::vector<std::unique_ptr<Plan>> vendor_finalists(Testbed& testbed, const Operation& operation,
+                                                      const Call& call);
+
+  Harness harness_;
+  std::unique_ptr<VendorLibrary> vendor_;
+  BenchSettings settings_;
+};
+
+}  // namespace tilesweep

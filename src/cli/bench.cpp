@@ -1,0 +1,138 @@
+#include "bench/bench.h"
+
+#include <cstdlib>
+
+#include "bench/bands.h"
+#include "cli/command.h"
+#include "cli/problem_options.h"
+#include "configs/buckets.h"
+#include "report/text_table.h"
+
+namespace tilesweep::cli {
+namespace {
+
+struct BenchOptions {
+  WorkloadRequest workload;
+  std::string device = "auto";
+  std::string configs;
+  BenchSettings settings;
+  bool json = false;
+};
+
+std::unique_ptr<Device> open_bench_device(const std::string& id) {
+  if (id != "auto") return open_device(id);
+  for (const Discovery& found : discover_devices()) {
+    if (found.devices.empty()) continue;
+    if (found.backend == Backend::cpu) fmt::print(stderr, "No GPU was found, so this runs on the CPU.\n");
+    return open_device(found.devices.front().id);
+  }
+  throw Error("no device can be used; `tilesweep devices` says why");
+}
+
+std::string origin_of(const nlohmann::json& choice) {
+  const std::filesystem::path file = choice.at("file").get<std::string>();
+  if (file.empty()) return "cost model";
+  return printable(fmt::format("{} {}{}", file.filename().string(), choice.at("key").get<std::string>(),
+                               choice.at("tuned").get<bool>() ? "" : " (not tuned)"));
+}
+
+void print_bench_text(const std::vector<BenchRow>& rows, const std::string& vendor) {
+  TextTable table({{"family"},
+                   {"MxNxK"},
+                   {"us", Align::right},
+                   {vendor.empty() ? "vendor us" : vendor + " us", Align::right},
+                   {"speed-up", Align::right},
+                   {"launched from"}});
+  for (const BenchRow& row : rows) {
+    if (!row.failure.empty()) {
+      table.add_row({row.problem.family, shape_text(row.problem), "-", "-", "-", printable(row.failure)});
+      continue;
+    }
+    table.add_row({row.problem.family, shape_text(row.problem), fmt::format("{:.2f}", row.ours.us),
+                   row.vendor ? fmt::format("{:.2f}", row.vendor->us) : "-",
+                   row.vendor ? fmt::format("{:.2f}x", row.vendor->us / row.ours.us) : "-",
+                   origin_of(row.choice)});
+  }
+  fmt::print("{}", table.text());
+
+  const std::vector<BandSummary> bands = summarize_bands(rows);
+  TextTable means(
+      {{"family"}, {"band"}, {"shapes", Align::right}, {"mean", Align::right}, {"worst", Align::right}});
+  for (const BandSummary& band : bands) {
+    means.add_row({band.family, band.band, std::to_string(band.problems), fmt::format("{:.3f}x", band.mean),
+                   fmt::format("{:.3f}x", band.worst)});
+  }
+  if (!bands.empty()) fmt::print("\n{}", means.text());
+}
+
+void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vendor,
+                      const DeviceInfo& device) {
+  nlohmann::json results = nlohmann::json::array();
+  for (const BenchRow& row : rows) {
+    const auto& [family, dtype, m, n, k, groups, bias] = row.problem;
+    nlohmann::json result{{"family", family}, {"dtype", dtype_name(dtype)}, {"m", m},      {"n", n},
+                          {"k", k},           {"groups", groups},           {"bias", bias}};
+    if (!row.choice.is_null()) result.update(row.choice);
+    result.update(row.failure.empty() ? nlohmann::json{{"time_us", row.ours.us}, {"spread", row.ours.spread}}
+                                      : nlohmann::json{{"failure", row.failure}});
+    if (row.vendor) result.update({{"vendor_us", row.vendor->us}, {"speedup", row.vendor->us / row.ours.us}});
+    results.push_back(std::move(result));
+  }
+  nlohmann::json bands = nlohmann::json::array();
+  for (const auto& [family, band, problems, mean, worst] : summarize_bands(rows)) {
+    bands.push_back(
+        {{"family", family}, {"band", band}, {"problems", problems}, {"mean", mean}, {"worst", worst}});
+  }
+  const nlohmann::json report{{"device", device.name},
+                              {"driver", device.driver},
+                              {"vendor", vendor},
+                              {"results", results},
+                              {"bands", bands}};
+  fmt::print("{}\n", report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void run_bench(BenchOptions options) {
+  options.workload.suite = options.workload.suite || options.workload.empty();
+  Workload workload = resolve_workload(options.workload);
+  report_skipped(workload);
+  for (const Problem& layer : workload.layers) {
+    for (const std::int64_t m : standard_bounds()) workload.problems.emplace_back(layer).m = m;
+  }
+  if (!options.configs.empty()) setenv("TILESWEEP_CONFIG_DIR", options.configs.c_str(), 1);
+
+  const std::unique_ptr<Device> device = open_bench_device(options.device);
+  fmt::print(stderr, "Timing {} problems on {}.\n", workload.problems.size(), device->info().name);
+  Bench bench(*device, options.settings);
+  bench.compile_for(workload.problems);
+  std::vector<BenchRow> rows;
+  for (const Problem& problem : workload.problems) rows.push_back(bench.measure(problem));
+  if (options.json) {
+    print_bench_json(rows, bench.vendor_name(), device->info());
+  } else {
+    print_bench_text(rows, bench.vendor_name());
+  }
+  const auto failed = std::ranges::count_if(rows, [](const BenchRow& row) { return !row.failure.empty(); });
+  if (failed > 0) throw Error("{} of {} problems failed", failed, rows.size());
+}
+
+const Command bench_command([](CLI::App& program) {
+  const auto options = std::make_shared<BenchOptions>();
+  CLI::App* command = program.add_subcommand(
+      "bench", "Time the library's calls beside the vendor's; by default on the suite");
+  add_problem_options(*command, options->workload);
+  command->add_option("--device", options->device, "auto, cuda:I, hip:I or cpu")->capture_default_str();
+  command->add_option("--configs", options->configs, "Tables to search before the shipped ones")
+      ->check(CLI::ExistingDirectory);
+  command
+      ->add_option("--vendor-algorithms", options->settings.vendor_algorithms,
+                   "Compare with the best of the vendor's first N algorithms (default: 1, or 16 for FP8)")
+      ->check(CLI::Range(1, 64));
+  command->add_option("--seconds", options->settings.seconds, "How long to time each problem")
+      ->check(CLI::Range(0.001, 60.0))
+      ->capture_default_str();
+  command->add_flag("--json", options->json, "Print JSON, with each config");
+  command->callback([options] { run_bench(*options); });
+});
+
+}  // namespace
+}  // namespace tilesweep::cli

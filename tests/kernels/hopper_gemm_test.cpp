@@ -1,0 +1,144 @@
+#include <random>
+
+#include "device/cuda/cuda.h"
+#include "families/hopper/tiling.h"
+#include "helpers/gpu.h"
+
+namespace tilesweep::hopper {
+namespace {
+
+// Seeded tilings that take every kind in turn, and calls that probe each one's edges.
+class CaseMaker {
+ public:
+  explicit CaseMaker(const Family& family) : family_(family), operation_(family.operation) {}
+
+  Tiling next_tiling() {
+    const int kind = made_++;
+    for (;;) {
+      Values values;
+      for (const Parameter& parameter : Tiling::parameters())
+        values.push_back(parameter.values[below(parameter.values.size())]);
+      Tiling tiling = Tiling::from(values);
+      // The periods have no common factor, so the kinds meet in ever new combinations.
+      tiling.swap = kind % 2;
+      tiling.set_cluster(kind % 7 % static_cast<int>(kClusterShapes.size()));
+      const bool split = kind % 3 == 0 && !operation_.grouped;
+      tiling.splits = split ? std::max(tiling.splits, 2) : 1;
+      tiling.dynamic = !split && kind % 5 < 2 ? 1 : 0;
+      tiling.ping_pong = !split && kind % 11 % 3 == 1 ? 1 : 0;
+      if (kind % 13 != 5) tiling.stages = 2 + below(3);
+      if (!split && kind % 17 % 3 != 2) tiling.store_columns = std::max(tiling.store_columns, 64);
+      if (!object_to(tiling, operation_)) return tiling;
+    }
+  }
+
+  // Odd tile counts with ragged edges for 1 to 2 x stages + 1 K tiles a split, then several waves of tiles.
+  void add_cases(const Tiling& tiling, std::vector<KernelCase>& cases) {
+    const int k_step = 16 / element_bytes(operation_);
+    const int n_step = tiling.store_columns > 0 ? 8 : 1 + below(2);
+    Call call{.dtype = below(2) == 0 ? DType::bf16 : DType::fp16,
+              .bias = below(2) == 0 && !operation_.grouped};
+    const auto add = [&](int tiles_m, int tiles_n, int k_tiles) {
+      call.m = tiles_m * tiling.block_m - below(tiling.block_m);
+      call.n = tiles_n * tiling.block_n - n_step * below(tiling.block_n / n_step);
+      call.k = k_tiles * tiling.block_k - 1 - below(tiling.block_k - 1);
+      call.groups = operation_.grouped ? 1 + below(tiles_n > 9 ? 8 : 70) : 1;
+      call.lda = round_up(call.k, k_step) + k_step * below(2);
+      call.ldw = round_up(call.k, k_step) + k_step * below(2);
+      call.ldd = call.n + n_step * below(2);
+      call.a_scale_per_row = operation_.scaling != Scaling::row || below(4) != 0;
+      call.w_scale_per_row = operation_.scaling != Scaling::row || below(4) != 0;
+      cases.push_back({{family_.kernels_for("sm90").front(), tiling.values()}, call});
+    };
+    for (int k_tiles = 1; k_tiles <= 2 * tiling.stages + 1; ++k_tiles) {
+      add(1 + 2 * below(2), 1 + 2 * below(3), k_tiles);
+      if (tiling.splits > 1) add(1 + below(3), 1 + below(5), k_tiles * tiling.splits + below(2));
+    }
+    add(27, 35, 3);
+  }
+
+ private:
+  int below(std::size_t limit) { return static_cast<int>(random_() % limit); }
+
+  const Family& family_;
+  const Operation& operation_;
+  std::mt19937 random_{11};
+  int made_ = 0;
+};
+
+std::vector<KernelCase> cases_for(const Family& family, int tilings) {
+  CaseMaker maker(family);
+  std::vector<KernelCase> cases;
+  for (int i = 0; i < tilings; ++i) maker.add_cases(maker.next_tiling(), cases);
+  return cases;
+}
+
+const Family& gemm_family_at(int index) {
+  constexpr std::array kNames{kGemmA16W16, kGemmA8W8, kGemmA8W8Blockscale, kGroupedGemmA16W16,
+                              kGroupedGemmA8W8Blockscale};
+  return family_named(kNames.at(index));
+}
+
+Harness* hopper_harness() {
+  Harness* harness = gpu_harness();
+  return harness != nullptr && harness->device().info().arch == "sm90" ? harness : nullptr;
+}
+
+}  // namespace
+
+TEST_CASE("the Hopper kernel compiles") {
+  std::unique_ptr<Compiler> compiler;
+  try {
+    compiler = open_nvrtc("sm90");
+  } catch (const Error& error) {
+    SKIP_TEST(error.what());
+  }
+  CaseMaker maker(gemm_family_at(GENERATE(range(0, 5))));
+  std::vector<KernelCase> sample;
+  for (int i = 0; i < 4; ++i) {
+    std::vector<KernelCase> cases;
+    maker.add_cases(maker.next_tiling(), cases);
+    sample.push_back(cases.back());
+  }
+  CHECK_NOTHROW(compile_cases(sample, *compiler));
+}
+
+TEST_CASE("every kind of Hopper config is right at every edge", "[gpu]") {
+  if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
+  const Family& family = gemm_family_at(GENERATE(range(0, 5)));
+  INFO(family.name);
+  check_cases(*hopper_harness(), family.operation, cases_for(family, family.name == kGemmA16W16 ? 42 : 14));
+}
+
+// Small enough to run under compute-sanitizer.
+TEST_CASE("a sample of Hopper configs is right", "[gpu][sample]") {
+  if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
+  const Family& family = gemm_family_at(GENERATE(range(0, 5)));
+  std::vector<KernelCase> cases = cases_for(family, family.name == kGemmA16W16 ? 14 : 5);
+  std::erase_if(cases, [](const KernelCase& one) {
+    const Tiling tiling = Tiling::from(one.config.values);
+    return Partition(tiling, one.call).k_tiles != tiling.stages + 2;
+  });
+  REQUIRE_FALSE(cases.empty());
+  check_cases(*hopper_harness(), family.operation, cases);
+}
+
+TEST_CASE("grouped Hopper configs take empty, lone and unused groups", "[gpu]") {
+  if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
+  const Family& family = gemm_family_at(GENERATE(3, 4));
+  const Call call{.m = 700, .n = 392, .k = 528, .groups = 5, .lda = 528, .ldw = 528, .ldd = 392};
+  const std::vector<std::vector<std::int32_t>> routings{{0, 0, 0, 0, 0},
+                                                        {0, 0, 0, 0, 700},
+                                                        {700, 700, 700, 700, 700},
+                                                        {1, 1, 2, 699, 700},
+                                                        {10, 10, 300, 301, 555}};
+  CaseMaker maker(family);
+  std::vector<KernelCase> cases;
+  for (int i = 0; i < 6; ++i) {
+    const Config config{family.kernels_for("sm90").front(), maker.next_tiling().values()};
+    for (const auto& ends : routings) cases.push_back({config, call, ends});
+  }
+  check_cases(*hopper_harness(), family.operation, cases);
+}
+
+}  // namespace tilesweep::hopper

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "cli/db_options.h"
 
 #include "problem/extents.h"

@@ -1,5 +1,7 @@
 #include "store/records.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 

@@ -1,5 +1,7 @@
 #include "sweep/slurm.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "problem/text.h"

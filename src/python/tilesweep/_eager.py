@@ -1,0 +1,233 @@
+"""From real tensors to the library's calls.
+
+Every line here is paid for at each step of a model, so dense operands take the shortest way. A copy that is
+made here may be freed once its call is queued, since PyTorch reuses memory in stream order.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ._library import (
+    BF16,
+    BLOCK_SCALED,
+    CPU,
+    FP8,
+    FP16,
+    FP32,
+    GEMM_ARGS,
+    INT8,
+    QUANTIZE_ARGS,
+    ROW_SCALED,
+    SCALE_BLOCK,
+    UNSCALED,
+)
+from ._submit import GPU_BACKEND, submit
+
+HALF_TYPES = {torch.bfloat16: BF16, torch.float16: FP16}
+_QUANTIZABLE_TYPES = HALF_TYPES | {torch.float32: FP32}
+
+
+@functools.cache
+def fp8_dtype(device: int) -> torch.dtype:
+    """The FP8 of a GPU, or of the CPU for -1."""
+    fnuz = device >= 0 and torch.version.hip and "gfx94" in torch.cuda.get_device_properties(device).gcnArchName
+    return torch.float8_e4m3fnuz if fnuz else torch.float8_e4m3fn
+
+
+def blocks(extent: int) -> int:
+    return (extent + SCALE_BLOCK - 1) // SCALE_BLOCK
+
+
+def _backend(x: Tensor) -> int:
+    if x.is_cuda:
+        return GPU_BACKEND
+    if x.is_cpu:
+        return CPU
+    raise ValueError(f"x is on {x.device}, but must be on a CUDA or ROCm GPU or on the CPU")
+
+
+def _check(name: str, tensor: Tensor, dtype: torch.dtype, device: torch.device) -> None:
+    if tensor.dtype is not dtype:
+        raise TypeError(f"{name} is {tensor.dtype}, but must be {dtype}")
+    if tensor.device != device:
+        raise ValueError(f"{name} is on {tensor.device}, but x is on {device}")
+
+
+def _wrong_shape(name: str, tensor: Tensor, wanted: object) -> ValueError:
+    return ValueError(f"{name} has shape {list(tensor.shape)}, but must have shape {wanted}")
+
+
+def check_output(out: Tensor, shape: list[int], dtype: torch.dtype, device: torch.device) -> None:
+    _check("out", out, dtype, device)
+    if list(out.shape) != shape:
+        raise _wrong_shape("out", out, shape)
+
+
+def _row_stride(tensor: Tensor) -> int | None:
+    """The step between the rows of all leading dimensions: 0 if dense, None if there is no such step."""
+    if tensor.is_contiguous():
+        return 0
+    width = tensor.shape[-1]
+    try:
+        step, element_step = tensor.view(-1, width).stride()
+    except RuntimeError:
+        return None
+    return step if step >= width and (element_step == 1 or width == 1) else None
+
+
+def _rows(tensor: Tensor) -> tuple[Tensor, int]:
+    stride = _row_stride(tensor)
+    return (tensor.contiguous(), 0) if stride is None else (tensor, stride)
+
+
+def _row_scales(x: Tensor, n: int, x_scale: Tensor, w_scale: Tensor) -> tuple[bool, bool]:
+    """Whether x and w each have one scale in all."""
+    rows = x.shape[:-1]
+    one_for_x, one_for_w = x_scale.numel() == 1, w_scale.numel() == 1
+    x_fits = one_for_x or x_scale.shape == rows or x_scale.shape in ((*rows, 1), (rows.numel(),))
+    if x_fits and (one_for_w or w_scale.shape in ((n,), (n, 1), (1, n))):
+        # One row's scale is still a scale per row, as it is at every other M.
+        return one_for_x and rows.numel() != 1, one_for_w
+    k_blocks = blocks(x.shape[-1])
+    raise ValueError(
+        f"x_scale and w_scale have shapes {list(x_scale.shape)} and {list(w_scale.shape)}, but must have "
+        f"{list(rows)} and {[n]} (or one element), or {[*rows, k_blocks]} and {[blocks(n), k_blocks]}"
+    )
+
+
+def _scaling(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> tuple[int, bool, bool]:
+    *groups, n, k = w.shape
+    w_blocks = [*groups, blocks(n), blocks(k)]
+    if groups or w_scale.dim() == 2:
+        rows, k_blocks = x.shape[:-1], w_blocks[-1]
+        x_fits = x_scale.shape in ((*rows, k_blocks), (rows.numel(), k_blocks))
+        if x_fits and list(w_scale.shape) == w_blocks:
+            return BLOCK_SCALED, False, False
+        if groups and x_fits:
+            raise _wrong_shape("w_scale", w_scale, w_blocks)
+        if groups:
+            raise _wrong_shape("x_scale", x_scale, [*rows, k_blocks])
+    return ROW_SCALED, *_row_scales(x, n, x_scale, w_scale)
+
+
+def _aliases(out: Tensor, inputs: Sequence[Tensor | None]) -> bool:
+    storage = out.untyped_storage().data_ptr()
+    return any(each is not None and each.untyped_storage().data_ptr() == storage for each in inputs)
+
+
+def gemm(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    x_scale: Tensor | None,
+    w_scale: Tensor | None,
+    offsets: Tensor | None,
+    dtype: torch.dtype,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Any of the products, with a result of type `dtype`."""
+    backend, device, index = _backend(x), x.device, x.get_device()
+    x_shape, w_shape = x.shape, w.shape
+    if dtype not in HALF_TYPES:
+        what = "x" if x_scale is None else "the result"
+        raise TypeError(f"{what} is {dtype}, but must be torch.bfloat16 or torch.float16")
+    if len(w_shape) != (2 if offsets is None else 3):
+        raise _wrong_shape("w", w, "[N, K]" if offsets is None else "[G, N, K]")
+    n, k = w_shape[-2], w_shape[-1]
+    if not x_shape or x_shape[-1] != k:
+        raise _wrong_shape("x", x, f"[..., {k}] to suit w of shape {list(w_shape)}")
+
+    scaling, one_x_scale, one_w_scale, groups = UNSCALED, False, False, 0
+    if x_scale is None or w_scale is None:
+        _check("w", w, dtype, device)
+    else:
+        _check("x", x, fp8_dtype(index), device)
+        _check("w", w, x.dtype, device)
+        _check("x_scale", x_scale, torch.float32, device)
+        _check("w_scale", w_scale, torch.float32, device)
+        scaling, one_x_scale, one_w_scale = _scaling(x, w, x_scale, w_scale)
+        x_scale, w_scale = x_scale.contiguous(), w_scale.contiguous()
+    if bias is not None:
+        _check("bias", bias, dtype, device)
+        if bias.shape != (n,):
+            raise _wrong_shape("bias", bias, [n])
+        bias = bias.contiguous()
+    if offsets is not None:
+        _check("offsets", offsets, torch.int32, device)
+        if (groups := w_shape[0]) == 0:
+            raise ValueError("w has no groups")
+        if offsets.shape != (groups,):
+            raise _wrong_shape("offsets", offsets, f"{[groups]}: each group's end row")
+        offsets = offsets.contiguous()
+
+    lda = ldw = 0
+    if not x.is_contiguous():
+        x, lda = _rows(x)
+    if not w.is_contiguous():
+        w, ldw = _rows(w)
+    shape = list(x_shape)
+    shape[-1] = n
+    ldd = None
+    if out is not None:
+        check_output(out, shape, dtype, device)
+        if not _aliases(out, (x, w, bias, x_scale, w_scale, offsets)):
+            ldd = _row_stride(out)
+    result = torch.empty(*shape, dtype=dtype, device=device) if out is None or ldd is None else out
+
+    # fmt: off
+    args = GEMM_ARGS.pack(
+        GEMM_ARGS.size, backend, HALF_TYPES[dtype], scaling, groups,
+        x.numel() // (k or 1), n, k,
+        x.data_ptr(), w.data_ptr(), result.data_ptr(),
+        lda, ldw, ldd or 0,
+        0 if bias is None else bias.data_ptr(),
+        0 if x_scale is None else x_scale.data_ptr(),
+        0 if w_scale is None else w_scale.data_ptr(),
+        one_x_scale, one_w_scale,
+        0 if offsets is None else offsets.data_ptr(),
+    )
+    # fmt: on
+    submit(False, args, index)
+    if out is None:
+        return result
+    if result is not out:
+        return out.copy_(result)
+    torch.autograd.graph.increment_version(out)  # Autograd may have saved what it held.
+    return out
+
+
+def quantized_outputs(x: Tensor, dtype: torch.dtype | None, group_size: int | None) -> tuple[Tensor, Tensor]:
+    """Checks a quantisation's arguments and allocates its results."""
+    shape, device, fp8 = x.shape, x.device, fp8_dtype(x.get_device())
+    if x.dtype not in _QUANTIZABLE_TYPES:
+        raise TypeError(f"x is {x.dtype}, but must be torch.bfloat16, torch.float16 or torch.float32")
+    if dtype not in (None, fp8, torch.int8):
+        raise TypeError(f"dtype is {dtype}, but must be {fp8} or torch.int8")
+    if group_size not in (None, SCALE_BLOCK):
+        raise ValueError(f"group_size is {group_size}, but must be None or {SCALE_BLOCK}")
+    if not shape:
+        raise _wrong_shape("x", x, "[..., K]")
+    scale_shape = shape[:-1] if group_size is None else (*shape[:-1], blocks(shape[-1]))
+    q = torch.empty(*shape, dtype=dtype or fp8, device=device)
+    return q, torch.empty(scale_shape, dtype=torch.float32, device=device)
+
+
+def quantize(x: Tensor, dtype: torch.dtype | None, group_size: int | None) -> tuple[Tensor, Tensor]:
+    backend = _backend(x)
+    q, scale = quantized_outputs(x, dtype, group_size)
+    x, ldx = _rows(x)
+    k = x.shape[-1]
+    # fmt: off
+    args = QUANTIZE_ARGS.pack(
+        QUANTIZE_ARGS.size, backend, _QUANTIZABLE_TYPES[x.dtype], INT8 if dtype is torch.int8 else FP8,
+        group_size or 0,
+        x.numel() // (k or 1), k,
+        x.data_ptr(), q.data_ptr(), scale.data_ptr(),
+        ldx, 0,
+    )
+    # fmt: on
+    submit(True, args, x.get_device())
+    return q, scale

@@ -1,0 +1,54 @@
+"""tilesweep.h through ctypes. Argument structs are packed bytes, which cost far less than ctypes' own."""
+
+import ctypes
+import struct
+
+from ._paths import library_path, offer_cuda_wheels
+
+CUDA, HIP, CPU = range(3)
+BF16, FP16, FP32, FP8, INT8 = range(5)
+UNSCALED, ROW_SCALED, BLOCK_SCALED = range(3)
+SCALE_BLOCK = 128
+
+# size; backend, dtype, scaling, groups; m, n, k; a, w, d; lda, ldw, ldd; bias, a_scale, w_scale;
+# a_scale_per_tensor, w_scale_per_tensor; offsets
+GEMM_ARGS = struct.Struct("N 4i 3q 3P 3q 3P 2i P")
+# size; backend, dtype, q_dtype, group_size; m, k; x, q, scale; ldx, ldq
+QUANTIZE_ARGS = struct.Struct("N 4i 2q 3P 2q")
+M_FIELD = 5  # In both.
+
+
+class TilesweepError(RuntimeError):
+    """A kernel could not be compiled or launched, or the driver or compiler is missing."""
+
+
+class TableError(TilesweepError):
+    """A table is broken. The message names the file and the key."""
+
+
+def load(path: str) -> ctypes.CDLL:
+    try:
+        loaded = ctypes.CDLL(path)
+    except OSError as error:
+        raise ImportError(f"{error}. Install the wheel, or set TILESWEEP_LIBRARY to libtilesweep.so") from None
+    args, stream, count = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t
+    loaded.tilesweep_gemm.argtypes = loaded.tilesweep_quantize.argtypes = (args, stream)
+    loaded.tilesweep_explain_gemm.argtypes = (args, stream, ctypes.POINTER(ctypes.c_char_p))
+    loaded.tilesweep_explain_quantize.argtypes = loaded.tilesweep_explain_gemm.argtypes
+    loaded.tilesweep_warm_up.argtypes = (ctypes.POINTER(args), count, ctypes.POINTER(args), count, stream)
+    loaded.tilesweep_last_error.restype = loaded.tilesweep_version.restype = ctypes.c_char_p
+    return loaded
+
+
+offer_cuda_wheels()
+api = load(library_path())
+
+
+def failure(status: int) -> Exception:
+    """The exception for this thread's last failed call."""
+    kind = {1: ValueError, 2: TableError}.get(status, TilesweepError)
+    return kind(api.tilesweep_last_error().decode(errors="replace"))
+
+
+def version() -> str:
+    return str(api.tilesweep_version().decode())

@@ -1,0 +1,53 @@
+"""Hands packed calls to the library, on PyTorch's current stream."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import torch
+
+from . import _library
+
+GPU_BACKEND = _library.HIP if torch.version.hip else _library.CUDA
+
+
+class Call(NamedTuple):
+    quantizes: bool
+    args: bytes
+    device: int  # A GPU's index, or -1 for the CPU.
+
+
+_recorded: ContextVar[list[Call] | None] = ContextVar("tilesweep_recorded", default=None)
+
+
+def call_on_stream(function: Callable[[Any, int], int], args: object, device: int) -> None:
+    """Runs `function(args, stream)` and raises if it fails."""
+    stream = 0 if device < 0 else torch._C._cuda_getCurrentRawStream(device)
+    if device < 0 or device == torch._C._cuda_getDevice():
+        status = function(args, stream)
+    else:  # A default stream does not say whose it is.
+        with torch.cuda.device(device):
+            status = function(args, stream)
+    if status:
+        raise _library.failure(status)
+
+
+def submit(quantizes: bool, args: bytes, device: int) -> None:
+    if (recorded := _recorded.get()) is None:
+        api = _library.api
+        call_on_stream(api.tilesweep_quantize if quantizes else api.tilesweep_gemm, args, device)
+    else:
+        recorded.append(Call(quantizes, args, device))
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[Call]]:
+    """Collects this thread's calls in place of launching them."""
+    calls: list[Call] = []
+    token = _recorded.set(calls)
+    try:
+        with torch.no_grad():
+            yield calls
+    finally:
+        _recorded.reset(token)

@@ -10,12 +10,13 @@ from . import _eager, _operators
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
-def _needs_dispatcher(no_gradient: str | None, *operands: Tensor | None) -> bool:
+def _needs_dispatcher(no_gradient: str | None, operands: tuple[Tensor, ...], optional: tuple[Tensor | None, ...]) -> bool:
     """Whether more is wanted than a launch. `no_gradient` names a function that cannot be differentiated."""
     needed = is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+    for operand in optional:
+        if operand is not None:
+            operands += (operand,)
     for operand in operands:
-        if operand is None:
-            continue
         if type(operand) not in _PLAIN_TYPES:
             if not isinstance(operand, Tensor):
                 raise TypeError(f"operands must be tensors, not {type(operand).__name__}")
@@ -41,7 +42,7 @@ def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
 
 def linear(x: Tensor, w: Tensor, bias: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
     """`x @ w.T + bias` for x [..., K], w [N, K] and bias [N], all bf16 or all fp16. It is differentiable."""
-    if _needs_dispatcher(None if out is None else "linear with out=", x, w, bias, out):
+    if _needs_dispatcher(None if out is None else "linear with out=", (x, w), (bias, out)):
         return _deliver(_operators.gemm(x, w, bias, None, None, None, x.dtype), out)
     return _eager.gemm(x, w, bias, None, None, None, x.dtype, out)
 
@@ -62,9 +63,7 @@ def scaled_linear(
     [N/128, K/128], rounded up, for one a block. The result has the type `out_dtype`, or that of `out` or
     `bias`, or else bf16.
     """
-    dispatch = _needs_dispatcher("scaled_linear", xq, wq, x_scale, w_scale, bias, out)
-    if x_scale is None or w_scale is None:
-        raise TypeError("x_scale and w_scale must be tensors, not None")
+    dispatch = _needs_dispatcher("scaled_linear", (xq, wq, x_scale, w_scale), (bias, out))
     typed = bias if out is None else out
     dtype = out_dtype or (torch.bfloat16 if typed is None else typed.dtype)
     if dispatch:
@@ -87,9 +86,9 @@ def grouped_linear(
     `offsets` is int32, ascending and on x's device. The result's rows from `offsets[-1]` on are unspecified.
     FP8 operands take block scales [..., K/128] and [G, N/128, K/128], and give a type as `scaled_linear` does.
     """
-    dispatch = _needs_dispatcher("grouped_linear", x, w, offsets, x_scale, w_scale, out)
-    if offsets is None or (x_scale is None) != (w_scale is None):
-        raise TypeError("grouped_linear takes offsets, and both x_scale and w_scale or neither")
+    dispatch = _needs_dispatcher("grouped_linear", (x, w, offsets), (x_scale, w_scale, out))
+    if (x_scale is None) != (w_scale is None):
+        raise TypeError("grouped_linear takes both x_scale and w_scale or neither")
     if x_scale is None and out_dtype not in (None, x.dtype):
         raise TypeError(f"out_dtype is {out_dtype}, but without scales the result is {x.dtype}, as x is")
     dtype = x.dtype if x_scale is None else out_dtype or (torch.bfloat16 if out is None else out.dtype)
@@ -106,7 +105,7 @@ def quantize_rowwise(
     q is the device's FP8, or `torch.int8` if `dtype` says so. The float32 scale is [...], or [..., K/128],
     rounded up, with `group_size=128`.
     """
-    if _needs_dispatcher("quantize_rowwise", x):
+    if _needs_dispatcher("quantize_rowwise", (x,), ()):
         q, scale = _operators.quantize(x, dtype, group_size)
         return q, scale
     return _eager.quantize(x, dtype, group_size)

@@ -12,12 +12,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import tilesweep
 import torch
 from gpu_timing import DEVICE, Work, capture, describe_machine, failures, part, relative_error, time_in_turn
 from torch import Tensor, nn
 from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM
-
-import tilesweep
 
 LLAMA_8B = Path(__file__).resolve().parent.parent / "examples/models/llama-3.1-8b.json"
 PAIRS = {"bf16": ("stock bf16", "ours bf16"), "FP8": ("stock FP8", "ours FP8")}
@@ -49,8 +48,8 @@ def sharing_tensors(model: nn.Module) -> Any:
 
 
 def build_models(config: Any) -> dict[str, Any]:
-    # No sequence is padded. Under its own name SDPA would be given a mask during capture, and be slower on both
-    # sides; under another it gets none.
+    # No sequence is padded. Under its own name SDPA would be given a mask during capture, and be slower on
+    # both sides; under another it gets none.
     AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
     config._attn_implementation = "unmasked"
     torch.backends.cuda.enable_cudnn_sdp(False)  # It takes seconds to plan each shape.
@@ -115,14 +114,15 @@ def time_decode(models: dict[str, Any], config: Any, batch: int, context: int, r
     for kind, (stock, ours) in PAIRS.items():
         if stock in times and ours in times:
             print(
-                f"batch {batch:3} {kind:4}: stock {times[stock] / 1e3:7.3f} ms, ours {times[ours] / 1e3:7.3f} ms, "
-                f"{times[stock] / times[ours]:.3f}x; logits differ by {relative_error(logits[ours], logits[stock]):.4f}"
-                f"; {count_tuned(models[ours], batch)}",
+                f"batch {batch:3} {kind:4}: stock {times[stock]:6.0f} us, ours {times[ours]:6.0f} us,",
+                f"{times[stock] / times[ours]:.3f}x;",
+                f"logits differ by {relative_error(logits[ours], logits[stock]):.4f};",
+                untuned_layers(models[ours], batch),
                 flush=True,
             )
 
 
-def count_tuned(model: nn.Module, batch: int) -> str:
+def untuned_layers(model: nn.Module, batch: int) -> str:
     kinds = (tilesweep.Linear, tilesweep.Fp8Linear)
     layers = {each.weight.shape: each for each in model.modules() if isinstance(each, kinds)}
     untuned = [

@@ -12,11 +12,10 @@ import sys
 import time
 from collections.abc import Callable
 
+import tilesweep
 import torch
 from gpu_timing import DEVICE, Work, capture, describe_machine, failures, part, relative_error, time_in_turn
 from torch import Tensor
-
-import tilesweep
 
 ON_GPU = DEVICE == "cuda"
 
@@ -56,7 +55,8 @@ def grouped() -> None:
         print(f"grouped, {groups} x {rows}x{n}x{k}: torch._grouped_mm {times['torch']:.1f} us")
         for name, tolerance in (("bf16", 0.005), ("FP8", 0.05)):
             error = relative_error(sides[name](0), sides["torch"](0))
-            print(f"  ours in {name}: {times[name]:.1f} us, {times['torch'] / times[name]:.3f}x, error {error:.4f}")
+            ratio = times["torch"] / times[name]
+            print(f"  ours in {name}: {times[name]:.1f} us, {ratio:.3f}x, error {error:.4f}")
             if not error < tolerance:
                 raise AssertionError(f"{name} does not match")
 
@@ -78,7 +78,9 @@ def quantization(compiled_peer: bool) -> None:
     def compare(m: int, k: int) -> None:
         cache = torch.cuda.get_device_properties().L2_cache_size if ON_GPU else 0
         inputs = random(max(4, 3 * cache // (2 * m * k) + 1), m, k).unbind()
-        sides = {name: lambda i, function=function: function(inputs[i]) for name, function in functions.items()}
+        sides = {
+            name: lambda i, function=function: function(inputs[i]) for name, function in functions.items()
+        }
         for name, us in time_spaced({**sides}, launches=len(inputs), rounds=9).items():
             print(f"quantise {m}x{k}: {name} {us:.2f} us, {(3 * k + 4) * m / us / 1e6:.3f} TB/s")
 

@@ -4,10 +4,9 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import tilesweep
 import torch
 from torch import Tensor
-
-import tilesweep
 
 GEMMS = [
     "GEMM-A16W16",
@@ -42,7 +41,9 @@ class Case:
 def assert_rounded(result: Tensor, exact: Tensor) -> None:
     """Allows for rounding the result, and for sums that are kept with a tensor core's precision."""
     slack = 2e-3 * exact.abs().mean().item() if exact.numel() else 0
-    torch.testing.assert_close(result.double(), exact.double(), rtol=torch.finfo(result.dtype).eps, atol=slack)
+    torch.testing.assert_close(
+        result.double(), exact.double(), rtol=torch.finfo(result.dtype).eps, atol=slack
+    )
 
 
 def make_case(family: str, m: int, n: int, k: int, device: str) -> Case:
@@ -74,7 +75,9 @@ def make_case(family: str, m: int, n: int, k: int, device: str) -> Case:
             left, right = left * factors[0][:, None], right * factors[1][:, None]
         if not groups:
             return left @ right.T + bias.double()
-        return torch.cat([rows @ one.T for rows, one in zip(left.tensor_split(ends[:-1]), right, strict=True)])
+        return torch.cat(
+            [rows @ one.T for rows, one in zip(left.tensor_split(ends[:-1]), right, strict=True)]
+        )
 
     if groups:
         offsets = torch.tensor(ends, dtype=torch.int32, device=device)

@@ -1,13 +1,13 @@
 import pytest
 
-torch = pytest.importorskip("torch")
-
-from cases import FAMILIES, FP8, GEMMS, assert_rounded, make_case
-from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import make_fx
+pytest.importorskip("torch")
 
 import tilesweep
+import torch
+from cases import FAMILIES, FP8, GEMMS, assert_rounded, make_case
 from tilesweep import _library, _submit
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 M, N, K = 24, 144, 272
 
@@ -168,7 +168,9 @@ def test_linear_has_the_gradients_of_pytorch(wanted, device):
     *given, gradient = operands(device, (4, 6, K), (N, K), (N,), (4, 6, N))
     leaves = [given[i].requires_grad_() for i in wanted]
     ours = torch.autograd.grad(tilesweep.linear(*given), leaves, gradient)
-    torch.testing.assert_close(ours, torch.autograd.grad(torch.nn.functional.linear(*given), leaves, gradient))
+    torch.testing.assert_close(
+        ours, torch.autograd.grad(torch.nn.functional.linear(*given), leaves, gradient)
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -196,7 +198,9 @@ def test_a_tracer_sees_the_call():
 
 def test_every_function_compiles_into_one_graph(device):
     def run_all(cases, out):
-        return [case.function(*case.operands) for case in cases], cases[0].function(*cases[0].operands, out=out)
+        return [case.function(*case.operands) for case in cases], cases[0].function(
+            *cases[0].operands, out=out
+        )
 
     compiled = torch.compile(run_all, fullgraph=True, backend="aot_eager")
     for m in (M, M - 1):  # The second size makes M symbolic.
@@ -211,6 +215,8 @@ def test_every_function_compiles_into_one_graph(device):
 def test_operators_keep_the_rules_of_pytorch(family):
     x, *others = make_case(family, M, N, K, "cpu").operands
     if others:
-        torch.library.opcheck(torch.ops.tilesweep.gemm, (x.requires_grad_(), *others, None, None, None, x.dtype))
+        torch.library.opcheck(
+            torch.ops.tilesweep.gemm, (x.requires_grad_(), *others, None, None, None, x.dtype)
+        )
     else:
         torch.library.opcheck(torch.ops.tilesweep.quantize, (x, torch.int8, 128))

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-torch = pytest.importorskip("torch")
-
-from cases import FP8
-from torch import nn
+pytest.importorskip("torch")
 
 import tilesweep
+import torch
+from cases import FP8
+from torch import nn
 
 M, WIDTH = 24, 272
 
@@ -75,7 +75,11 @@ def test_a_swapped_model_keeps_its_parameters_hooks_and_gradients(stock, tokens)
 def test_fp8_spares_the_head_and_tied_weights(scaling, stock, tokens):
     model = tilesweep.swap_linears(copy.deepcopy(stock), fp8=scaling)
     quantized = dict.fromkeys(["up", "down"], tilesweep.Fp8Linear)
-    assert kinds(model) == quantized | {"tied": tilesweep.Linear, "lm_head": tilesweep.Linear, "custom": Scaled}
+    assert kinds(model) == quantized | {
+        "tied": tilesweep.Linear,
+        "lm_head": tilesweep.Linear,
+        "custom": Scaled,
+    }
     assert model.tied.weight is model.embedding.weight
     assert model.up.weight_scale.shape == ((144,) if scaling == "row" else (2, 3))
     result = model(tokens)
@@ -94,7 +98,9 @@ def test_fp8_layers_survive_saving_loading_and_casting(stock, tokens, device):
         other.load_state_dict(state)
         assert torch.equal(other(tokens), result)
     torch.save(model, saved := io.BytesIO())
-    other = torch.load(io.BytesIO(saved.getvalue()), weights_only=False).float().cpu().to(device, torch.bfloat16)
+    other = (
+        torch.load(io.BytesIO(saved.getvalue()), weights_only=False).float().cpu().to(device, torch.bfloat16)
+    )
     assert (other.up.weight.dtype, other.up.weight_scale.dtype) == (FP8, torch.float32)
     assert torch.equal(other(tokens), result)
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-torch = pytest.importorskip("torch")
-
-from cases import FAMILIES, GEMMS, assert_rounded, make_case
+pytest.importorskip("torch")
 
 import tilesweep
+import torch
+from cases import FAMILIES, GEMMS, assert_rounded, make_case
 from tilesweep import _library, _submit
 
 pytestmark = pytest.mark.gpu
@@ -33,7 +33,10 @@ SMALL_TILE = {
 # What to force, on a shape that gives it work to do.
 FORCED = {
     "dynamic": ({"SCHEDULER": "dynamic"}, (1100, 4096, 256)),
-    "dynamic pair": ({"SCHEDULER": "dynamic", "ctas_per_cga": [2, 1, 1], "PAIR_CTA": True}, (1100, 4096, 256)),
+    "dynamic pair": (
+        {"SCHEDULER": "dynamic", "ctas_per_cga": [2, 1, 1], "PAIR_CTA": True},
+        (1100, 4096, 256),
+    ),
     "split-K": ({"NUM_KSPLIT": 4}, (48, 1024, 2048)),
 }
 STREAM_CASES = [(family, None) for family in FAMILIES] + [

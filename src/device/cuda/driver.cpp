@@ -1,5 +1,7 @@
 #include "device/cuda/driver.h"
 
+#include <sstream>
+
 #include "device/cuda/cuda.h"
 #include "support/files.h"
 #include "support/shared_library.h"
@@ -60,7 +62,10 @@ void throw_error(Result result, const char* doing) {
 
 std::vector<std::string> cuda_library_candidates(std::string_view name) {
   std::vector<std::string> folders;
-  if (const auto chosen = environment("TILESWEEP_CUDA_LIBRARY_DIR")) folders.push_back(*chosen + "/");
+  std::istringstream chosen(environment("TILESWEEP_CUDA_LIBRARY_DIR").value_or(""));
+  for (std::string folder; std::getline(chosen, folder, ':');) {
+    if (!folder.empty()) folders.push_back(folder + "/");
+  }
   folders.emplace_back();
   if (const auto home = environment("CUDA_HOME")) folders.push_back(*home + "/lib64/");
   if (const auto prefix = environment("CONDA_PREFIX")) folders.push_back(*prefix + "/lib/");

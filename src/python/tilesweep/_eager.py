@@ -33,7 +33,9 @@ _QUANTIZABLE_TYPES = HALF_TYPES | {torch.float32: FP32}
 @functools.cache
 def fp8_dtype(device: int) -> torch.dtype:
     """The FP8 of a GPU, or of the CPU for -1."""
-    fnuz = device >= 0 and torch.version.hip and "gfx94" in torch.cuda.get_device_properties(device).gcnArchName
+    fnuz = (
+        device >= 0 and torch.version.hip and "gfx94" in torch.cuda.get_device_properties(device).gcnArchName
+    )
     return torch.float8_e4m3fnuz if fnuz else torch.float8_e4m3fn
 
 

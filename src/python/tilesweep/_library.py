@@ -30,7 +30,9 @@ def load(path: str) -> ctypes.CDLL:
     try:
         loaded = ctypes.CDLL(path)
     except OSError as error:
-        raise ImportError(f"{error}. Install the wheel, or set TILESWEEP_LIBRARY to libtilesweep.so") from None
+        raise ImportError(
+            f"{error}. Install the wheel, or set TILESWEEP_LIBRARY to libtilesweep.so"
+        ) from None
     args, stream, count = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t
     loaded.tilesweep_gemm.argtypes = loaded.tilesweep_quantize.argtypes = (args, stream)
     loaded.tilesweep_explain_gemm.argtypes = (args, stream, ctypes.POINTER(ctypes.c_char_p))

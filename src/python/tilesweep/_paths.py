@@ -13,12 +13,12 @@ def library_path() -> str:
     """The user's choice, the wheel's copy, a checkout's build, or else a name for the system's loader."""
     if chosen := os.environ.get("TILESWEEP_LIBRARY"):
         return os.path.abspath(chosen)
-    own = (PACKAGE / "lib/libtilesweep.so", PACKAGE / "../../../build/libtilesweep.so")
+    own = (PACKAGE / "lib/libtilesweep.so.1", PACKAGE / "../../../build/libtilesweep.so")
     return next((str(path) for path in own if path.exists()), "libtilesweep.so.1")
 
 
 def offer_cuda_wheels() -> None:
-    """Has this process and its children look in the wheels that come with PyTorch, after the user's folders."""
+    """Has this process and its children look in PyTorch's CUDA wheels, after the user's folders."""
     chosen = os.environ.get("TILESWEEP_CUDA_LIBRARY_DIR", "").split(":")
     wheels = [os.path.abspath(Path(root, folder)) for root in sys.path for folder in _CUDA_WHEEL_FOLDERS]
     if found := list(filter(os.path.isdir, wheels)):

@@ -10,7 +10,9 @@ from . import _eager, _operators
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
-def _needs_dispatcher(no_gradient: str | None, operands: tuple[Tensor, ...], optional: tuple[Tensor | None, ...]) -> bool:
+def _needs_dispatcher(
+    no_gradient: str | None, operands: tuple[Tensor, ...], optional: tuple[Tensor | None, ...]
+) -> bool:
     """Whether more is wanted than a launch. `no_gradient` names a function that cannot be differentiated."""
     needed = is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
     for operand in optional:
@@ -84,7 +86,7 @@ def grouped_linear(
     """Multiplies rows `offsets[g - 1]:offsets[g]` of x [..., K] by `w[g].T`, for w [G, N, K].
 
     `offsets` is int32, ascending and on x's device. The result's rows from `offsets[-1]` on are unspecified.
-    FP8 operands take block scales [..., K/128] and [G, N/128, K/128], and give a type as `scaled_linear` does.
+    FP8 operands take block scales [..., K/128] and [G, N/128, K/128], and `out_dtype` (default bf16).
     """
     dispatch = _needs_dispatcher("grouped_linear", (x, w, offsets), (x_scale, w_scale, out))
     if (x_scale is None) != (w_scale is None):

@@ -102,7 +102,9 @@ def _is_swappable(layer: nn.Module) -> bool:
     if type(layer) not in (nn.Linear, Linear) or "forward" in vars(layer):
         return False
     weight = layer.weight
-    return type(weight) is nn.Parameter and weight.dtype in HALF_TYPES and _suits(weight, weight.element_size())
+    return (
+        type(weight) is nn.Parameter and weight.dtype in HALF_TYPES and _suits(weight, weight.element_size())
+    )
 
 
 def _suits(weight: Tensor, element_bytes: int) -> bool:
@@ -135,7 +137,9 @@ def swap_linears(
     kept = {layer for name, layer in named if _matches(name, keep_16_bit)}
     layers: list[Any] = [layer for layer in model.modules() if layer not in skipped and _is_swappable(layer)]
     if not layers and not any(isinstance(layer, Fp8Linear) for layer in model.modules()):
-        raise ValueError("the model has no plain nn.Linear in bf16 or fp16 whose in_features is a multiple of 8")
+        raise ValueError(
+            "the model has no plain nn.Linear in bf16 or fp16 whose in_features is a multiple of 8"
+        )
     if fp8 and any(layer.weight.is_meta for layer in layers):
         raise ValueError("weights on the meta device cannot be quantised: load them first")
     owners = collections.Counter(id(each) for layer in model.modules() for each in layer.parameters(False))

@@ -26,7 +26,7 @@ class Explanation(TypedDict):
 def explain(function: Callable[..., object], *args: object, **kwargs: object) -> Explanation:
     """The config that a call would launch, and its source: `explain(tilesweep.linear, x, w)`.
 
-    `function` is one of tilesweep's, or a swapped layer, whose product is then explained. Nothing is launched.
+    `function` is one of tilesweep's, or a swapped layer, whose product is explained. Nothing is launched.
     """
     with recording() as calls:
         function(*args, **kwargs)
@@ -46,7 +46,9 @@ def _layer_calls(model: nn.Module) -> Iterator[Callable[[], object]]:
         if isinstance(layer, (Linear, Fp8Linear)):
             typed = layer.weight if isinstance(layer, Linear) else layer.bias
             dtype = activations if typed is None else typed.dtype
-            yield functools.partial(layer.forward, layer.weight.new_empty((1, layer.in_features), dtype=dtype))
+            yield functools.partial(
+                layer.forward, layer.weight.new_empty((1, layer.in_features), dtype=dtype)
+            )
 
 
 def _with_rows(call: Call, m: int) -> Call:

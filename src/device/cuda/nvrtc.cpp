@@ -1,4 +1,7 @@
+#include <dlfcn.h>
 #include <fmt/ranges.h>
+
+#include <filesystem>
 
 #include "device/cuda/cuda.h"
 #include "support/shared_library.h"
@@ -20,10 +23,12 @@ class Nvrtc final : public Compiler {
     int (*version)(int*, int*) = nullptr;
     library.bind(version, "nvrtcVersion");
     version(&release_.first, &release_.second);
+    load_builtins_beside(reinterpret_cast<const void*>(version));
 
     // The "a" targets add the instructions that only that architecture has.
     const int capability = known_capability(library, arch);
-    options_ = {fmt::format("-arch=sm_{}{}", capability, capability >= 90 ? "a" : ""), "-std=c++17", "-default-device"};
+    options_ = {fmt::format("-arch=sm_{}{}", capability, capability >= 90 ? "a" : ""), "-std=c++17",
+                "-default-device"};
     if (release_ >= std::pair(12, 4)) options_.emplace_back("--minimal");
     // NVRTC's own cache would start the driver in every compiling process.
     if (release_ >= std::pair(12, 9)) options_.emplace_back("--no-cache");
@@ -61,6 +66,16 @@ class Nvrtc final : public Compiler {
       return bytes;
     }
   };
+
+  // NVRTC opens its built-in library by name alone, which fails in a folder that the loader does not search,
+  // such as a wheel's. One that is loaded already is found. If it is not here, NVRTC looks and reports
+  // itself.
+  void load_builtins_beside(const void* nvrtc_function) const {
+    Dl_info nvrtc{};
+    if (dladdr(nvrtc_function, &nvrtc) == 0) return;
+    const std::string name = fmt::format("libnvrtc-builtins.so.{}.{}", release_.first, release_.second);
+    dlopen(std::filesystem::path(nvrtc.dli_fname).replace_filename(name).c_str(), RTLD_LAZY | RTLD_LOCAL);
+  }
 
   int known_capability(const SharedLibrary& library, std::string_view arch) const {
     int (*count_known)(int*) = nullptr;

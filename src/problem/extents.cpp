@@ -12,9 +12,8 @@ namespace tilesweep {
 
 std::int64_t parse_extent(std::string_view text, std::string_view what) {
   std::int64_t value = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end || value < 1 || value > kMaxExtent) {
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || stop != text.data() + text.size() || value < 1 || value > kMaxExtent) {
     throw UsageError("{} is {}, but must be a whole number from 1 to {}", what, excerpt(text), kMaxExtent);
   }
   return value;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <boost/tokenizer.hpp>
+#include <cctype>
 #include <map>
 
 #include "problem/extents.h"
@@ -45,7 +46,15 @@ struct TableHeader {
 };
 
 std::optional<TableHeader> as_header(std::string_view line) {
-  if (line.find_first_of("kK") == std::string_view::npos) return std::nullopt;
+  // Most rows are ruled out without being split: they have no K that stands alone.
+  const auto in_word = [&](std::size_t at) {
+    return at < line.size() && std::isalnum(static_cast<unsigned char>(line[at])) != 0;
+  };
+  std::size_t k = line.find_first_of("kK");
+  while (k != std::string_view::npos && (in_word(k - 1) || in_word(k + 1)))
+    k = line.find_first_of("kK", k + 1);
+  if (k == std::string_view::npos) return std::nullopt;
+
   for (const char delimiter : {',', ';', '\t', '|', ' '}) {
     const std::vector<std::string> titles = csv_fields(line, delimiter);
     TableHeader header{delimiter, titles.size()};
@@ -73,6 +82,15 @@ bool table_flag(std::string_view cell) {
   if (word == "true" || word == "1" || word == "yes") return true;
   if (word == "false" || word == "0" || word == "no" || word == "none") return false;
   throw UsageError("bias is {}, but must be true or false", excerpt(cell));
+}
+
+// A spreadsheet's error values, such as #N/A and #REF!, start the same way and must not pass for comments.
+bool is_table_comment(std::string_view line, char delimiter) {
+  line = trim_blanks(line);
+  const std::string_view first = line.substr(0, line.find(delimiter));
+  const bool error_value = first == "#N/A" || (first.find(' ') == std::string_view::npos &&
+                                               (first.ends_with('!') || first.ends_with('?')));
+  return line.starts_with('#') && !error_value;
 }
 
 // Null for a row of empty cells.
@@ -139,7 +157,7 @@ void read_shape_table(std::string_view text, const ShapeSink& sink) {
       below_header = true;
       return;
     }
-    if (trim_blanks(line).starts_with('#')) return;
+    if (is_table_comment(line, header->delimiter)) return;
     std::optional<Shape> shape;
     try {
       shape = table_row(line, *header);

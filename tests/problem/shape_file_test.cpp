@@ -71,6 +71,7 @@ TEST_CASE("a bad row is named by its line") {
   CHECK_THROWS_WITH(parse_shape_file("M;N;K\n1;16.000;128"), mentions("N is '16.000'"));
   CHECK_THROWS_WITH(parse_shape_file("M,N,K,note\n1,2,3,\"a\n4,5,6,b\""), mentions("line 2: a quote"));
   CHECK_THROWS_WITH(parse_shape_file("M,N,K,bias\n1,2,3,maybe"), mentions("line 2: bias is 'maybe'"));
+  CHECK_THROWS_WITH(parse_shape_file("M,N,K\n# Note!\n#REF!,2,3"), mentions("line 3: M is '#REF!'"));
   CHECK_THROWS_WITH(parse_shape_file("M,N,K,m\n"), mentions("line 1: the column 'm' repeats"));
   CHECK_THROWS_WITH(parse_shape_file("1,2,3\n"), mentions("the header M,N,K"));
   CHECK_THROWS_WITH(parse_shape_file(std::string("M\0,\0", 4)), mentions("UTF-8"));

@@ -42,8 +42,14 @@ def test_lookup_agrees_with_aiters_loader(tilesweep: Run, test_data: Path) -> No
     def agrees(row: dict[str, str]) -> bool:
         names = ("arch", "backend", "family", "b", "m", "n", "k")
         options = [f"--{name}={row[name]}" for name in names if row[name]]
-        found = json.loads(tilesweep("lookup", "--configs", test_data / "aiter-configs", "--json", *options).stdout)
-        return (found["file"], found["key"], found["tuned"]) == (row["file"], row["key"], row["tuned"] == "true")
+        found = json.loads(
+            tilesweep("lookup", "--configs", test_data / "aiter-configs", "--json", *options).stdout
+        )
+        return (found["file"], found["key"], found["tuned"]) == (
+            row["file"],
+            row["key"],
+            row["tuned"] == "true",
+        )
 
     rows = list(csv.DictReader((test_data / "aiter-lookups.csv").read_text().splitlines()))
     with ThreadPoolExecutor(4) as pool:
@@ -60,7 +66,9 @@ def test_warnings_fail_only_under_strict(tilesweep: Run, tmp_path: Path) -> None
 
 def test_lookup_explains_and_warns_of_dead_keys(tilesweep: Run, tmp_path: Path) -> None:
     put(tmp_path, "gemm/gfx942-F.json", {"M_LEQ_2": {"P": 1}, "M_LEQ_8": {"P": 2}, "any": {"P": 3}})
-    result = tilesweep("lookup", "--configs=.", "--arch=gfx942", "--family=F", "--m=2", "--n=5", "--k=6", status=0)
+    result = tilesweep(
+        "lookup", "--configs=.", "--arch=gfx942", "--family=F", "--m=2", "--n=5", "--k=6", status=0
+    )
     for part in ("there is no gemm/gfx942-F-N=5-K=6.json", "M_LEQ_8", "M = 1..8", "P = 2"):
         assert part in result.stdout
     assert "M_LEQ_2: no loader asks" in result.stderr

@@ -43,7 +43,7 @@ CREATE TABLE configs (
   config TEXT NOT NULL UNIQUE
 );
 
--- The key keeps a search's rows side by side, so that this, the one large table, needs no index.
+-- The key keeps a search's rows side by side, so that reading one touches few pages.
 CREATE TABLE measurements (
   search_id INTEGER NOT NULL REFERENCES searches,
   config_id INTEGER NOT NULL REFERENCES configs,
@@ -56,6 +56,10 @@ CREATE TABLE measurements (
   log TEXT NOT NULL,
   PRIMARY KEY (search_id, config_id)
 ) WITHOUT ROWID;
+
+-- The few rows that an export needs, so that it does not have to read past all the others.
+CREATE INDEX decisive_measurements ON measurements (search_id, config_id, status, method, time_us, spread, samples)
+WHERE method = 'in_turn' OR status != 'ok';
 
 CREATE TABLE verdicts (
   search_id INTEGER PRIMARY KEY REFERENCES searches,

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "cli/command.h"
@@ -37,6 +38,7 @@ int run_program(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past a file size limit then fails, as on a full disk.
   try {
     return run_program(argc, argv);
   } catch (const tilesweep::UsageError& error) {

@@ -11,6 +11,17 @@
 namespace tilesweep {
 namespace {
 
+// Its parameters are the search and, for Detail::decisive, the winner.
+std::string measurements_query(Detail detail) {
+  std::string rows =
+      fmt::format("SELECT config_id, {} FROM measurements WHERE search_id = ?1", kMeasurementColumns);
+  if (detail != Detail::decisive) return rows;
+  return "SELECT config_id, status, method, time_us, spread, samples, '' FROM measurements "
+         "WHERE search_id = ?1 AND (method = 'in_turn' OR status != 'ok') "
+         "UNION ALL " +
+         rows + " AND config_id = ?2 AND method != 'in_turn' AND status = 'ok'";
+}
+
 // Reads the verdict and measurements of one search after another.
 class ResultsReader {
  public:
@@ -18,9 +29,7 @@ class ResultsReader {
       : detail_(detail),
         verdict_(sql, fmt::format("SELECT winner_id, winner, {} FROM standing_verdicts WHERE search_id = ?",
                                   kVerdictColumns)),
-        measurements_(sql, fmt::format("SELECT config_id, {} FROM measurements WHERE search_id = ? "
-                                       "AND (? OR method = 'in_turn' OR status != 'ok' OR config_id = ?)",
-                                       kMeasurementColumns)),
+        measurements_(sql, measurements_query(detail)),
         config_(sql, "SELECT config FROM configs WHERE id = ?") {}
 
   ProblemResults read(std::int64_t search, Problem problem) {
@@ -34,13 +43,13 @@ class ResultsReader {
       results.verdict->winner = std::move(winner);
     }
     if (detail_ == Detail::verdict) return results;
-    bound(measurements_, search, detail_ == Detail::all, winner_id);
+    bound(measurements_, search);
+    if (detail_ == Detail::decisive) measurements_.bind(2, winner_id);
     while (measurements_.executeStep()) {
       Row row(measurements_);
       const std::int64_t config = row.integer();
       Measurement& measurement = results.measurements.emplace_back(row.measurement());
       measurement.config = config_text(config);
-      if (detail_ != Detail::all) measurement.log.clear();
     }
     return results;
   }

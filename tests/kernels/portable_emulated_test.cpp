@@ -1,0 +1,74 @@
+// The portable GEMM's source, unchanged, on the CPU with each GPU's instructions emulated lane for lane.
+#include "families/portable/plan.h"
+#include "kernels/emulator/cluster.h"
+#include "kernels/portable_cases.h"
+
+namespace tilesweep::portable {
+namespace {
+
+struct EmulatedGpu {
+  const char* arch;
+  Backend backend;
+  const char* header;
+  const char* macro;  // What the real compiler would define.
+};
+
+class EmulatedFunction final : public Function {
+ public:
+  EmulatedFunction(std::shared_ptr<const Function> lane, int lanes) : lane_(std::move(lane)), lanes_(lanes) {}
+
+  void launch(const Geometry& geometry, void** arguments, Stream, Overlap) const override {
+    emulator::Cluster cluster(geometry, lanes_, [&](emulator::Machine& machine) {
+      std::array<void*, 2> both{&machine, arguments[0]};
+      lane_->launch({}, both.data(), nullptr);
+    });
+    for (int x = 0; x < geometry.grid.x; ++x) cluster.run(x);
+  }
+  int resident_clusters(const Geometry&) const override { return 2; }
+
+ private:
+  std::shared_ptr<const Function> lane_;
+  int lanes_;
+};
+
+void check_emulated(Harness& cpu, const EmulatedGpu& gpu, const Operation& operation, const KernelCase& one) {
+  INFO(gpu.arch << ": " << one.text());
+  const std::string folder = std::filesystem::absolute(TILESWEEP_SOURCE_DIR "/tests/kernels/emulator");
+  const Program program{
+      fmt::format(
+          "#pragma GCC optimize(\"O0\")\n#define {0}\n#include \"{1}/{2}\"\n{3}#include \"{1}/entry.h\"\n",
+          gpu.macro, folder, gpu.header, one.config.kernel->program(one.config.values, one.call).text),
+      "emulated_lane"};
+  const auto plan =
+      make_plan(Tiling::fields().read(one.config.values), operation, one.call,
+                {.backend = gpu.backend, .arch = gpu.arch},
+                std::make_shared<EmulatedFunction>(cpu.load(program), Target::of(gpu.arch).unit.lanes));
+  const std::optional<Mismatch> mismatch = Testbed(cpu, operation, one.call).verify(*plan, DataSet::exact);
+  INFO((mismatch ? mismatch->log : ""));
+  CHECK_FALSE(mismatch.has_value());
+}
+
+}  // namespace
+
+TEST_CASE("the portable kernel is right on emulated matrix instructions", "[emulated]") {
+  const auto [gpu, tilings] =
+      GENERATE(std::pair(EmulatedGpu{"sm90", Backend::cuda, "nvidia.h", "__sm90__"}, 2),
+               std::pair(EmulatedGpu{"gfx950", Backend::hip, "amd.h", "__GFX9__"}, 1),
+               std::pair(EmulatedGpu{"gfx1100", Backend::hip, "amd.h", "__GFX11__"}, 1),
+               std::pair(EmulatedGpu{"gfx1201", Backend::hip, "amd.h", "__GFX12__"}, 1));
+  const std::unique_ptr<Device> device = open_device("cpu");
+  Harness cpu(*device);
+  unsigned seed = 0;
+  for (const Family* family : families_on(gpu.arch)) {
+    INFO(family->name);
+    EdgeCases cases(*family, gpu.arch, 64 * 64, seed += tilings);
+    for (int i = 0; i < tilings; ++i) {
+      const Tiling tiling = cases.next_tiling();
+      check_emulated(cpu, gpu, family->operation, cases.ragged(2, 2, std::min(tiling.splits, 2), 70));
+      check_emulated(cpu, gpu, family->operation,
+                     cases.ragged(1, 1, tiling.stages + tiling.splits + cases.below(2), 2));
+    }
+  }
+}
+
+}  // namespace tilesweep::portable

@@ -91,10 +91,11 @@ using Sums = VectorOf<float, 4 * kBlock * kBlock / kUnit.lanes>::Type;
 TS_INLINE Source w_source(int lane) { return {lane % 16, sizeof(Fragment) == kChunkBytes ? lane / 16 : 0}; }
 TS_INLINE Source a_source(int lane) { return w_source(lane); }
 
-TS_INLINE void read_fragment(Fragment& fragment, int row, int chunk) {
+TS_INLINE void read_fragment(Fragment& fragment, int chunk, int skip) {
 #pragma unroll
   for (int i = 0; i < kUnit.fragment_registers / 4; ++i) {
-    fragment.chunks[i] = *reinterpret_cast<const Chunk*>(shared_memory() + row + (chunk ^ (i * kChunkBytes)));
+    fragment.chunks[i] =
+        *reinterpret_cast<const Chunk*>(shared_memory() + (chunk ^ (i * kChunkBytes)) + skip);
   }
 }
 
@@ -104,7 +105,8 @@ TS_INLINE i64 half_of(const Fragment& fragment, int half) {
 
 #if defined(__GFX9__)
 
-TS_INLINE Place place_of_sum(int lane, int i) { return {lane % 16, lane / 16 * 4 + i}; }
+TS_INLINE Place first_place(int lane) { return {lane % 16, lane / 16 * 4}; }
+TS_INLINE Place sum_offset(int i) { return {0, i}; }
 
 TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
 #pragma unroll
@@ -125,7 +127,8 @@ TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
 
 #elif defined(__GFX11__)
 
-TS_INLINE Place place_of_sum(int lane, int i) { return {lane % 16, 2 * i + lane / 16}; }
+TS_INLINE Place first_place(int lane) { return {lane % 16, lane / 16}; }
+TS_INLINE Place sum_offset(int i) { return {0, 2 * i}; }
 
 TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
   static_assert(!kFp8, "gfx11 has no FP8");
@@ -139,7 +142,8 @@ TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
 
 #else
 
-TS_INLINE Place place_of_sum(int lane, int i) { return {lane % 16, lane / 16 * 8 + i}; }
+TS_INLINE Place first_place(int lane) { return {lane % 16, lane / 16 * 8}; }
+TS_INLINE Place sum_offset(int i) { return {0, i}; }
 
 TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
 #if TS_ROW_SCALED || TS_BLOCK_SCALED

@@ -47,15 +47,16 @@ TS_INLINE T& shared_at(int offset) {
   return *reinterpret_cast<T*>(shared_memory() + offset);
 }
 
-// A warp's share of a tile. The warps' blocks alternate, along M, along N and over the slices of K.
+// The warps' blocks alternate, along M and along N, and so do their slices of K.
+constexpr int kBlocksApartM = kLayout.warps_m * kBlock;
+constexpr int kBlocksApartN = kLayout.warps_n * kBlock;
+
+// Where in a tile a warp's first block starts, and its first slice.
 struct WarpPosition {
   int index = thread_index() / Lanes::kCount;
-  int n = index % kLayout.warps_n;
-  int m = index / kLayout.warps_n % kLayout.warps_m;
+  int n = index % kLayout.warps_n * kBlock;
+  int m = index / kLayout.warps_n % kLayout.warps_m * kBlock;
   int k = kWarpsK == 1 ? 0 : index / (kLayout.warps_n * kLayout.warps_m);
-
-  TS_INLINE int first_m(int block) const { return (block * kLayout.warps_m + m) * kBlock; }
-  TS_INLINE int first_n(int block) const { return (block * kLayout.warps_n + n) * kBlock; }
 };
 
 using WarpSums = Sums[kBlocksM][kBlocksN];

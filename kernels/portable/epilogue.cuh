@@ -56,6 +56,8 @@ class Epilogue {
 
   static TS_INLINE void stage(const WarpSums& sums, int band) {
     const WarpPosition warp;
+    const Place first = first_place(Lanes::index());
+    const int own = opaque(4 * (staged(warp.k, warp.m + first.m) + warp.n + first.n));
 #pragma unroll
     for (int m = 0; m < kBlocksM; ++m) {
       if (m / kLayout.staged_blocks != band) continue;
@@ -63,9 +65,9 @@ class Epilogue {
       for (int n = 0; n < kBlocksN; ++n) {
 #pragma unroll
         for (int i = 0; i < kBlockSums; ++i) {
-          const Place place = place_of_sum(Lanes::index(), i);
-          const int row = staged(warp.k, warp.first_m(m % kLayout.staged_blocks) + place.m);
-          if (place.m < kBlockM) shared_at<float>(4 * (row + warp.first_n(n) + place.n)) = sums[m][n][i];
+          const int row = m % kLayout.staged_blocks * kBlocksApartM + sum_offset(i).m;
+          if (first.m + sum_offset(i).m >= kBlockM) continue;
+          shared_at<float>(own + 4 * (staged(0, row) + n * kBlocksApartN + sum_offset(i).n)) = sums[m][n][i];
         }
       }
     }

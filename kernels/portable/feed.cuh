@@ -63,8 +63,8 @@ class RegisterFeed {
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       const int bytes = from_.k.valid_bytes(slice);
-      const i64 low = (bytes > 0 ? from_.k.bytes + slice * kSliceBytes : 0) - shift;
-      const i64 high = low + (shift + bytes > kChunkBytes ? kChunkBytes : 0);
+      const i64 low = i64{opaque(bytes > 0 ? from_.k.chunk + slice * kSliceChunks : 0)} * kChunkBytes - shift;
+      const i64 high = low + opaque(shift + bytes > kChunkBytes ? kChunkBytes : 0);
 #pragma unroll
       for (int pass = 0; pass < Rows::kPasses; ++pass) {
         const u8* row = rows.start_or_first(pass);
@@ -85,7 +85,7 @@ class RegisterFeed {
         const Window& window = windows[slice][pass];
         const Chunk chunk = kVariant.aligned ? window.low : shifted(window, rows.misalignment());
         if (Rows::in_tile(pass))
-          shared_at<Chunk>(buffer_ + Rows::offset(slice, pass)) = cut(chunk, k.valid_bytes(slice));
+          shared_at<Chunk>(Rows::offset(buffer_, slice, pass)) = cut(chunk, k.valid_bytes(slice));
       }
     }
   }
@@ -138,7 +138,8 @@ class AsyncFeed {
 #pragma unroll
       for (int i = 0; i < ScaleSources::kPerThread; ++i) {
         if (ScaleSources::in_tile(i))
-          ptx::copy_float_async(target(ScaleSources::offset(i)), from_.scales.at(i, from_.k));
+          ptx::copy_float_async(ptx::shared_address(buffer_ + ScaleSources::offset(i)),
+                                from_.scales.at(i, from_.k));
       }
     }
     ptx::commit_copies();
@@ -150,16 +151,14 @@ class AsyncFeed {
   TS_INLINE void finish() { ptx::wait_for_copies<0>(); }
 
  private:
-  TS_INLINE u32 target(int offset) const { return ptx::shared_address(buffer_ + offset); }
-
   template <typename Rows>
   TS_INLINE void copy(const Rows& rows) const {
 #pragma unroll
     for (int pass = 0; pass < Rows::kPasses; ++pass) {
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        ptx::copy_chunk_async(rows.has(pass), target(Rows::offset(slice, pass)),
-                              rows.start(pass) + from_.k.bytes + slice * kSliceBytes,
+        ptx::copy_chunk_async(rows.has(pass), ptx::shared_address(Rows::offset(buffer_, slice, pass)),
+                              rows.start(pass) + from_.k.bytes() + slice * kSliceBytes,
                               from_.k.valid_bytes(slice) == 0);
       }
     }

@@ -91,28 +91,35 @@ class KLoop {
     }
   }
 
-  TS_INLINE int slice_of(int step) const { return step / kSliceSteps * kWarpsK + warp_.k; }
+  // Counted from the warp's first slice.
+  static TS_INLINE int slice_of(int step) { return step / kSliceSteps * kWarpsK; }
 
-  TS_INLINE void read(Fragment& fragment, int step, int first_row, Source source) const {
-    read_fragment(fragment, buffer_ + slice_of(step) * kSlicePitch + (first_row + source.row) * kSliceBytes,
-                  swizzled(source.row, step % kSliceSteps * kStepChunks + source.chunk));
+  // The warp's blocks start at `first_row`, and are `RowsApart`.
+  template <int RowsApart, int Blocks>
+  TS_INLINE void read(Fragment (&fragments)[Blocks], int step, int first_row, Source source) const {
+    const int own = buffer_ + warp_.k * kSlicePitch + (first_row + source.row) * kSliceBytes;
+    const int chunk =
+        opaque(own + swizzled(source.row, source.chunk)) ^ (step % kSliceSteps * kStepChunks * kChunkBytes);
+#pragma unroll
+    for (int block = 0; block < Blocks; ++block) {
+      read_fragment(fragments[block], chunk, slice_of(step) * kSlicePitch + block * RowsApart * kSliceBytes);
+    }
   }
 
   TS_INLINE void read_step(int step) {
-    Fragments& fragments = fragments_[step % 2];
-    Source a = a_source(Lanes::index());
-    a.row %= kBlockM;
-#pragma unroll
-    for (int n = 0; n < kBlocksN; ++n) read(fragments.w[n], step, warp_.first_n(n), w_source(Lanes::index()));
-#pragma unroll
-    for (int m = 0; m < kBlocksM; ++m) read(fragments.a[m], step, kFirstRowOfA + warp_.first_m(m), a);
+    const Source a = a_source(Lanes::index());
+    read<kBlocksApartN>(fragments_[step % 2].w, step, warp_.n, w_source(Lanes::index()));
+    read<kBlocksApartM>(fragments_[step % 2].a, step, kFirstRowOfA + warp_.m, {a.row % kBlockM, a.chunk});
   }
 
   TS_INLINE void read_scales(int step) {
-    const float* scales = &shared_at<float>(buffer_ + kScalesOffset) + slice_of(step) * kLayout.slice_scales;
+    const int slice = buffer_ + kScalesOffset + 4 * warp_.k * kLayout.slice_scales;
+    const int of_a = opaque(slice + 4 * (warp_.m + first_place(Lanes::index()).m % kBlockM));
+    const int of_w = opaque(slice + 4 * (kBlockM + warp_.n / kBlock));
+    const int skip = slice_of(step) * kLayout.slice_scales;
     for_each_sum([&](int m, int n, int i) {
-      a_scales_[m][i] = scales[warp_.first_m(m) + place_of_sum(Lanes::index(), i).m % kBlockM];
-      w_scales_[n] = scales[kBlockM + warp_.first_n(n) / kBlock];
+      a_scales_[m][i] = shared_at<float>(of_a + 4 * (skip + m * kBlocksApartM + sum_offset(i).m % kBlockM));
+      w_scales_[n] = shared_at<float>(of_w + 4 * (skip + n * kLayout.warps_n));
     });
   }
 

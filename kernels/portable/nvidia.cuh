@@ -64,12 +64,11 @@ using Sums = float[8];
 
 TS_INLINE Source w_source(int lane) { return {lane % 16, lane / 16}; }
 TS_INLINE Source a_source(int lane) { return {lane % 8 + lane / 16 * 8, lane / 8 % 2}; }
-TS_INLINE Place place_of_sum(int lane, int i) {
-  return {i / 4 * 8 + lane % 4 * 2 + i % 2, i / 2 % 2 * 8 + lane / 4};
-}
+TS_INLINE Place first_place(int lane) { return {lane % 4 * 2, lane / 4}; }
+TS_INLINE Place sum_offset(int i) { return {i / 4 * 8 + i % 2, i / 2 % 2 * 8}; }
 
-TS_INLINE void read_fragment(Fragment& fragment, int row, int chunk) {
-  ptx::load_matrices(fragment.words, ptx::shared_address(row + chunk));
+TS_INLINE void read_fragment(Fragment& fragment, int chunk, int skip) {
+  ptx::load_matrices(fragment.words, ptx::shared_address(chunk + skip));
 }
 
 TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {

@@ -27,16 +27,17 @@ class OperandRows {
 
   TS_INLINE bool has(int pass) const { return pass * kPassRows < rows_left_; }
   TS_INLINE const u8* start(int pass) const { return first_ + pass * pass_bytes_; }
-  TS_INLINE const u8* start_or_first(int pass) const { return has(pass) ? start(pass) : first_; }
+  TS_INLINE const u8* start_or_first(int pass) const {
+    return pass == 0 ? first_ : start(opaque(has(pass) ? pass : 0));
+  }
   TS_INLINE int misalignment() const { return reinterpret_cast<u64>(first_) % kChunkBytes; }
 
   static TS_INLINE bool in_tile(int pass) {
     return Rows % kPassRows == 0 || pass * kPassRows + own_row() < Rows;
   }
-  // In a buffer.
-  static TS_INLINE int offset(int slice, int pass) {
-    return slice * kSlicePitch + (FirstSharedRow + pass * kPassRows + own_row()) * kSliceBytes +
-           swizzled(own_row(), own_chunk());
+  static TS_INLINE int offset(int buffer, int slice, int pass) {
+    return opaque(buffer + own_row() * kSliceBytes + swizzled(own_row(), own_chunk())) + slice * kSlicePitch +
+           (FirstSharedRow + pass * kPassRows) * kSliceBytes;
   }
 
  private:
@@ -47,19 +48,18 @@ class OperandRows {
 
 // Where along K a thread's chunk of a K tile lies.
 struct KPosition {
-  i64 bytes;  // From the start of a row.
+  int chunk;  // From the start of a row.
   int left;   // Elements from there to the end of this CTA's range.
-  int slice;
 
+  TS_INLINE i64 bytes() const { return i64{chunk} * kChunkBytes; }
   // The rest of the chunk counts as zeros.
   TS_INLINE int valid_bytes(int in_tile) const {
     if constexpr (kVariant.aligned) return left > in_tile * kSliceK ? kChunkBytes : 0;
     return most(0, least(left - in_tile * kSliceK, kChunkBytes / kElementBytes)) * kElementBytes;
   }
   TS_INLINE void advance() {
-    bytes += kSlices * kSliceBytes;
+    chunk += kSlices * kSliceChunks;
     left -= kBlockK;
-    slice += kSlices;
   }
 };
 
@@ -86,7 +86,7 @@ class ScaleSources {
   static TS_INLINE bool in_tile(int i) { return number(i) < kAll; }
   static TS_INLINE int offset(int i) { return kScalesOffset + 4 * number(i); }
   TS_INLINE const float* at(int i, const KPosition& k) const {
-    return rows_[i] + least(k.slice + number(i) / kPitch, last_slice_);
+    return rows_[i] + least(k.chunk / kSliceChunks + number(i) / kPitch, last_slice_);
   }
 
  private:
@@ -107,8 +107,8 @@ struct Sources {
         scales(args, tile) {
     const int first = range.first * kBlockK;
     const int own = own_chunk() * kChunkBytes / kElementBytes;
-    k = {i64{first + own} * kElementBytes, least(args.k - first, range.count * kBlockK) - own,
-         range.first * kSlices};
+    k = {range.first * kSlices * kSliceChunks + own_chunk(),
+         least(args.k - first, range.count * kBlockK) - own};
   }
 
   // Asks L2 for the start of the tile's weights, which is safe while the previous kernel may still write
@@ -118,7 +118,7 @@ struct Sources {
     if (skip >= k.left * kElementBytes) return;
 #pragma unroll
     for (int pass = 0; pass < W::kPasses; ++pass) {
-      if (w.has(pass)) prefetch_line(w.start(pass) + k.bytes + skip);
+      if (w.has(pass)) prefetch_line(w.start(pass) + k.bytes() + skip);
     }
   }
 

@@ -24,6 +24,17 @@ using Output = Fp16;
 using Output = Bf16;
 #endif
 
+// The same value, but the optimiser cannot see where it came from. It would otherwise fold constants into an
+// address early and keep every result in a register, or branch around a load that may repeat another.
+TS_INLINE int opaque(int value) {
+#if defined(__HIP__)
+  asm("" : "+v"(value));
+#else
+  asm("" : "+r"(value));
+#endif
+  return value;
+}
+
 struct alignas(kChunkBytes) Chunk {
   u32 words[4];
 };
@@ -34,7 +45,7 @@ struct Source {
   int chunk;
 };
 
-// Where in a block of D one of a lane's sums belongs.
+// In a block of D. A lane's sum `i` belongs at its `first_place` plus `sum_offset(i)`.
 struct Place {
   int m;
   int n;

@@ -45,9 +45,16 @@ TS_MMA_SYNC(mma_fp16, "m16n8k16", "f16")
 TS_MMA_SYNC(mma_fp8, "m16n8k32", "e4m3")
 #undef TS_MMA_SYNC
 
-// Also makes each CTA's writes to its shared memory visible to the others.
+// A barrier that also makes each CTA's writes to its shared memory visible to the others. A plain release
+// would wait for global memory too.
 TS_DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+#else
+  asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
+  cluster_arrive();
+  cluster_wait();
 }
 
 // The same place in the shared memory of another CTA of the cluster.

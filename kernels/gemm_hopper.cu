@@ -1,7 +1,7 @@
 // D = A * W^T (+ bias) on Hopper, for 16-bit and scaled FP8 inputs, dense or grouped.
 //
-// Consumer warpgroups come first in a CTA. After them are the helper warps: the producer, then the loader of block
-// scales and the dynamic scheduler where there are any.
+// Consumer warpgroups come first in a CTA. After them are the helper warps: the producer, then the loader of
+// block scales and the dynamic scheduler where there are any.
 #include "kernels/epilogue/split_k.cuh"
 #include "kernels/epilogue/store.cuh"
 #include "kernels/pipeline/consumer.cuh"
@@ -41,7 +41,8 @@ TS_DEVICE void set_up(const Maps& maps, const Arguments& args, int warp) {
   ptx::wait_for_previous_kernel();
 }
 
-// Every warp calls this when its share of the K loop is done. Afterwards the cluster is ready for partial sums.
+// Every warp calls this when its share of the K loop is done. Afterwards the cluster is ready for partial
+// sums.
 TS_DEVICE void meet_for_reduction(const Arguments& args) {
   const bool after_k_loop = SplitKReduction(args).lies_over_stages();
   __syncwarp();
@@ -63,6 +64,9 @@ TS_DEVICE void help(const Maps& maps, const Arguments& args, int warp) {
     Scheduler::serve(args);
   }
   if constexpr (kSplitK) meet_for_reduction(args);
+#if TS_X & 2
+  if constexpr (kSplitK) asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+#endif
 }
 
 TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {

@@ -22,8 +22,8 @@ TS_DEVICE float widen(unsigned short bits) {
   return value;
 }
 
-// A tile's part of a vector along M or N. It is fetched into registers before the K loop, which hides the latency,
-// and shared with the team after it.
+// A tile's part of a vector along M or N. It is fetched into registers before the K loop, which hides the
+// latency, and shared with the team after it.
 template <typename T, bool AlongM>
 class TileVector {
  public:
@@ -31,7 +31,8 @@ class TileVector {
 
   TS_DEVICE void fetch(const T* source, int first, int extent, int step) {
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i) held_[i] = __ldcg(source + min(first + position(i), extent - 1) * step);
+    for (int i = 0; i < kPerThread; ++i)
+      held_[i] = __ldcg(source + min(first + position(i), extent - 1) * step);
   }
 
   TS_DEVICE void share(float* shared) const {
@@ -69,7 +70,8 @@ class TileVector {
 class Finisher {
  public:
   TS_DEVICE Finisher(const Arguments& args, const Tile& tile, int team)
-      : team_(team), shared_(ptx::shared_pointer<float>(args.shared.vectors + team * args.shared.vector_bytes)) {
+      : team_(team),
+        shared_(ptx::shared_pointer<float>(args.shared.vectors + team * args.shared.vector_bytes)) {
     if constexpr (kBias) bias_.fetch(args.bias, tile.n, args.n, 1);
     if constexpr (kRowScaled) {
       w_scale_.fetch(args.w_scale, tile.n, args.n, args.w_scale_step);

@@ -1,7 +1,7 @@
 // Adds up split-K's partial sums inside a cluster, with no global memory and in a fixed order.
 //
-// Each CTA owns a run of the tile's fragments. All send it their sums for that run; it adds them and stores them.
-// Sums are pushed, so a CTA is done once its own have come, and needs no closing barrier.
+// Each CTA owns a run of the tile's fragments. All send it their sums for that run; it adds them and stores
+// them. Sums are pushed, so a CTA is done once its own have come, and needs no closing barrier.
 #pragma once
 
 #include "kernels/epilogue/store.cuh"
@@ -14,7 +14,7 @@ class SplitKReduction {
 
   TS_DEVICE void init_barrier() const {
     partials_arrived().init(1);
-    partials_arrived().arrive_expecting(owned_fragments() * args_.splits * kFragmentBytes);
+    partials_arrived().arrive_expecting(owned_fragments() * (args_.splits - 1) * kFragmentBytes);
   }
 
   // Where the sums land on top of the stages, no CTA may send until all have finished their K loops.
@@ -32,39 +32,73 @@ class SplitKReduction {
         const int fragment = row / kSlabRows * kColumnGroups + group;
         const int owner = fragment * args_.owner_reciprocal >> kReciprocalBits;
         const int slot = slot_of(split_index(), fragment - owner * args_.fragments_per_owner);
-        ptx::send(first_rank + owner * ranks_apart, ptx::shared_address(slot), sums[block].fragment(group), partials_arrived());
+        const float4 part = sums[block].fragment(group);
+        if (owner == split_index()) {
+          *ptx::shared_pointer<float4>(slot) = part;  // The way between SMs is slow, even to oneself.
+        } else {
+#if TS_X & 2
+          asm volatile("st.shared::cluster.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(ptx::address_at(ptx::shared_address(slot), first_rank + owner * ranks_apart)), "f"(part.x), "f"(part.y), "f"(part.z), "f"(part.w) : "memory");
+#else
+          ptx::send(first_rank + owner * ranks_apart, ptx::shared_address(slot), part, partials_arrived());
+#endif
+        }
       }
     }
+#if TS_X & 2
+    asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+#else
+    ptx::named_sync(1, 32 * kConsumerWarps);
+#endif
   }
 
   TS_DEVICE void add_and_store(const Tile& tile, const Finisher& finisher, int warp) const {
-    constexpr int kMaxSplits = 8;
     const DirectStore direct(args_, tile);
     const int owned = owned_fragments();
+#if !(TS_X & 2)
     partials_arrived().wait(0);
+#endif
 #pragma unroll 1
-    for (int i = warp; i < owned; i += kConsumerWarps) {
-      float4 total = *ptx::shared_pointer<float4>(slot_of(0, i));
+    for (int first = warp * kBatch; first < owned; first += kConsumerWarps * kBatch) {
+      float4 totals[kBatch];
+      add(totals, first, owned);
 #pragma unroll
-      for (int split = 1; split < kMaxSplits; ++split) {
-        const float4 part = split < args_.splits ? *ptx::shared_pointer<float4>(slot_of(split, i)) : float4{};
-        total = {total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
+      for (int i = 0; i < kBatch; ++i) {
+        const u32 fragment = split_index() * args_.fragments_per_owner + min(first + i, owned - 1);
+        const int row = fragment / kColumnGroups * kSlabRows;
+        const int column = fragment % kColumnGroups * 8;
+        direct.store(finisher.finish(totals[i], row, column), row, column);
       }
-      const u32 fragment = split_index() * args_.fragments_per_owner + i;
-      const int row = fragment / kColumnGroups * kSlabRows;
-      const int column = fragment % kColumnGroups * 8;
-      direct.store(finisher.finish(total, row, column), row, column);
     }
   }
 
  private:
+  // A warp hides shared memory's latency by reading several fragments at once, or else all the splits of one. A
+  // batch that runs past the end repeats the last fragment.
+  static constexpr int kBatch = kColumns * kMaxRows >= 96 * 128 ? 4 : 1;
+
+  TS_DEVICE void add(float4 (&totals)[kBatch], int first, int owned) const {
+    constexpr int kMaxSplits = 8;
+#pragma unroll
+    for (int split = 0; split < kMaxSplits; ++split) {
+      if (kBatch > 1 && split >= 2 && split >= args_.splits) break;
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const float4* slot = ptx::shared_pointer<float4>(slot_of(split, min(first + i, owned - 1)));
+        const float4 part = split < 2 || split < args_.splits ? *slot : float4{};
+        float4& total = totals[i];
+        total = split == 0 ? part : float4{total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
+      }
+    }
+  }
+
   TS_DEVICE int owned_fragments() const {
     const int all = (tile_rows(args_) + kSlabRows - 1) / kSlabRows * kColumnGroups;
     return max(0, min(args_.fragments_per_owner, all - split_index() * args_.fragments_per_owner));
   }
 
   TS_DEVICE int slot_of(int split, int owned_fragment) const {
-    return args_.shared.output + (split * args_.fragments_per_owner + owned_fragment) * kFragmentBytes + 16 * ptx::lane();
+    return args_.shared.output + (split * args_.fragments_per_owner + owned_fragment) * kFragmentBytes +
+           16 * ptx::lane();
   }
 
   const Arguments& args_;

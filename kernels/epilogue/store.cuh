@@ -45,7 +45,8 @@ class DirectStore {
   int columns_left_;
 };
 
-// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next tile.
+// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next
+// tile.
 class StagedStore {
  public:
   TS_DEVICE StagedStore(const Arguments& args, const ptx::TensorMap& d, int warp)
@@ -64,10 +65,12 @@ class StagedStore {
       ptx::wait_for_box_stores<kStoreBuffers - 1>();
       __syncwarp();
 #pragma unroll
-      for (int group = 0; group < kGroups; ++group) ptx::store_two_8x8<kSwap>(buffer + lane_offset(group), pairs[group]);
+      for (int group = 0; group < kGroups; ++group)
+        ptx::store_two_8x8<kSwap>(buffer + lane_offset(group), pairs[group]);
       ptx::fence_for_copy_engine();
       __syncwarp();
-      if (ptx::elect()) ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column), buffer);
+      if (ptx::elect())
+        ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column), buffer);
     }
   }
 
@@ -82,7 +85,8 @@ class StagedStore {
   // Where the 16 bytes that this lane addresses for a column group lie in the swizzled box.
   static TS_DEVICE u32 lane_offset(int group) {
     const u32 lane = ptx::lane() % 16;
-    const u32 offset = kSwap ? (8 * group + lane % 8) * kBoxRowBytes + lane / 8 * 16 : lane * kBoxRowBytes + 16 * group;
+    const u32 offset =
+        kSwap ? (8 * group + lane % 8) * kBoxRowBytes + lane / 8 * 16 : lane * kBoxRowBytes + 16 * group;
     return offset ^ (offset >> 3 & (kBoxRowBytes - 16));
   }
 
@@ -102,7 +106,9 @@ class TileStore {
     for (int block = 0; block < kRowBlocks; ++block) {
       const int row = slab_row(team_warp_, block);
       if (row >= tile_rows(args_)) break;
-      const auto outputs = [&](int group) { return finisher.finish(sums[block].fragment(group), row, 8 * group); };
+      const auto outputs = [&](int group) {
+        return finisher.finish(sums[block].fragment(group), row, 8 * group);
+      };
       if constexpr (kStoreColumns > 0) {
         // The copy engine clips at the end of D, but knows nothing of the ends of groups.
         if (!kGrouped || tile.m + (kSwap ? kColumns : row + kSlabRows) <= tile.m_end) {

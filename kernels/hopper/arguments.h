@@ -7,12 +7,14 @@
 
 namespace tilesweep::hopper {
 
-constexpr int kRowBytes = 128;  // Of an operand in shared memory: one swizzle span. A K tile is a few of these slices.
+constexpr int kRowBytes =
+    128;  // Of an operand in shared memory: one swizzle span. A K tile is a few of these slices.
 constexpr int kMmaRows = 64;
-constexpr int kSlabRows = 16;  // One warp's part of kMmaRows.
+constexpr int kSlabRows = 16;        // One warp's part of kMmaRows.
 constexpr int kFragmentBytes = 512;  // A warp's FP32 sums for 16 rows and 8 columns.
 constexpr int kMaxStages = 16;
 constexpr int kControlBytes = 16 * kMaxStages + 64;  // Barriers, at the start of shared memory.
+constexpr int kScaleChunk = 4;  // Slices whose block scales are fetched together.
 constexpr int kTicketSlots = 4096;
 constexpr int kReciprocalBits = 20;
 
@@ -21,10 +23,11 @@ using KLoopTail = TailHandler<2>;
 
 // Offsets and sizes in shared memory, in bytes.
 struct SharedLayout {
-  int vectors;  // Bias and row scales,
-  int vector_bytes;  // for each team of consumers.
-  int scales;  // Block scales,
-  int slice_scale_bytes;  // for each slice of each stage.
+  int vectors;            // Bias and row scales,
+  int vector_bytes;       // for each team of consumers.
+  int scales;
+  int scale_entry_bytes;
+  int scale_entries;
   int stages;
   int stage_bytes;
   int output;  // Staged results, or the partial sums of split-K, which may lie over the stages.
@@ -41,9 +44,8 @@ struct Arguments {
   int splits;
   int k_tiles_per_split;  // The first `long_splits` take one more.
   int long_splits;
-  int fragments_per_owner;  // Of split-K's partial sums,
-  int owner_reciprocal;     // and 2^kReciprocalBits over that, rounded up.
-  int prefetch_bytes;       // Of each row of W.
+  int fragments_per_owner;         // Of split-K's partial sums,
+  int owner_reciprocal;            // and 2^kReciprocalBits over that, rounded up.
   int a_scale_step, w_scale_step;  // 1, or 0 for a single scale.
   int ticket_slot;
   SharedLayout shared;

@@ -1,8 +1,9 @@
 // The Hopper GEMM's compile-time settings, from the macros that src/families/hopper/program.cpp writes.
 //
-// The tensor cores multiply a "row" operand, 64 rows at a time, by a "column" operand of any multiple of 8 rows.
-// A is the row operand unless kSwap, which lets M be as small as 8 with no waste. The row operand's tile may stop
-// short of a multiple of 64: the products then read whatever follows it, and those results are never stored.
+// The tensor cores multiply a "row" operand, 64 rows at a time, by a "column" operand of any multiple of 8
+// rows. A is the row operand unless kSwap, which lets M be as small as 8 with no waste. The row operand's
+// tile may stop short of a multiple of 64: the products then read whatever follows it, and those results are
+// never stored.
 #pragma once
 
 #include "kernels/hopper/arguments.h"

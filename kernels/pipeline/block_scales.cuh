@@ -1,7 +1,8 @@
-// Scales for each 1x128 of A and 128x128 of W. They travel through the ring beside their K tile.
+// Scales for each 1x128 of A and 128x128 of W. They have a ring of their own, an entry for each slice of K, which
+// the stages' barriers guard. An entry holds a scale for each row of the A tile, then one for each 8 rows of W's.
 //
-// They are gathered with cp.async, because their rows are too short and too oddly spaced for the copy engine.
-// A slice's entry holds a scale for each row of the A tile, then one for each 8 rows of the W tile.
+// Their rows are too short and too oddly spaced for the copy engine, so they are gathered with cp.async. Each row
+// costs a request to L2 however little is read, so a gather takes kScaleChunk slices at once.
 #pragma once
 
 #include "kernels/pipeline/ring.cuh"
@@ -10,38 +11,21 @@ namespace tilesweep::hopper {
 
 constexpr int kScaleBlock = 128;
 
-TS_DEVICE int slice_scales(const Arguments& args, int stage, int slice) {
-  return args.shared.scales + (stage * kSlices + slice) * args.shared.slice_scale_bytes;
+TS_DEVICE int scale_entry(const Arguments& args, int entry) {
+  return args.shared.scales + entry * args.shared.scale_entry_bytes;
 }
 
 class ScaleLoader {
  public:
   explicit TS_DEVICE ScaleLoader(const Arguments& args) : args_(args) {}
 
-  // Rows and blocks past the end repeat the last one. They only meet zeros, or results that are never stored.
   TS_DEVICE void load_tile(const Tile& tile) {
-    constexpr int kRowsPerLane = (kMaxBlockM + 31) / 32;
-    const long long k_blocks = blocks_in(args_.k);
-    const float* a_rows[kRowsPerLane];
-#pragma unroll
-    for (int i = 0; i < kRowsPerLane; ++i) a_rows[i] = args_.a_scale + min(tile.m + 32 * i + ptx::lane(), args_.m - 1) * k_blocks;
-    const int w_block = tile.group * blocks_in(args_.n) + min(tile.n + 8 * ptx::lane(), args_.n - 1) / kScaleBlock;
-    const float* w_row = args_.w_scale + w_block * k_blocks;
-
     const KRange range = k_range(args_);
 #pragma unroll 1
-    for (int k_tile = range.first; k_tile < range.first + range.count; ++k_tile) {
+    for (int i = 0; i < range.count; ++i) {
       stage_empty(position_.stage).wait(position_.phase);
-#pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) {
-        const int k_block = min(k_tile * kSlices + slice, blocks_in(args_.k) - 1);
-        const u32 target = ptx::shared_address(slice_scales(args_, position_.stage, slice)) + 4 * ptx::lane();
-#pragma unroll
-        for (int i = 0; i < kRowsPerLane; ++i) {
-          if (32 * i + ptx::lane() < block_m(args_)) ptx::copy_float_async(target + 4 * 32 * i, a_rows[i] + k_block);
-        }
-        if (8 * ptx::lane() < block_n(args_)) ptx::copy_float_async(target + 4 * kMaxBlockM, w_row + k_block);
-      }
+      if (i % (kScaleChunk / kSlices) == 0) gather(tile, (range.first + i) * kSlices, (range.count - i) * kSlices);
+      __syncwarp();
       stage_full(position_.stage).arrive_after_copies();
       position_.advance(args_);
     }
@@ -52,6 +36,31 @@ class ScaleLoader {
  private:
   static TS_DEVICE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
 
+  // Blocks past the end of K repeat the last one, and meet only zeros. Rows past M or N are never stored.
+  TS_DEVICE void gather(const Tile& tile, int first_slice, int slices_left) const {
+    constexpr int kRowsAtOnce = 32 / kScaleChunk;
+    const int slice = ptx::lane() % kScaleChunk;
+    const int first_row = ptx::lane() / kScaleChunk;
+    if (slice >= slices_left) return;
+    const long long k_blocks = blocks_in(args_.k);
+    const int k_block = min(first_slice + slice, blocks_in(args_.k) - 1);
+    const int entry = position_.scale_entry + slice;
+    const u32 target = ptx::shared_address(
+        scale_entry(args_, entry < args_.shared.scale_entries ? entry : entry - args_.shared.scale_entries));
+
+    const float* source = args_.a_scale + (tile.m + first_row) * k_blocks + k_block;
+    const int rows = min(block_m(args_), tile.m_end - tile.m);
+#pragma unroll 4
+    for (int row = first_row; row < rows; row += kRowsAtOnce, source += kRowsAtOnce * k_blocks) {
+      ptx::copy_float_async(target + 4 * row, source);
+    }
+#pragma unroll 1
+    for (int row = 8 * first_row; row < min(block_n(args_), args_.n - tile.n); row += 8 * kRowsAtOnce) {
+      const int block = tile.group * blocks_in(args_.n) + (tile.n + row) / kScaleBlock;
+      ptx::copy_float_async(target + 4 * (kMaxBlockM + row / 8), args_.w_scale + block * k_blocks + k_block);
+    }
+  }
+
   const Arguments& args_;
   RingPosition position_{0, 1};
 };
@@ -60,8 +69,8 @@ class ScaleLoader {
 class SliceScales {
  public:
   // Reads all but a swapped tile's many scales of A now, so that they are at hand when the products end.
-  TS_DEVICE SliceScales(const Arguments& args, int stage, int slice, int row)
-      : a_(ptx::shared_pointer<float>(slice_scales(args, stage, slice))) {
+  TS_DEVICE SliceScales(const Arguments& args, int entry, int row)
+      : a_(ptx::shared_pointer<float>(scale_entry(args, entry))) {
     const float* w = a_ + kMaxBlockM;
     if constexpr (kSwap) {
       factors_[0].x = w[row / 8];
@@ -69,7 +78,8 @@ class SliceScales {
       const float upper = a_[row + ptx::lane() / 4];
       const float lower = a_[row + ptx::lane() / 4 + 8];
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run) factors_[run] = {upper * w[run * kRunGroups], lower * w[run * kRunGroups]};
+      for (int run = 0; run < kRuns; ++run)
+        factors_[run] = {upper * w[run * kRunGroups], lower * w[run * kRunGroups]};
     }
   }
 
@@ -86,7 +96,8 @@ class SliceScales {
   }
 
  private:
-  // Tiles start at multiples of kColumns, so an aligned run of this many column groups never crosses a block of W.
+  // Tiles start at multiples of kColumns, so an aligned run of this many column groups never crosses a block
+  // of W.
   static constexpr int kRunGroups = ((kColumns | kScaleBlock) & -(kColumns | kScaleBlock)) / 8;
   static constexpr int kRuns = kSwap ? 1 : kColumnGroups / kRunGroups;
 

@@ -11,11 +11,13 @@ class Consumer {
   TS_DEVICE Consumer(const Arguments& args, int team_warp)
       : args_(args),
         team_warp_(team_warp),
-        releases_(kMulticast ? (ranks_sharing_a(args) | ranks_sharing_w(args)) >> ptx::lane() & 1 : ptx::lane() == 0) {}
+        releases_(kMulticast ? (ranks_sharing_a(args) | ranks_sharing_w(args)) >> ptx::lane() & 1
+                             : ptx::lane() == 0) {}
 
   TS_DEVICE void multiply_tile(Accumulator& sums) {
     const KRange range = k_range(args_);
-    const Tail tail = kHostTail.number != 0 ? Tail{kHostTail.has_hot_loop, kHostTail.number} : KLoopTail::of(range.count);
+    const Tail tail =
+        kHostTail.number != 0 ? Tail{kHostTail.has_hot_loop, kHostTail.number} : KLoopTail::of(range.count);
 #pragma unroll
     for (ptx::Sums& block : sums) {
       block = {};
@@ -51,12 +53,14 @@ class Consumer {
   static constexpr int kSteps = kSlices * kSliceSteps;
   static constexpr int kStepK = kSliceK / kSliceSteps;
   // Leaving one K tile's products in flight keeps the tensor cores busy, but takes a stage from the producer.
-  static constexpr bool kHoldStage = !kFp8 && !(TS_X & 1);
+  // Warpgroups with large tiles fill each other's gaps, and are better off with the stage.
+  static constexpr bool kHoldStage = !kFp8 && (kTeamWarps == 4 || kRowBlocks * kColumns < 128);
 
   // Where a stage's operands start, in the 16-byte units of a matrix descriptor.
   struct Operands {
     u32 rows;
     u32 columns;
+    int scale_entry;
   };
 
   TS_DEVICE void take_k_tile(Accumulator& sums, int steps) {
@@ -64,11 +68,11 @@ class Consumer {
     const int stage = position_.stage;
     const u32 first_row = team_warp_ / 4 * kRowBlocks * kMmaRows;
     const Operands operands{((row_operand(args_, stage) & kWithinCta) + first_row * kRowBytes) / 16,
-                            (column_operand(args_, stage) & kWithinCta) / 16};
+                            (column_operand(args_, stage) & kWithinCta) / 16, position_.scale_entry};
     stage_full(stage).wait(position_.phase);
     position_.advance(args_);
     if constexpr (kFp8) {
-      multiply_and_promote(sums, operands, stage);
+      multiply_and_promote(sums, operands);
       release(stage);
     } else {
       multiply_in_place(sums, operands, steps);
@@ -85,7 +89,8 @@ class Consumer {
   TS_DEVICE void multiply_step(ptx::Sums& sums, Operands operands, int row_block, int step, bool keep) const {
     const int slice = step / kSliceSteps;
     const u32 in_row = step % kSliceSteps * (kRowBytes / kSliceSteps / 16);
-    const u32 rows = operands.rows + slice * (row_slice_bytes(args_) / 16) + row_block * (kMmaRows * kRowBytes / 16);
+    const u32 rows =
+        operands.rows + slice * (row_slice_bytes(args_) / 16) + row_block * (kMmaRows * kRowBytes / 16);
     const u32 columns = operands.columns + slice * (kColumnSliceBytes / 16);
     ptx::mma(sums, ptx::operand_at(rows + in_row), ptx::operand_at(columns + in_row), keep);
   }
@@ -94,7 +99,8 @@ class Consumer {
     if (steps >= kSteps) {
       ptx::mma_begin();
 #pragma unroll
-      for (int i = 0; i < kSteps * kRowBlocks; ++i) multiply_step(sums[i % kRowBlocks], operands, i % kRowBlocks, i / kRowBlocks, true);
+      for (int i = 0; i < kSteps * kRowBlocks; ++i)
+        multiply_step(sums[i % kRowBlocks], operands, i % kRowBlocks, i / kRowBlocks, true);
       ptx::mma_commit();
       return;
     }
@@ -102,15 +108,16 @@ class Consumer {
     for (int step = 0; step < steps; ++step) {
       ptx::mma_begin();
 #pragma unroll
-      for (int block = 0; block < kRowBlocks; ++block) multiply_step(sums[block], operands, block, step, true);
+      for (int block = 0; block < kRowBlocks; ++block)
+        multiply_step(sums[block], operands, block, step, true);
       ptx::mma_commit();
     }
   }
 
-  // FP8 tensor cores keep only about 14 bits of a sum, so each slice of each row block is summed from zero and then
-  // added in FP32. Up to kPartials of those are in flight while an earlier one is added.
+  // FP8 tensor cores keep only about 14 bits of a sum, so each slice of each row block is summed from zero
+  // and then added in FP32. Up to kPartials of those are in flight while an earlier one is added.
   template <int Unit = 0>
-  TS_DEVICE void promote_from(Accumulator& sums, ptx::Sums* partials, Operands operands, int stage) const {
+  TS_DEVICE void promote_from(Accumulator& sums, ptx::Sums* partials, Operands operands) const {
     constexpr int kUnits = kSlices * kRowBlocks;
     constexpr int kStarted = Unit + kPartials < kUnits ? Unit + kPartials : kUnits;
 #pragma unroll
@@ -127,7 +134,7 @@ class Consumer {
     ptx::Sums& partial = partials[Unit % kPartialSets];
     float* total = sums[Unit % kRowBlocks].value;
     if constexpr (kBlockScaled) {
-      const SliceScales scales(args_, stage, Unit / kRowBlocks, slab_row(team_warp_, Unit % kRowBlocks));
+      const SliceScales scales(args_, operands.scale_entry + Unit / kRowBlocks, slab_row(team_warp_, Unit % kRowBlocks));
       ptx::mma_wait<kStarted - Unit - 1>();
       partial.pin();
 #pragma unroll
@@ -143,13 +150,14 @@ class Consumer {
 #pragma unroll
       for (int i = 0; i < kColumns / 2; ++i) total[i] += partial.value[i];
     }
-    if constexpr (Unit + 1 < kUnits) promote_from<Unit + 1>(sums, partials, operands, stage);
+    sums[Unit % kRowBlocks].pin();  // An addition that the compiler put off would need a copy of `partial`.
+    if constexpr (Unit + 1 < kUnits) promote_from<Unit + 1>(sums, partials, operands);
   }
 
-  TS_DEVICE void multiply_and_promote(Accumulator& sums, Operands operands, int stage) const {
+  TS_DEVICE void multiply_and_promote(Accumulator& sums, Operands operands) const {
     if constexpr (kFp8) {
       ptx::Sums partials[kPartialSets];
-      promote_from(sums, partials, operands, stage);
+      promote_from(sums, partials, operands);
       if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
     }
   }

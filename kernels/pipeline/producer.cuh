@@ -62,7 +62,8 @@ class Producer {
   TS_DEVICE void finish() {
     if constexpr (kMulticast) {
 #pragma unroll 1
-      for (int i = 0; i < args_.stages; ++i, position_.advance(args_)) stage_empty(position_.stage).wait(position_.phase);
+      for (int i = 0; i < args_.stages; ++i, position_.advance(args_))
+        stage_empty(position_.stage).wait(position_.phase);
     }
   }
 
@@ -73,29 +74,19 @@ class Producer {
   RingPosition position_{0, 1};
 };
 
-// Starts the first tile's weights on their way to L2 while barriers and tensor maps are still being set up. Unlike
-// a load, this is safe while the previous kernel may still write them. `thread` counts the `threads` that take part.
+// Starts the first tile's weights on their way to L2, which pays where the previous kernel is still running. Unlike
+// a load, this is safe if that kernel writes them. `thread` counts the `threads` that take part.
 TS_DEVICE void prefetch_weights(const Arguments& args, int thread, int threads) {
   constexpr int kElementBytes = kRowBytes / kSliceK;
+  constexpr int kElements = 256 / kElementBytes;  // Of each row. Much more delays the first real load.
   Tile tile;
-  if (kGrouped || args.prefetch_bytes == 0) return;
+  const int k = k_range(args).first * kBlockK;
+  if (kGrouped || args.tiles_m > 1 || k + kElements > args.k) return;
   if (!DenseTiles().locate(args, cluster_index(args), tile) || tile.m != 0) return;
-  const KRange range = k_range(args);
-  const long long begin = static_cast<long long>(range.first) * kBlockK * kElementBytes;
-  const long long end = static_cast<long long>(min((range.first + range.count) * kBlockK, args.k)) * kElementBytes;
-  const int bytes = static_cast<int>(min(end - begin, static_cast<long long>(args.prefetch_bytes))) / 16 * 16;
-  if (bytes == 0) return;
-#if TS_X & 2
-  const int lines = bytes / 128;
-  for (int i = thread; i < min(block_n(args), args.n - tile.n) * 8; i += threads)
-    for (int l = i % 8; l < lines; l += 8)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(args.w + (tile.n + i / 8) * args.w_row_bytes + begin + l * 128));
-#else
 #pragma unroll 1
   for (int row = tile.n + thread; row < min(tile.n + block_n(args), args.n); row += threads) {
-    ptx::prefetch_to_l2(args.w + row * args.w_row_bytes + begin, bytes);
+    ptx::prefetch_to_l2(args.w + row * args.w_row_bytes + static_cast<long long>(k) * kElementBytes, kElements * kElementBytes);
   }
-#endif
 }
 
 }  // namespace tilesweep::hopper

@@ -1,7 +1,8 @@
 // The ring of stages between the producer and the consumers.
 //
-// A stage holds one K tile: the row operand's slices, then the column operand's. Its `full` barrier counts the bytes
-// that land in it. Its `empty` barrier counts the consumer warps of every CTA that this one multicasts to.
+// A stage holds one K tile: the row operand's slices, then the column operand's. Its `full` barrier counts
+// the bytes that land in it. Its `empty` barrier counts the consumer warps of every CTA that this one
+// multicasts to.
 #pragma once
 
 #include "kernels/scheduler/tiles.cuh"
@@ -11,17 +12,21 @@ namespace tilesweep::hopper {
 struct RingPosition {
   int stage;
   u32 phase;
+  int scale_entry = 0;  // Of the stage's first slice.
 
   TS_DEVICE void advance(const Arguments& args) {
     if (++stage == args.stages) {
       stage = 0;
       phase ^= 1;
     }
+    scale_entry += kSlices;
+    if (scale_entry == args.shared.scale_entries) scale_entry = 0;
   }
   TS_DEVICE void skip(const Arguments& args, int tiles) {
     const u32 ahead = stage + tiles;
     phase ^= ahead / args.stages & 1;
     stage = ahead % args.stages;
+    if constexpr (kBlockScaled) scale_entry = (scale_entry + tiles * kSlices) % args.shared.scale_entries;
   }
 };
 
@@ -35,14 +40,16 @@ TS_DEVICE u32 column_operand(const Arguments& args, int stage) {
   return row_operand(args, stage) + kSlices * row_slice_bytes(args);
 }
 
-// The cluster ranks, as bits, of the CTAs that use the same tile of W as this one, and of those with the same of A.
+// The cluster ranks, as bits, of the CTAs that use the same tile of W as this one, and of those with the same
+// of A.
 TS_DEVICE u32 ranks_sharing_w(const Arguments& args) {
   return ((1U << args.cluster_m) - 1) << (ptx::cluster_rank() - m_in_cluster(args));
 }
 TS_DEVICE u32 ranks_sharing_a(const Arguments& args) {
   u32 ranks = 0;
 #pragma unroll 1
-  for (int n = 0; n < args.cluster_n; ++n) ranks |= 1U << (ptx::cluster_rank() + (n - n_in_cluster()) * args.cluster_m);
+  for (int n = 0; n < args.cluster_n; ++n)
+    ranks |= 1U << (ptx::cluster_rank() + (n - n_in_cluster()) * args.cluster_m);
   return ranks;
 }
 

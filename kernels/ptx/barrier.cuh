@@ -12,16 +12,21 @@ struct Mbarrier {
   TS_DEVICE void init(int arrivals) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
   }
-  TS_DEVICE void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+  TS_DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
   TS_DEVICE void arrive_at(int rank) const {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_at(address, rank)) : "memory");
   }
   TS_DEVICE void arrive_expecting(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
   }
   TS_DEVICE void arrive_expecting_at(int rank, int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%0], %1;" ::"r"(address_at(address, rank)), "r"(bytes)
-                 : "memory");
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%0], %1;" ::"r"(address_at(address, rank)),
+        "r"(bytes)
+        : "memory");
   }
   // Arrives once this thread's earlier copy_float_async calls have landed.
   TS_DEVICE void arrive_after_copies() const {
@@ -29,25 +34,21 @@ struct Mbarrier {
   }
   // Waits for the end of the phase with this parity. On a new barrier, parity 1 passes at once.
   TS_DEVICE void wait(u32 parity) const {
-#ifdef TS_WATCHDOG
-    for (long long t0 = clock64();;) { u32 ok;
-      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0,1,0,p; }" : "=r"(ok) : "r"(address), "r"(parity) : "memory");
-      if (ok) return; if (clock64() - t0 > 1000000000) asm volatile("trap;"); }
-#endif
     asm volatile(
         "{ .reg .pred done;\n"
         "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra again; }" ::"r"(address), "r"(parity)
+        "@!done bra again; }" ::"r"(address),
+        "r"(parity)
         : "memory");
   }
 };
 
 // Makes new Mbarriers visible to the cluster and to the copy engine.
-TS_DEVICE void fence_barrier_init() {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
+TS_DEVICE void fence_barrier_init() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
-TS_DEVICE void named_sync(int id, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+TS_DEVICE void named_sync(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
 
 TS_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
 TS_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }

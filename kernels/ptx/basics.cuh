@@ -12,7 +12,9 @@ constexpr u32 kWholeWarp = 0xffffffff;
 
 extern __shared__ __align__(1024) unsigned char dynamic_shared[];
 
-TS_DEVICE u32 shared_address(int offset) { return static_cast<u32>(__cvta_generic_to_shared(dynamic_shared)) + offset; }
+TS_DEVICE u32 shared_address(int offset) {
+  return static_cast<u32>(__cvta_generic_to_shared(dynamic_shared)) + offset;
+}
 
 template <typename T>
 TS_DEVICE T* shared_pointer(int offset) {

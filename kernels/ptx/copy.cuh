@@ -9,7 +9,9 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-TS_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+TS_DEVICE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
 
 // Address and size are multiples of 16.
 TS_DEVICE void prefetch_to_l2(const void* address, int bytes) {
@@ -17,13 +19,16 @@ TS_DEVICE void prefetch_to_l2(const void* address, int bytes) {
 }
 
 TS_DEVICE void load_box(u32 target, const TensorMap& map, int row, int column, Mbarrier done) {
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(target),
-               "l"(&map), "r"(column), "r"(row), "r"(done.address)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], "
+      "[%4];" ::"r"(target),
+      "l"(&map), "r"(column), "r"(row), "r"(done.address)
+      : "memory");
 }
 
 // The box lands, and is counted, at the same addresses in every CTA whose rank is a bit of `ranks`.
-TS_DEVICE void multicast_box(u32 target, const TensorMap& map, int row, int column, Mbarrier done, unsigned short ranks) {
+TS_DEVICE void multicast_box(u32 target, const TensorMap& map, int row, int column, Mbarrier done,
+                             unsigned short ranks) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
@@ -37,7 +42,8 @@ TS_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared:
 TS_DEVICE void store_box(const TensorMap& map, int row, int column, u32 source) {
   asm volatile(
       "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
-      "cp.async.bulk.commit_group;" ::"l"(&map), "r"(column), "r"(row), "r"(source)
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(column), "r"(row), "r"(source)
       : "memory");
 }
 
@@ -55,15 +61,17 @@ TS_DEVICE void wait_for_float_copies() { asm volatile("cp.async.wait_all;" ::: "
 
 // Both write into the CTA `rank`, and count the bytes on its copy of `done`.
 TS_DEVICE void send(int rank, u32 target, int value, Mbarrier done) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(address_at(target, rank)),
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+                   address_at(target, rank)),
                "r"(value), "r"(address_at(done.address, rank))
                : "memory");
 }
 TS_DEVICE void send(int rank, u32 target, float4 value, Mbarrier done) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
-                   address_at(target, rank)),
-               "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(address_at(done.address, rank))
-               : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+          address_at(target, rank)),
+      "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(address_at(done.address, rank))
+      : "memory");
 }
 
 }  // namespace tilesweep::ptx

@@ -7,8 +7,8 @@
 
 namespace tilesweep::ptx {
 
-// A warpgroup's 64 x TS_MMA_N sums. Warp w has rows 16w to 16w + 15. Of each 8 columns, lane l holds four sums:
-// columns 2(l % 4) and the next, in row l / 4 and then in that row + 8.
+// A warpgroup's 64 x TS_MMA_N sums. Warp w has rows 16w to 16w + 15. Of each 8 columns, lane l holds four
+// sums: columns 2(l % 4) and the next, in row l / 4 and then in that row + 8.
 struct Sums {
   float value[TS_MMA_N / 2];
 
@@ -48,9 +48,11 @@ TS_DEVICE u32 transpose_8x8(u32 pair) {
 template <bool Transpose>
 TS_DEVICE void store_two_8x8(u32 row_address, uint2 pairs) {
   if constexpr (Transpose) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row_address), "r"(pairs.x), "r"(pairs.y));
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row_address),
+                 "r"(pairs.x), "r"(pairs.y));
   } else {
-    asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(row_address), "r"(pairs.x), "r"(pairs.y));
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(row_address), "r"(pairs.x),
+                 "r"(pairs.y));
   }
 }
 

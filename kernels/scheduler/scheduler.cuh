@@ -1,5 +1,5 @@
-// Persistent schedulers. A cluster starts with the tile of its own number; the scheduler says which comes next.
-// Every warp that takes part walks the same sequence of tiles.
+// Persistent schedulers. A cluster starts with the tile of its own number; the scheduler says which comes
+// next. Every warp that takes part walks the same sequence of tiles.
 #pragma once
 
 #include "kernels/scheduler/tiles.cuh"
@@ -21,8 +21,8 @@ struct TicketCounter {
 };
 __device__ TicketCounter ticket_counters[kTicketSlots];
 
-// One warp of a cluster's first CTA draws tickets from a global counter. Its answer goes to the other CTAs exactly
-// when there are any.
+// One warp of a cluster's first CTA draws tickets from a global counter. Its answer goes to the other CTAs
+// exactly when there are any.
 class DynamicScheduler {
  public:
   static TS_DEVICE void init_barriers(const Arguments& args) {
@@ -64,7 +64,8 @@ class DynamicScheduler {
  private:
   // With no counter of its own, the launch takes tiles in the static order.
   static TS_DEVICE int draw(const Arguments& args, int index) {
-    if (args.ticket_slot >= 0 && ptx::lane() == 0) index = atomicAdd(&ticket_counters[args.ticket_slot].drawn, 1);
+    if (args.ticket_slot >= 0 && ptx::lane() == 0)
+      index = atomicAdd(&ticket_counters[args.ticket_slot].drawn, 1);
     return __shfl_sync(ptx::kWholeWarp, index, 0);
   }
 
@@ -94,7 +95,8 @@ TS_DEVICE void for_each_tile(const Arguments& args, Work&& work) {
   Tiles tiles;
   Tile tile;
 #pragma unroll 1
-  for (int index = cluster_index(args); tiles.locate(args, index, tile); index = scheduler.next(args, index)) {
+  for (int index = cluster_index(args); tiles.locate(args, index, tile);
+       index = scheduler.next(args, index)) {
     work(tile);
     if constexpr (kSplitK) break;
   }

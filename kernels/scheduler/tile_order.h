@@ -10,7 +10,8 @@ struct TileIndex {
   int n;
 };
 
-// Walks bands of `group_size_m` tile rows column by column, so that tiles in flight together share operands in L2.
+// Walks bands of `group_size_m` tile rows column by column, so that tiles in flight together share operands
+// in L2.
 TS_SHARED_CODE constexpr TileIndex tile_at(int index, int tiles_m, int tiles_n, int group_size_m) {
   if (tiles_m == 1) return {0, index};  // Spares a decode step's first load two divisions.
   const auto position = static_cast<unsigned>(index);

@@ -16,13 +16,19 @@ struct Tile {
 
 // A cluster has cluster_m x cluster_n x splits CTAs, and the grid is a row of clusters. The first two are
 // powers of two.
-TS_DEVICE int in_clusters(const Arguments& args, int ctas) { return kMulticast ? ctas >> (__ffs(args.cluster_m) - 1) : ctas; }
+TS_DEVICE int in_clusters(const Arguments& args, int ctas) {
+  return kMulticast ? ctas >> (__ffs(args.cluster_m) - 1) : ctas;
+}
 TS_DEVICE int cluster_index(const Arguments& args) { return in_clusters(args, blockIdx.x); }
 TS_DEVICE int cluster_count(const Arguments& args) { return in_clusters(args, gridDim.x); }
-TS_DEVICE int m_in_cluster(const Arguments& args) { return kMulticast ? blockIdx.x & (args.cluster_m - 1) : 0; }
+TS_DEVICE int m_in_cluster(const Arguments& args) {
+  return kMulticast ? blockIdx.x & (args.cluster_m - 1) : 0;
+}
 TS_DEVICE int n_in_cluster() { return kMulticast ? blockIdx.y : 0; }
 TS_DEVICE int split_index() { return kSplitK ? blockIdx.z : 0; }
-TS_DEVICE int ctas_per_split(const Arguments& args) { return kMulticast ? args.cluster_m * args.cluster_n : 1; }
+TS_DEVICE int ctas_per_split(const Arguments& args) {
+  return kMulticast ? args.cluster_m * args.cluster_n : 1;
+}
 
 TS_DEVICE Tile place_in_cluster(const Arguments& args, TileIndex index, int m_begin, int m_end, int group) {
   if constexpr (kMulticast) {
@@ -46,7 +52,8 @@ TS_DEVICE KRange k_range(const Arguments& args) {
 struct DenseTiles {
   TS_DEVICE bool locate(const Arguments& args, int index, Tile& tile) const {
     if (index >= args.tiles_m * args.tiles_n) return false;
-    tile = place_in_cluster(args, tile_at(index, args.tiles_m, args.tiles_n, args.group_size_m), 0, args.m, 0);
+    tile =
+        place_in_cluster(args, tile_at(index, args.tiles_m, args.tiles_n, args.group_size_m), 0, args.m, 0);
     return true;
   }
 };

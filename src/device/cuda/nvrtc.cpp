@@ -28,7 +28,7 @@ class Nvrtc final : public Compiler {
     // The "a" targets add the instructions that only that architecture has.
     const int capability = known_capability(library, arch);
     options_ = {fmt::format("-arch=sm_{}{}", capability, capability >= 90 ? "a" : ""), "-std=c++17",
-                "-default-device"};
+                "-default-device", "-w"};
     if (release_ >= std::pair(12, 4)) options_.emplace_back("--minimal");
     // NVRTC's own cache would start the driver in every compiling process.
     if (release_ >= std::pair(12, 9)) options_.emplace_back("--no-cache");

@@ -6,34 +6,172 @@
 #include "support/arithmetic.h"
 
 namespace tilesweep::hopper {
+namespace {
 
-double estimate_us(const Tiling& t, const Operation& operation, const Call& call, const DeviceInfo& device) {
-  const Partition p(t, call);
-  const Resources r(t, operation);
-  const SharedLayout layout = shared_layout(t, operation);
-  const int cluster = t.multicast_ctas() * p.splits;
-  const int per_sm = layout.total <= kHalfSharedLimit ? r.ctas_per_sm : 1;
-  const double ctas = (p.tiles_m - (call.groups - 1) * 0.5) * p.tiles_n * cluster;
-  const double slots = cluster <= 2 ? device.sm_count * per_sm : 8 * (16 * per_sm / cluster) * cluster;
-  const double waves = std::ceil(ctas / slots);
-  const double load = std::max(waves, std::ceil(ctas / device.sm_count));
-  const double slices = ceil_div(p.k_tiles, p.splits) * r.slices;
-  const double q = t.columns();
-  const double step = std::max(q / 2, 18 + q / 4);
-  const double tensor = 4 * step * r.max_rows / 64;
-  const double chain = r.partials ? r.row_blocks * (4 * step + (100 + q) / r.partials) : 0;
-  const double in = (t.block_m + t.block_n) * 128.0 / 55;
-  const double latency = 1500.0 / ((t.stages - 1) * r.slices);
-  const double epilogue = t.block_m * t.block_n * (t.store_columns ? 0.04 : 0.07) * (p.splits > 1 ? 2 : 1);
-  const double sm = (std::max(load * std::max(tensor, in), waves * std::max(chain, latency)) * slices +
-                     (t.ping_pong ? 0 : waves - 1) * (epilogue + 300)) /
-                    1650;
-  const double dram =
-      (call.groups * call.n + call.m) * call.k * element_bytes(operation) / (device.memory_gbps * 920);
-  const double l2 = ctas * slices * 128 *
-                    (1.0 * t.block_m / t.cluster_shape().n + 1.0 * t.block_n / t.cluster_shape().m) / 6e6;
-  return 2.5 + std::pow(std::pow(sm, 6) + std::pow(dram, 6) + std::pow(l2, 6), 1.0 / 6) + epilogue / 1650 +
-         (cluster > 1 ? 0.3 : 0);
+// Limits that are close do not overlap perfectly, so this is a little above the largest.
+double soft_max(std::initializer_list<double> limits, double sharpness) {
+  const double largest = std::max(limits);
+  double sum = 0;
+  for (const double limit : limits) {
+    if (limit > 0.3 * largest) sum += std::pow(static_cast<float>(limit / largest), static_cast<float>(sharpness));
+  }
+  return largest * std::pow(static_cast<float>(sum), static_cast<float>(1 / sharpness));
+}
+
+// A cluster must fit in one group of SMs, and the groups are of uneven size.
+double resident_ctas(int cluster, int ctas_per_sm, const DeviceInfo& device) {
+  constexpr std::array kGroupSms{18, 18, 18, 18, 18, 16, 16, 10};
+  if (cluster <= 2) return device.sm_count * ctas_per_sm;
+  int clusters = 0;
+  for (const int sms : kGroupSms) clusters += sms * ctas_per_sm / cluster;
+  return std::floor(clusters * device.sm_count / 132.0) * cluster;
+}
+
+class CostModel {
+ public:
+  CostModel(const Tiling& tiling, const Operation& operation, const Call& call, const DeviceInfo& device,
+            const CostCoefficients& coefficients)
+      : t_(tiling),
+        operation_(operation),
+        call_(call),
+        device_(device),
+        c_(coefficients),
+        partition_(tiling, call),
+        resources_(tiling, operation),
+        layout_(shared_layout(tiling, operation)),
+        cluster_(tiling.multicast_ctas() * partition_.splits),
+        tiles_m_(expected_tiles_m()),
+        ctas_(tiles_m_ * static_cast<double>(partition_.tiles_n) * cluster_),
+        slices_(ceil_div(partition_.k_tiles, partition_.splits) * resources_.slices) {
+    const int per_sm = layout_.total <= kHalfSharedLimit ? resources_.ctas_per_sm : 1;
+    const double resident = std::max<double>(resident_ctas(cluster_, per_sm, device), cluster_);
+    waves_ = std::ceil(ctas_ / resident);
+    tiles_per_sm_ = std::max(waves_, std::ceil(ctas_ / std::max(resident_ctas(cluster_, 1, device), 1.0)));
+  }
+
+  double total_us() const {
+    const double start = c_.launch_us + (cluster_ > 1 ? c_.cluster_us : 0) + (t_.multicast_ctas() > 1 ? c_.multicast_us : 0);
+    const double body = soft_max({busiest_sm_us(), dram_us(), l2_bytes() / c_.l2_bytes_per_ns / 1e3, power_us()}, c_.chip_blend);
+    const double overheads = (t_.dynamic != 0 ? c_.dynamic_cost : 0) + (t_.multicast_ctas() > 2 ? c_.wide_cluster_cost : 0);
+    // A variant for one K is a little faster, but it is one more kernel to compile.
+    const double variant = t_.host_tail != 0 ? 0.01 : 0;
+    return start + body * (1 + overheads) + last_epilogue_us() + variant;
+  }
+
+ private:
+  double microseconds(double cycles) const { return cycles / c_.clock_ghz / 1e3; }
+  double slice_bytes() const { return kRowBytes * (t_.block_m + t_.block_n); }
+  double outputs() const { return t_.block_m * t_.block_n; }
+  double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
+  double tensor_cycles() const { return 2 * row_blocks() * t_.columns(); }
+  double operand_bytes() const { return row_blocks() * kRowBytes * (kMmaRows + t_.columns()) + slice_bytes(); }
+
+  // A group's last tile is half full on average, and every group has one.
+  double expected_tiles_m() const {
+    if (!operation_.grouped) return static_cast<double>(partition_.tiles_m);
+    const auto groups = static_cast<double>(call_.groups);
+    const double full = static_cast<double>(call_.m) / (t_.block_m * t_.cluster_shape().m);
+    return std::hypot(full + 0.4 * groups, 0.8 * groups / (1 + full / groups));
+  }
+
+  // One warpgroup's products follow each other, and FP8 sums are promoted between them.
+  double warpgroup_cycles() const {
+    const double columns = t_.columns();
+    double block = 4 * std::max(columns / 2, c_.product_floor_cycles + columns / 4);
+    if (resources_.partials > 0) {
+      double promote = c_.promote_cycles;
+      if (operation_.scaling == Scaling::block) promote += t_.swap != 0 ? c_.swapped_scale_cycles : c_.scale_cycles;
+      block += (c_.drain_cycles + promote * columns) / resources_.partials;
+    }
+    return resources_.row_blocks * block + c_.stage_cycles / resources_.slices;
+  }
+
+  double busiest_sm_us() const {
+    const double scales = operation_.scaling == Scaling::block ? c_.scale_row_cycles * t_.block_m : 0;
+    const double sharing = tiles_per_sm_ * (1 + c_.sharing_cost * (1 - waves_ / tiles_per_sm_));
+    const double latency = c_.load_latency_cycles + (t_.multicast_ctas() > 1 ? c_.multicast_latency_cycles : 0);
+    const double ring = (latency + resources_.slices * tensor_cycles()) / (t_.stages * resources_.slices);
+    const double slice = soft_max({sharing * tensor_cycles(), sharing * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
+                                   sharing * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
+                                   waves_ * warpgroup_cycles()},
+                                  c_.sm_blend);
+    const double between_tiles = (c_.tile_cycles + epilogue_cycles()) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
+    return microseconds(slices_ * slice + (waves_ - 1) * between_tiles);
+  }
+
+  double epilogue_cycles() const {
+    if (partition_.splits > 1) {
+      return outputs() * (c_.reduce_cycles * (partition_.splits - 1) + c_.split_store_cycles) / partition_.splits;
+    }
+    if (t_.store_columns == 0) return outputs() * c_.direct_cycles;
+    const double unstaged = std::max(0.0, 1 - 1.0 * t_.store_columns / (t_.columns() * resources_.row_blocks));
+    return outputs() * (c_.staged_cycles + c_.stalled_cycles * unstaged + (t_.swap != 0 ? c_.swapped_store_cycles : 0));
+  }
+
+  // The last K tile's products and the last stores overlap with nothing.
+  double last_epilogue_us() const {
+    const double reduction = c_.reduce_us + (layout_.output == layout_.stages ? c_.overlay_us : 0);
+    return microseconds(epilogue_cycles() * tiles_per_sm_ / waves_ + resources_.slices * tensor_cycles()) +
+           (partition_.splits > 1 ? reduction : 0);
+  }
+
+  double l2_bytes() const {
+    const auto [along_m, along_n] = t_.cluster_shape();
+    const double real_rows = std::min<double>(t_.block_m, static_cast<double>(call_.m));
+    return ctas_ * slices_ * kRowBytes * (real_rows / along_n + 1.0 * t_.block_n / along_m);
+  }
+
+  // Each band of tile rows reads W again, and each wave its band of A, unless L2 still holds them.
+  double dram_bytes() const {
+    const double row_bytes = static_cast<double>(call_.k) * element_bytes(operation_);
+    const double w = static_cast<double>(call_.n) * row_bytes;
+    const double a = static_cast<double>(call_.m) * row_bytes;
+    const double d = 2 * static_cast<double>(call_.m) * static_cast<double>(call_.n);
+    const auto groups = static_cast<double>(call_.groups);
+    const double bands = std::max(1.0, tiles_m_ / groups / t_.group_size_m);
+    const auto missed = [this](double bytes) {
+      return std::clamp(bytes / (c_.l2_useful_share * static_cast<double>(device_.cache_bytes)) - 0.5, 0.0, 1.0);
+    };
+    const double w_reads = 1 + (std::min(bands, waves_) - 1) * missed(w);
+    const double a_reads = 1 + std::max(0.0, waves_ / bands / groups - 1) * missed(a / bands / groups);
+    return groups * w * w_reads + a * a_reads * missed(a) + c_.dram_write_weight * d;
+  }
+
+  double dram_us() const {
+    constexpr double kH100Gbps = 3352;
+    const double in_flight = std::min(t_.stages * resources_.slices * kRowBytes * t_.block_n * tiles_per_sm_ / waves_, 2e5);
+    const double losses = c_.deep_queue_cost * in_flight / 1e5 + c_.short_burst_cost / resources_.slices;
+    return dram_bytes() * (1 + losses) / (c_.dram_efficiency * 1e3 * (device_.memory_gbps > 0 ? device_.memory_gbps : kH100Gbps));
+  }
+
+  // Under full load the clock falls to what the power allows, so work that is spared anywhere is time gained.
+  double power_us() const {
+    const double tensor = c_.tensor_energy * (resources_.partials > 0 ? c_.fp8_energy : 1) * tensor_cycles();
+    const double on_sms = ctas_ * slices_ * (tensor + c_.shared_energy * operand_bytes());
+    return microseconds((on_sms + c_.l2_energy * l2_bytes() + c_.dram_energy * dram_bytes()) / device_.sm_count);
+  }
+
+  const Tiling& t_;
+  const Operation& operation_;
+  const Call& call_;
+  const DeviceInfo& device_;
+  const CostCoefficients& c_;
+  Partition partition_;
+  Resources resources_;
+  SharedLayout layout_;
+  int cluster_;
+  double tiles_m_;
+  double ctas_;
+  double slices_;  // Of one tile.
+  double waves_ = 1;
+  double tiles_per_sm_ = 1;
+};
+
+}  // namespace
+
+double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call, const DeviceInfo& device,
+                   const CostCoefficients& coefficients) {
+  return CostModel(specialize(tiling, call), operation, call, device, coefficients).total_us();
 }
 
 }  // namespace tilesweep::hopper

@@ -30,7 +30,6 @@ Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, cons
           .long_splits = partition.k_tiles % partition.splits,
           .fragments_per_owner = fragments_per_owner,
           .owner_reciprocal = ceil_div(1 << kReciprocalBits, fragments_per_owner),
-          .prefetch_bytes = tiling.prefetch_bytes,
           .a_scale_step = call.a_scale_per_row ? 1 : 0,
           .w_scale_step = call.w_scale_per_row ? 1 : 0,
           .ticket_slot = -1,

@@ -1,7 +1,6 @@
 #include "families/hopper/program.h"
 
 #include "device/kernel_source.h"
-#include "support/files.h"
 
 namespace tilesweep::hopper {
 namespace {
@@ -66,7 +65,6 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
   define("STORE_BUFFERS", chunk == 0 ? 1 : tiling.store_columns / chunk);
   define("STORE_PAIRS", call.output_aligned && call.ldd % 2 == 0 && call.n % 2 == 0);
   define("X", tiling.x);
-  if (environment("TS_WATCHDOG")) define("WATCHDOG", 1);
   return {text + kernel_source(kSourceFile), "tilesweep_gemm_hopper"};
 }
 

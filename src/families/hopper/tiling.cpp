@@ -34,7 +34,6 @@ const std::vector<Field>& fields() {
         {&Tiling::ping_pong, Parameter::flag("PING_PONG")},
         {&Tiling::group_size_m, {"GROUP_SIZE_M", {1, 2, 4, 8, 16, 32}}},
         {&Tiling::store_columns, {"STORE_COLUMNS", {0, 64, 128, 256}}},
-        {&Tiling::prefetch_bytes, {"PREFETCH_BYTES", {0, 256, 512, 1024, 2048, 4096}}},
         {&Tiling::host_tail, Parameter::choice("TAIL_DISPATCH", {"device", "host"})},
         {&Tiling::peel_remainder, Parameter::choice("K_REMAINDER", {"masked", "peeled"})},
         {&Tiling::splits, {"NUM_KSPLIT", steps_between(1, kMaxClusterCtas, 1)}},
@@ -128,14 +127,15 @@ Resources::Resources(const Tiling& tiling, const Operation& operation)
   constexpr int kMaxPartials = 4;
   const Budget budget = kBudgets.at(tiling.warps / 4 - 1);
   const bool fp8 = operation.scaling != Scaling::none;
-  const int addressing = operation.scaling == Scaling::block || operation.grouped ? 32 : 24;
+  const int addressing = operation.scaling == Scaling::block || operation.grouped || row_blocks > 1 ? 32 : 24;
   const int block_sums = tiling.columns() / 2;
   if (fp8) {
     const int spare = (budget.consumer - addressing - 8) / block_sums - row_blocks;
     partials = std::max(1, std::min({spare, slices * row_blocks, kMaxPartials}));
   }
   const int registers = (row_blocks + partials) * block_sums + addressing;
-  registers_fit = registers <= budget.consumer;
+  // The compiler fits each instruction, whatever setmaxnreg grants, into the share that a thread starts with.
+  registers_fit = registers <= budget.consumer && block_sums + 26 <= budget.equal_share;
 
   constexpr int kComfort = 16;  // With this many more, the compiler need not spill.
   const int helper_warps = 1 + (operation.scaling == Scaling::block ? 1 : 0) + tiling.dynamic;
@@ -157,8 +157,11 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
   layout.vectors = kControlBytes;
   layout.vector_bytes = 4 * (operation.scaling == Scaling::row ? 2 * max_n + max_m : max_n);
   layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
-  layout.slice_scale_bytes = operation.scaling == Scaling::block ? round_up(4 * (max_m + max_n / 8), 16) : 0;
-  layout.stages = round_up(layout.scales + tiling.stages * resources.slices * layout.slice_scale_bytes, 1024);
+  if (operation.scaling == Scaling::block) {
+    layout.scale_entry_bytes = round_up(4 * (max_m + max_n / 8), 16);
+    layout.scale_entries = (tiling.stages - 1) * resources.slices + kScaleChunk;
+  }
+  layout.stages = round_up(layout.scales + layout.scale_entries * layout.scale_entry_bytes, 1024);
   layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;
   layout.output = layout.stages + tiling.stages * layout.stage_bytes;
 

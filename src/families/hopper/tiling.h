@@ -32,7 +32,6 @@ struct Tiling {
   int ping_pong = 0;
   int group_size_m = 1;
   int store_columns = 0;
-  int prefetch_bytes = 0;
   int host_tail = 0;
   int peel_remainder = 0;
   int splits = 1;

@@ -1,0 +1,213 @@
+#include "cli/tune_output.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/problem_options.h"
+#include "report/labels.h"
+#include "report/roofline.h"
+#include "report/text_table.h"
+
+namespace tilesweep::cli {
+namespace {
+
+using State = Outcome::State;
+
+constexpr std::array kStateNames{"tuned", "reused", "unfinished", "failed"};
+constexpr double kLogEverySeconds = 2;
+constexpr std::size_t kMaxMessageBytes = 600;
+
+// A log may be long, and is whole in the database.
+std::string one_line(const std::string& text) {
+  return printable(text.size() > kMaxMessageBytes ? text.substr(0, kMaxMessageBytes) + "..." : text);
+}
+
+double tflops_of(const Outcome& outcome) {
+  const Problem& problem = outcome.problem;
+  if (problem.family == kQuantRowwise) return 0;
+  return 2e-6 * static_cast<double>(problem.m * problem.groups) * static_cast<double>(problem.n * problem.k) /
+         outcome.best->time_us;
+}
+
+// How many times longer a device that moves 1 GB/s would take.
+double gbps_of(const Outcome& outcome) {
+  return floor_us(outcome.problem, {.memory_gbps = 1}, 0) / outcome.best->time_us;
+}
+
+bool has_vendor(const Outcome& outcome) { return outcome.verdict && !outcome.verdict->vendor.empty(); }
+
+std::string remark_on(const Outcome& outcome) {
+  if (outcome.state == State::failed) return "FAILED: " + one_line(outcome.failure);
+  if (!outcome.best) return "not reached";
+  const bool cut_short = outcome.verdict && outcome.verdict->effort == Effort::cut_short;
+  return config_summary(outcome.best->config) + (!outcome.verdict ? " (best so far, not yet confirmed)"
+                                                 : cut_short      ? " (search cut short)"
+                                                                  : "");
+}
+
+void print_outcome_table(const std::vector<const Outcome*>& outcomes) {
+  const auto compared = std::ranges::find_if(outcomes, [](const Outcome* o) { return has_vendor(*o); });
+  const std::string vendor = compared == outcomes.end() ? "vendor" : (*compared)->verdict->vendor;
+  TextTable table({{"MxNxK"},
+                   {"time us", Align::right},
+                   {"TFLOP/s", Align::right},
+                   {"GB/s", Align::right},
+                   {vendor + " us", Align::right},
+                   {"speed-up", Align::right},
+                   {"tried", Align::right},
+                   {"best config"}});
+  for (const Outcome* outcome : outcomes) {
+    std::vector<std::string> row{
+        shape_text(outcome->problem), "-", "-", "-", "-", "-", std::to_string(outcome->configs),
+        remark_on(*outcome)};
+    if (outcome->best) {
+      row[1] = fmt::format("{:.2f}", outcome->best->time_us);
+      row[2] = fmt::format("{:.{}f}", tflops_of(*outcome), tflops_of(*outcome) < 1 ? 3 : 1);
+      row[3] = fmt::format("{:.1f}", gbps_of(*outcome));
+    }
+    if (has_vendor(*outcome)) {
+      row[4] = fmt::format("{:.2f}", outcome->verdict->vendor_us);
+      row[5] = fmt::format("{:.2f}x", outcome->verdict->vendor_us / outcome->best->time_us);
+    }
+    table.add_row(std::move(row));
+  }
+  fmt::print("{}", table.text());
+}
+
+void print_outcome_tables(const std::vector<Outcome>& outcomes) {
+  std::map<std::string, std::vector<const Outcome*>> tables;
+  for (const Outcome& outcome : outcomes) {
+    tables[fmt::format("{} on {}", variant_text(outcome.problem), outcome.device.name)].push_back(&outcome);
+  }
+  for (const auto& [title, rows] : tables) {
+    fmt::print("{}{}\n", title == tables.begin()->first ? "" : "\n", printable(title));
+    print_outcome_table(rows);
+  }
+}
+
+nlohmann::json outcome_json(const Outcome& outcome) {
+  nlohmann::json json = problem_json(outcome.device, outcome.problem);
+  json.update({{"state", kStateNames.at(static_cast<std::size_t>(outcome.state))},
+               {"configs", outcome.configs},
+               {"failed_configs", outcome.failed_configs},
+               {"was_stale", outcome.was_stale}});
+  if (!outcome.failure.empty()) json["failure"] = outcome.failure;
+  if (outcome.best) {
+    json.update({{"config", nlohmann::json::parse(outcome.best->config)},
+                 {"time_us", outcome.best->time_us},
+                 {"spread", outcome.best->spread},
+                 {"tflops", tflops_of(outcome)},
+                 {"gbps", gbps_of(outcome)}});
+  }
+  if (const auto& verdict = outcome.verdict) {
+    json.update({{"effort", effort_name(verdict->effort)},
+                 {"sm_clock_mhz", verdict->sm_clock_mhz},
+                 {"throttled", verdict->throttled},
+                 {"other_processes", verdict->other_processes}});
+    if (has_vendor(outcome)) {
+      json.update({{"vendor", verdict->vendor},
+                   {"vendor_us", verdict->vendor_us},
+                   {"speedup", verdict->vendor_us / outcome.best->time_us}});
+    }
+  }
+  return json;
+}
+
+void warn_of_conditions(const std::vector<Outcome>& outcomes) {
+  const auto count = [&](auto condition) {
+    return std::ranges::count_if(outcomes, [&](const Outcome& outcome) {
+      return outcome.state == State::tuned && outcome.verdict && condition(*outcome.verdict);
+    });
+  };
+  if (const auto throttled = count([](const Verdict& verdict) { return verdict.throttled; })) {
+    fmt::print(
+        stderr,
+        "Power or heat lowered the clocks during {} final rounds. Times within a round still compare.\n",
+        throttled);
+  }
+  if (const auto shared = count([](const Verdict& verdict) { return verdict.other_processes > 0; })) {
+    fmt::print(stderr,
+               "Another process was on the GPU during {} final rounds, and may have disturbed them.\n",
+               shared);
+  }
+}
+
+}  // namespace
+
+void TuneProgress::clear() {
+  if (std::exchange(line_open_, false)) fmt::print(stderr, "\r\033[K");
+}
+
+void TuneProgress::message(const std::string& text) {
+  clear();
+  fmt::print(stderr, "tilesweep: {}\n", one_line(text));
+}
+
+void TuneProgress::progress(std::size_t done, std::size_t total) {
+  const double now = clock_.seconds();
+  const bool terminal = isatty(STDERR_FILENO) != 0;
+  if (!terminal && now < shown_at_ + kLogEverySeconds) return;
+  clear();
+  fmt::print(stderr, "{} of {} steps done in {:.1f} s{}", done, total, now, terminal ? "" : "\n");
+  shown_at_ = now;
+  line_open_ = terminal;
+}
+
+void print_dry_run(const std::vector<Problem>& problems, const Workload& workload, bool json) {
+  TextTable table({{"family"}, {"MxNxK"}});
+  nlohmann::json list = nlohmann::json::array();
+  for (const Problem& problem : problems) {
+    if (json) {
+      list.push_back(problem_json({}, problem));
+      for (const char* key : {"device", "model"}) list.back().erase(key);
+    } else {
+      table.add_row({variant_text(problem), shape_text(problem)});
+    }
+  }
+  fmt::print("{}", json ? json_text({{"problems", list}, {"skipped", skipped_json(workload)}}, 2) + '\n'
+                        : table.text());
+  fmt::print(stderr, "{} problems would be tuned.\n", problems.size());
+}
+
+void print_tune_report(const TuneReport& report, const Workload& workload, double seconds, bool json) {
+  std::array<std::size_t, kStateNames.size()> states{};
+  std::size_t configs = 0;
+  std::size_t failed_configs = 0;
+  for (const Outcome& outcome : report.outcomes) {
+    ++states.at(static_cast<std::size_t>(outcome.state));
+    configs += outcome.configs;
+    failed_configs += outcome.failed_configs;
+  }
+  if (json) {
+    const TimeSpent& spent = report.spent;
+    nlohmann::json summary{{"configs", configs},
+                           {"failed_configs", failed_configs},
+                           {"compiled", report.compiled},
+                           {"stopped", report.stopped},
+                           {"seconds", seconds},
+                           {"device_seconds",
+                            {{"start_up", spent.start_up},
+                             {"compile_wait", spent.compile_wait},
+                             {"reference", spent.reference},
+                             {"screening", spent.screening},
+                             {"finals", spent.finals},
+                             {"rivals", spent.rivals}}}};
+    for (std::size_t i = 0; i < states.size(); ++i) summary[kStateNames.at(i)] = states.at(i);
+    nlohmann::json list = nlohmann::json::array();
+    for (const Outcome& outcome : report.outcomes) list.push_back(outcome_json(outcome));
+    fmt::print("{}\n",
+               json_text({{"problems", list}, {"skipped", skipped_json(workload)}, {"summary", summary}}, 2));
+  } else {
+    print_outcome_tables(report.outcomes);
+  }
+  std::fflush(stdout);
+  warn_of_conditions(report.outcomes);
+  fmt::print(stderr,
+             "{} tuned, {} reused, {} unfinished, {} failed; {} configs tried, {} of them failed; {} "
+             "compiles; {:.2f} s\n",
+             states[0], states[1], states[2], states[3], configs, failed_configs, report.compiled, seconds);
+}
+
+}  // namespace tilesweep::cli

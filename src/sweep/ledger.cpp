@@ -1,0 +1,87 @@
+#include "sweep/ledger.h"
+
+#include <algorithm>
+
+namespace tilesweep {
+
+std::optional<Config> stored_config(const Subject& subject, const std::string& text) {
+  const nlohmann::json json = nlohmann::json::parse(text, nullptr, false);
+  if (!json.is_object()) return std::nullopt;
+  auto parsed = subject.family->parse(json, subject.provenance.device.arch);
+  auto* const config = std::get_if<Config>(&parsed);
+  if (config == nullptr || config->kernel->refusal(dense_call(subject.problem, subject.family->operation))) {
+    return std::nullopt;
+  }
+  return std::move(*config);
+}
+
+Ledger::Ledger(Database& database, Subject subject)
+    : database_(database),
+      subject_(std::move(subject)),
+      results_(database.resume(subject_.provenance, subject_.problem)) {
+  for (std::size_t i = 0; i < measurements().size(); ++i) positions_[measurements()[i].config] = i;
+}
+
+std::optional<Config> Ledger::winner() const {
+  if (!results_.verdict || !results_.verdict->winner) return std::nullopt;
+  const std::optional<Config> config = stored_config(subject_, *results_.verdict->winner);
+  return config && time_of(*config) ? config : std::nullopt;
+}
+
+const Measurement* Ledger::find(const Config& config) const {
+  const auto position = positions_.find(config.text());
+  return position == positions_.end() ? nullptr : &measurements()[position->second];
+}
+
+std::optional<double> Ledger::time_of(const Config& config) const {
+  const Measurement* const found = find(config);
+  if (found == nullptr || found->status != Status::ok) return std::nullopt;
+  return found->time_us;
+}
+
+std::vector<Config> Ledger::leaders(std::size_t count) const {
+  std::vector<const Measurement*> right;
+  for (const Measurement& measurement : measurements()) {
+    if (measurement.status == Status::ok) right.push_back(&measurement);
+  }
+  std::ranges::stable_sort(right, {}, &Measurement::time_us);
+  std::vector<Config> configs;
+  for (const Measurement* measurement : right) {
+    if (configs.size() == count) break;
+    if (auto config = stored_config(subject_, measurement->config)) configs.push_back(std::move(*config));
+  }
+  return configs;
+}
+
+void Ledger::keep(std::span<const Measurement> measurements) {
+  database_.record(subject_.provenance, subject_.problem, measurements);
+  changed_ = true;
+  for (const Measurement& measurement : measurements) {
+    const auto [position, fresh] = positions_.try_emplace(measurement.config, results_.measurements.size());
+    (fresh ? results_.measurements.emplace_back() : results_.measurements[position->second]) = measurement;
+  }
+}
+
+void Ledger::record(const Config& config, const Attempt& attempt) {
+  const auto [us, spread, samples] = attempt.timing;
+  const Measurement measurement{config.text(), attempt.status,   us,         spread,
+                                samples,       Method::screened, attempt.log};
+  keep({&measurement, 1});
+}
+
+void Ledger::record_round(std::span<const Config> configs, std::span<const Timing> timings) {
+  std::vector<Measurement> round;
+  for (std::size_t i = 0; i < configs.size(); ++i) {
+    const auto [us, spread, samples] = timings[i];
+    round.push_back({configs[i].text(), Status::ok, us, spread, samples, Method::in_turn});
+  }
+  keep(round);
+}
+
+void Ledger::record(const Verdict& verdict) {
+  database_.record(subject_.provenance, subject_.problem, verdict);
+  results_.verdict = verdict;
+  changed_ = true;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "store/database.h"
+#include "sweep/workers/measurer.h"
+
+namespace tilesweep {
+
+// The config that a stored text stands for, unless the family no longer allows it.
+std::optional<Config> stored_config(const Subject& subject, const std::string& text);
+
+// One problem's results. Each is written to the database as it comes.
+class Ledger {
+ public:
+  // Reads what the database has.
+  Ledger(Database& database, Subject subject);
+
+  const Subject& subject() const { return subject_; }
+  Call call() const { return dense_call(subject_.problem, subject_.family->operation); }
+  const std::vector<Measurement>& measurements() const { return results_.measurements; }
+  const std::optional<Verdict>& verdict() const { return results_.verdict; }
+  std::optional<Config> winner() const;
+
+  // Null if it has not been tried.
+  const Measurement* find(const Config& config) const;
+  // Its time, unless it is untried or has failed.
+  std::optional<double> time_of(const Config& config) const;
+  // The quickest configs that have not failed and are still allowed, in order.
+  std::vector<Config> leaders(std::size_t count) const;
+
+  void record(const Config& config, const Attempt& attempt);
+  void record_round(std::span<const Config> configs, std::span<const Timing> timings);
+  void record(const Verdict& verdict);
+
+  // Whether this run has added to it.
+  bool changed() const { return changed_; }
+  // Why this run could not tune the problem, or empty.
+  std::string failure;
+
+ private:
+  void keep(std::span<const Measurement> measurements);
+
+  Database& database_;
+  Subject subject_;
+  ProblemResults results_;
+  std::unordered_map<std::string, std::size_t> positions_;  // By config.
+  bool changed_ = false;
+};
+
+}  // namespace tilesweep

@@ -1,0 +1,186 @@
+#include "sweep/scheduler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/parallel.h"
+
+namespace tilesweep {
+namespace {
+
+// At most twice this many searches are open, which bounds the memory.
+constexpr std::size_t kBatch = 64;
+constexpr std::size_t kFewestPrograms = 3;
+constexpr std::size_t kMostPrograms = 16;
+// A search's next wave of compiles queues behind the first waves of this many later ones. It gains from their
+// programs, and its final round still overlaps the compiles of the rest.
+constexpr double kWaveLag = 24;
+constexpr std::size_t kHintingProblems = 5;
+constexpr std::size_t kHintsPerProblem = 2;
+constexpr int kHintReach = 200;  // How many entries are looked at on each side of a problem.
+// Closing can take this much longer than expected.
+constexpr double kClosingMargin = 1.3;
+
+double shape_distance(const Problem& a, const Problem& b) {
+  const auto gap = [](std::int64_t x, std::int64_t y) {
+    return std::abs(std::log(static_cast<double>(x) / static_cast<double>(y)));
+  };
+  return 2 * gap(a.m, b.m) + gap(a.n, b.n) + 0.5 * gap(a.k, b.k) + gap(a.groups, b.groups);
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const DeviceInfo& device, std::vector<Entry> entries,
+                     std::map<Problem, std::vector<std::string>> hints, bool exhaustive, double timeout,
+                     const Deadline& deadline, std::function<void(Ledger&)> on_finished)
+    : entries_(std::move(entries)),
+      exhaustive_(exhaustive),
+      deadline_(deadline),
+      on_finished_(std::move(on_finished)),
+      hints_(std::move(hints)),
+      unopened_(entries_.size()),
+      pool_(device, timeout, [this] {
+        const std::lock_guard lock(mutex_);
+        changed_.notify_all();
+      }) {}
+
+std::size_t Scheduler::programs_per_wave() const {
+  // With few problems, the cores that would idle widen the search.
+  const std::size_t searches = std::max<std::size_t>(1, slots_.size() + unopened_);
+  return std::clamp(static_cast<std::size_t>(usable_cores()) / searches, kFewestPrograms, kMostPrograms);
+}
+
+void Scheduler::open(std::size_t index) {
+  Ledger& ledger = *entries_[index].ledger;
+  auto task = std::make_unique<SearchTask>(ledger, pool_, exhaustive_, entries_[index].incumbent);
+  std::unique_lock lock(mutex_);
+  const SearchTask::Terms terms{.programs = programs_per_wave(), .rank = static_cast<double>(index)};
+  lock.unlock();
+  bool needed = false;
+  try {
+    needed = !deadline_.passed() && task->open(terms);
+  } catch (const UsageError& error) {
+    ledger.failure = error.what();
+  }
+  std::vector<const Build*> harness;
+  if (needed) {
+    for (Program& program : harness_programs(ledger.subject().family->operation)) {
+      harness.push_back(&pool_.request(std::move(program), -1));
+    }
+  } else if (!deadline_.passed()) {
+    on_finished_(ledger);
+  }
+  lock.lock();
+  for (const Build* build : harness) {
+    if (std::ranges::count(harness_builds_, build) == 0) harness_builds_.push_back(build);
+  }
+  if (needed) {
+    const double closing_seconds = task->closing_seconds();
+    slots_.push_back({std::move(task), terms.rank, closing_seconds});
+  }
+  --unopened_;
+  changed_.notify_all();
+}
+
+void Scheduler::feed() {
+  for (std::size_t first = 0; first < entries_.size(); first += kBatch) {
+    for (std::unique_lock lock(mutex_); slots_.size() > kBatch; changed_.wait_for(lock, kPollInterval)) {
+      if (deadline_.passed()) throw Stopped();
+    }
+    parallel_for(std::min(kBatch, entries_.size() - first), [&](std::size_t i) { open(first + i); });
+  }
+}
+
+bool Scheduler::wait_for_work() {
+  std::unique_lock lock(mutex_);
+  while (slots_.empty() && !finished() && !deadline_.passed()) changed_.wait_for(lock, kPollInterval);
+  return !slots_.empty();
+}
+
+std::vector<std::string> Scheduler::hints_for(const Problem& problem) const {
+  std::vector<std::pair<double, const std::vector<std::string>*>> nearby;
+  auto other = hints_.lower_bound(problem);
+  for (int step = 0; step < kHintReach && other != hints_.begin(); ++step) --other;
+  for (int step = 0; step < 2 * kHintReach && other != hints_.end(); ++step, ++other) {
+    if (other->first.family != problem.family || other->first == problem) continue;
+    nearby.emplace_back(shape_distance(other->first, problem), &other->second);
+  }
+  std::ranges::stable_sort(nearby, {}, [](const auto& entry) { return entry.first; });
+  nearby.resize(std::min(nearby.size(), kHintingProblems));
+  std::vector<std::string> hints;
+  for (const auto& [distance, configs] : nearby) hints.insert(hints.end(), configs->begin(), configs->end());
+  return hints;
+}
+
+Scheduler::Slot* Scheduler::take(SearchTask::Terms& terms) {
+  for (std::unique_lock lock(mutex_); !finished(); changed_.wait_for(lock, kPollInterval)) {
+    if (deadline_.passed()) throw Stopped();
+    double closing = 0;
+    for (const Slot& slot : slots_) closing += slot.closing_seconds;
+    const double spare = deadline_.remaining() - kClosingMargin * closing / devices_ - 0.1;
+    hurry_ = hurry_ || spare <= 0;
+    if (!std::ranges::all_of(harness_builds_, [](const Build* build) { return build->finished.load(); }))
+      continue;
+
+    // In a hurry, results that can be made safe come first, and the cheapest of them.
+    const auto order = [this](const Slot& slot) {
+      return hurry_ && slot.closing_seconds > 0 ? std::pair(0, slot.closing_seconds)
+                                                : std::pair(1, slot.rank);
+    };
+    Slot* pick = nullptr;
+    for (Slot& slot : slots_) {
+      if (slot.busy || !(slot.task->ready() || order(slot).first == 0)) continue;
+      if (pick == nullptr || order(slot) < order(*pick)) pick = &slot;
+    }
+    if (pick == nullptr) continue;
+    pick->busy = true;
+    // Under a budget, every problem gets a first result before any gets a better one.
+    pick->rank += deadline_.limited() ? static_cast<double>(entries_.size()) : kWaveLag;
+    terms = {.programs = programs_per_wave(),
+             .rank = pick->rank,
+             .seconds = spare / std::max(1.0, static_cast<double>(slots_.size() + unopened_) / devices_),
+             .hurry = hurry_,
+             .hints = hints_for(pick->task->ledger().subject().problem)};
+    return pick;
+  }
+  return nullptr;
+}
+
+void Scheduler::give_back(Slot& slot, bool done) {
+  Ledger& ledger = slot.task->ledger();
+  std::vector<std::string> leaders;
+  for (const Config& config : ledger.leaders(kHintsPerProblem)) leaders.push_back(config.text());
+  if (done) on_finished_(ledger);
+  const std::lock_guard lock(mutex_);
+  if (!leaders.empty()) hints_[ledger.subject().problem] = std::move(leaders);
+  slot.closing_seconds = slot.task->closing_seconds();
+  slot.busy = false;
+  if (done) slots_.remove_if([&](const Slot& other) { return &other == &slot; });
+  changed_.notify_all();
+}
+
+void Scheduler::serve(Measurer& measurer, TimeSpent& spent, const Notify& notify) {
+  {
+    const std::lock_guard lock(mutex_);
+    ++devices_;
+  }
+  while (true) {
+    SearchTask::Terms terms;
+    Slot* slot = nullptr;
+    {
+      const Billing billing(spent.compile_wait, measurer);
+      slot = take(terms);
+    }
+    if (slot == nullptr) return;
+    Ledger& ledger = slot->task->ledger();
+    bool done = true;
+    try {
+      done = slot->task->visit(measurer, terms, spent, about(ledger, notify));
+    } catch (const WorkerFailure& failure) {
+      ledger.failure = failure.what();
+    }
+    give_back(*slot, done);
+  }
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,158 @@
+#include "sweep/search/search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <set>
+#include <tuple>
+
+namespace tilesweep {
+namespace {
+
+// The expected gain, as a share of the best time, that pays for a measurement and for a compile.
+constexpr double kGainToMeasure = 1e-4;
+constexpr double kGainToCompile = 1.5e-3;
+constexpr int kMaxWaves = 3;  // Of compiles.
+constexpr int kMaxTrials = 160;
+// This many are tried whatever Limits::seconds says, unless they take kLongSearch times as long.
+constexpr int kUsualTrials = 24;
+constexpr double kLongSearch = 16;
+constexpr int kFewestTrials = 4;
+// With no cost model, a space this small is measured whole.
+constexpr std::size_t kSmallSpace = 48;
+// A kernel that fails on this many of its model's favourites, and is right on none, is broken.
+constexpr int kMostFailures = 32;
+
+// The mean of max(0, x) for a normal x.
+double expected_gain(double mean, double deviation) {
+  const double z = mean / deviation;
+  if (z < -5) return 0;
+  const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  return mean * std::erfc(-z / std::numbers::sqrt2) / 2 + deviation * density;
+}
+
+}  // namespace
+
+Search::Search(std::vector<Candidate> candidates, const Limits& limits)
+    : candidates_(std::move(candidates)),
+      limits_(limits),
+      surrogate_(candidates_),
+      states_(candidates_.size()) {
+  if (limits.exhaustive || (!surrogate_.has_cost_model() && candidates_.size() <= kSmallSpace)) {
+    std::ranges::fill(states_, State::required);
+  } else if (!surrogate_.has_cost_model()) {
+    require_every_value();
+  }
+}
+
+void Search::require_every_value() {
+  std::set<std::tuple<int, std::size_t, int>> covered;
+  const auto news = [&](const Candidate& candidate) {
+    int count = 0;
+    for (std::size_t p = 0; p < candidate.levels.size(); ++p) {
+      count += covered.contains({candidate.kernel, p, candidate.levels[p]}) ? 0 : 1;
+    }
+    return count;
+  };
+  while (true) {
+    const auto pick = std::ranges::max_element(candidates_, {}, news);
+    if (news(*pick) == 0) return;
+    states_[pick - candidates_.begin()] = State::required;
+    for (std::size_t p = 0; p < pick->levels.size(); ++p) covered.emplace(pick->kernel, p, pick->levels[p]);
+  }
+}
+
+void Search::require(std::size_t i) { states_[i] = std::max(states_[i], State::required); }
+void Search::suggest(std::size_t i) { states_[i] = std::max(states_[i], State::suggested); }
+bool Search::owes_any() const { return std::ranges::count(states_, State::required) > 0; }
+
+void Search::observe(std::size_t i, std::optional<double> us, double seconds) {
+  states_[i] = State::tried;
+  ++trials_;
+  if (us) {
+    best_ = std::min(best_, std::log(*us));
+    seconds_ += seconds;
+  }
+  if (limits_.exhaustive || trials_ > kMaxTrials) return;
+  if (us) {
+    surrogate_.observe(i, std::log(*us));
+  } else {
+    surrogate_.assume(i);
+  }
+}
+
+double Search::spent() const {
+  if (!found()) return surrogate_.has_cost_model() ? 1.0 * trials_ / kMostFailures : 0;
+  const double time = seconds_ / limits_.seconds;
+  const double usual = std::min(time, 1.0 * trials_ / kUsualTrials);
+  const double longest = std::min(time / kLongSearch, 1.0 * trials_ / kFewestTrials);
+  return std::max({usual, longest, 1.0 * trials_ / kMaxTrials});
+}
+
+std::optional<std::size_t> Search::most_promising(const Surrogate& surrogate, double best, double least_gain,
+                                                  const Ready& allowed) const {
+  std::optional<std::size_t> pick;
+  for (std::size_t i = 0; i < candidates_.size(); ++i) {
+    if (states_[i] == State::tried) continue;
+    // With nothing to beat yet, the model's favourite comes first.
+    const double gain = std::isinf(best) ? std::exp(-surrogate.mean(i))
+                                         : expected_gain(best - surrogate.mean(i), surrogate.deviation(i));
+    if ((pick ? gain > least_gain : gain >= least_gain) && allowed(candidates_[i].program)) {
+      pick = i;
+      least_gain = gain;
+    }
+  }
+  return pick;
+}
+
+std::optional<std::size_t> Search::next(const Ready& ready) const {
+  const auto first_ready = [&](State state) -> std::optional<std::size_t> {
+    for (std::size_t i = 0; i < states_.size(); ++i) {
+      if (states_[i] == state && ready(candidates_[i].program)) return i;
+    }
+    return std::nullopt;
+  };
+  if (const auto required = first_ready(State::required)) return required;
+  // Each wave of compiles leaves part of the time to those after it.
+  const double share = found() && waves_ < kMaxWaves ? (waves_ + 1.0) / (kMaxWaves + 1) : 1;
+  if (spent() >= share) return std::nullopt;
+  if (const auto suggested = first_ready(State::suggested)) return suggested;
+  return most_promising(surrogate_, best_, found() ? kGainToMeasure : 0, ready);
+}
+
+std::vector<std::size_t> Search::wishes(std::size_t count, const Ready& ready) {
+  std::vector<std::size_t> picks;
+  std::set<int> chosen;
+  const Ready missing = [&](int program) { return !chosen.contains(program) && !ready(program); };
+  const auto choose = [&](std::size_t i) {
+    picks.push_back(i);
+    chosen.insert(candidates_[i].program);
+  };
+  // What must be measured anyway comes in larger waves, once there is a first result.
+  const std::size_t most_required = found() ? 8 * count : count;
+  for (std::size_t i = 0; i < states_.size() && picks.size() < most_required; ++i) {
+    if (states_[i] == State::required && missing(candidates_[i].program)) choose(i);
+  }
+  if (picks.size() >= count || spent() >= 1 || (found() && waves_ >= kMaxWaves)) return picks;
+
+  // Each pick is taken as measured, which steers the next one elsewhere. So are the leaders that need no
+  // compile, when nothing has been measured.
+  ++waves_;
+  Surrogate planned = surrogate_;
+  double best = best_;
+  const Ready unchosen = [&](int program) { return !chosen.contains(program); };
+  for (std::size_t step = picks.size(); step < count; ++step) {
+    const auto pick =
+        most_promising(planned, best, found() ? kGainToCompile : 0, found() ? missing : unchosen);
+    if (!pick) break;
+    best = std::min(best, planned.mean(*pick));
+    planned.assume(*pick);
+    choose(*pick);
+  }
+  std::erase_if(picks, [&](std::size_t i) { return ready(candidates_[i].program); });
+  // No wave follows, so the rest of the time is free.
+  if (picks.empty() && found()) waves_ = kMaxWaves;
+  return picks;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "sweep/search/surrogate.h"
+
+namespace tilesweep {
+
+// Decides which candidates of one problem to compile and measure. It knows no device and no clock.
+//
+// Its user alternates between compiling what `wishes` returns and measuring what `next` returns, until
+// neither returns anything.
+class Search {
+ public:
+  // Whether a program can be run without waiting for the compiler.
+  using Ready = std::function<bool(int program)>;
+
+  struct Limits {
+    bool exhaustive = false;
+    // Measuring stops after this long, though never before a few candidates have been tried.
+    double seconds = 0.1;
+  };
+
+  // There must be at least one candidate.
+  Search(std::vector<Candidate> candidates, const Limits& limits);
+
+  // It must be measured, as the incumbent must.
+  void require(std::size_t i);
+  // It is measured early if its program is ready, as a neighbouring shape's winner is.
+  void suggest(std::size_t i);
+  // `us` is absent if the candidate failed. `seconds` is what trying it cost.
+  void observe(std::size_t i, std::optional<double> us, double seconds);
+
+  std::optional<std::size_t> next(const Ready& ready) const;
+  // One candidate for each of about `count` programs that are worth compiling.
+  std::vector<std::size_t> wishes(std::size_t count, const Ready& ready);
+  // Whether any candidate that must be measured has not been.
+  bool owes_any() const;
+  // Whether any candidate has been right.
+  bool found() const { return best_ < std::numeric_limits<double>::infinity(); }
+  // 0 until then.
+  double best_us() const { return found() ? std::exp(best_) : 0; }
+
+ private:
+  enum class State : std::uint8_t { open, suggested, required, tried };
+
+  void require_every_value();
+  // The share of the time that may be spent before the search ends, however promising it still looks.
+  double spent() const;
+  // The allowed, untried candidate that is expected to gain most over `best`, if that is at least
+  // `least_gain`.
+  std::optional<std::size_t> most_promising(const Surrogate& surrogate, double best, double least_gain,
+                                            const Ready& allowed) const;
+
+  std::vector<Candidate> candidates_;
+  Limits limits_;
+  Surrogate surrogate_;
+  std::vector<State> states_;
+  double best_ = std::numeric_limits<double>::infinity();  // The logarithm of the least time.
+  int trials_ = 0;
+  int waves_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace tilesweep

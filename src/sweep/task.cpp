@@ -1,0 +1,158 @@
+#include "sweep/task.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "sweep/search/space.h"
+
+namespace tilesweep {
+namespace {
+
+// The time for screening one problem.
+constexpr double kScreeningSeconds = 0.08;
+constexpr double kCpuScreeningSeconds = 0.4;
+// A kernel that takes longer than this has fewer finalists.
+constexpr double kCostlyUs = 1000;
+constexpr std::size_t kFinalists = 6;
+constexpr std::size_t kCostlyFinalists = 4;
+// A user's kernel that is quicker than this is checked on all the data whether it is a finalist or not.
+constexpr double kAlwaysConfirmedUs = 20'000;
+
+bool is_users(const Config& config) { return config.kernel->name().empty(); }
+
+}  // namespace
+
+SearchTask::SearchTask(Ledger& ledger, CompilePool& pool, bool exhaustive, std::optional<Config> incumbent)
+    : ledger_(ledger), pool_(pool), exhaustive_(exhaustive), incumbent_(std::move(incumbent)) {}
+
+std::size_t SearchTask::place_of(const Config& config) {
+  return std::ranges::find(configs_, config) - configs_.begin();
+}
+
+bool SearchTask::open(const Terms& terms) {
+  const Family& family = *ledger_.subject().family;
+  const DeviceInfo& device = ledger_.subject().provenance.device;
+  const Call call = ledger_.call();
+  const std::optional<Config> winner = ledger_.winner();
+  const bool finished =
+      winner && ledger_.verdict()->effort >= (exhaustive_ ? Effort::exhaustive : Effort::searched);
+  // A manifest can gain values and keep its hash.
+  if (finished && !is_users(*winner)) return false;
+
+  configs_ = ranked_configs(family, call, device, exhaustive_);
+  if (configs_.empty()) throw UsageError("{} has no config for it", family.name);
+  if (winner) incumbent_ = winner;
+  if (incumbent_ && place_of(*incumbent_) == configs_.size()) configs_.push_back(*incumbent_);
+  std::unordered_map<const Build*, int> programs;
+  for (const Config& config : configs_) {
+    const Build* const build = &pool_.find(config.kernel->program(config.values, call));
+    const auto [program, fresh] = programs.try_emplace(build, static_cast<int>(builds_.size()));
+    if (fresh) builds_.push_back(build);
+    candidates_.emplace_back(describe_candidate(family, config, call, device)).program = program->second;
+  }
+  start_search(ledger_.verdict() && !ledger_.verdict()->winner);
+  if (finished && !search_->owes_any()) return false;
+  request_programs(terms);
+  return true;
+}
+
+void SearchTask::start_search(bool retry_failures) {
+  const bool cpu = ledger_.subject().provenance.device.backend == Backend::cpu;
+  search_.emplace(candidates_, Search::Limits{exhaustive_, cpu ? kCpuScreeningSeconds : kScreeningSeconds});
+  if (incumbent_) search_->require(place_of(*incumbent_));
+  if (ledger_.measurements().empty()) return;
+  for (std::size_t i = 0; i < configs_.size(); ++i) {
+    const Measurement* const known = ledger_.find(configs_[i]);
+    if (known == nullptr) continue;
+    if (known->status == Status::ok) {
+      // It took about this many launches.
+      search_->observe(i, known->time_us, 1e-6 * known->time_us * (known->samples + 2));
+    } else if (!retry_failures || known->status == Status::wrong || known->status == Status::crash) {
+      search_->observe(i, std::nullopt, 0);
+    }
+  }
+}
+
+Search::Ready SearchTask::is_compiled() const {
+  return [this](int program) { return builds_[program]->finished.load(); };
+}
+
+void SearchTask::request_programs(const Terms& terms) {
+  for (const std::size_t i : search_->wishes(terms.programs, is_compiled())) {
+    awaited_.push_back(
+        &pool_.request(configs_[i].kernel->program(configs_[i].values, ledger_.call()), terms.rank));
+  }
+}
+
+bool SearchTask::ready() const {
+  return std::ranges::all_of(awaited_, [](const Build* build) { return build->finished.load(); });
+}
+
+double SearchTask::closing_seconds() const {
+  // Up to three references, and the checks and the round of the leader and the incumbent.
+  const double launches = incumbent_ ? 20 : 4;
+  return has_result() ? 0.01 + 3 * reference_seconds_ + 1e-6 * launches * search_->best_us() : 0;
+}
+
+void SearchTask::try_candidate(Measurer& measurer, std::size_t i) {
+  const Config& config = configs_[i];
+  const std::optional<Attempt>& unbuilt = builds_[candidates_[i].program]->failure;
+  const double references_before = measurer.reference_seconds();
+  double seconds = 0;
+  Attempt attempt;
+  {
+    const Billing billing(seconds, measurer);
+    attempt = unbuilt ? *unbuilt : measurer.screen(ledger_.subject(), config, search_->best_us());
+    ledger_.record(config, attempt);
+  }
+  reference_seconds_ = std::max(reference_seconds_, measurer.reference_seconds() - references_before);
+  if (attempt.status == Status::ok && is_users(config) && attempt.timing.us < kAlwaysConfirmedUs) {
+    const Attempt confirmation = measurer.confirm(ledger_.subject(), config, attempt.timing.us, true);
+    if (confirmation.status != Status::ok) ledger_.record(config, confirmation);
+  }
+  search_->observe(i, ledger_.time_of(config), seconds);
+}
+
+bool SearchTask::visit(Measurer& measurer, const Terms& terms, TimeSpent& spent, const Notify& notify) {
+  awaited_.clear();
+  {
+    const Billing billing(spent.screening, measurer);
+    const WallClock clock;
+    for (const std::string& hint : terms.hints) {
+      const std::optional<Config> config = stored_config(ledger_.subject(), hint);
+      if (config && place_of(*config) < configs_.size()) search_->suggest(place_of(*config));
+    }
+    while (!terms.hurry || !search_->found()) {
+      std::optional<std::size_t> next = search_->next(is_compiled());
+      if (!next) {
+        request_programs(terms);
+        if (!awaited_.empty()) return false;
+        next = search_->next(is_compiled());
+      }
+      if (!next) break;
+      try_candidate(measurer, *next);
+      if (!terms.hurry && search_->found() && clock.seconds() + closing_seconds() > terms.seconds)
+        return false;
+    }
+  }
+  const Billing billing(spent.finals, measurer);
+  return decide(measurer, terms.hurry, notify);
+}
+
+bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
+  const std::size_t finalists = search_->best_us() > kCostlyUs ? kCostlyFinalists : kFinalists;
+  const bool with_vendor = !hurry && !ledger_.subject().family->operation.quantize;
+  Finals finals(ledger_, measurer, incumbent_, notify);
+  finals.enter_leaders(hurry ? 1 : finalists);
+  if (!hurry || incumbent_) finals.race(with_vendor);
+  if (!hurry && finals.enter_undercutters(finalists / 2)) finals.race(with_vendor);
+  if (finals.empty() && search_->found()) {
+    // All that seemed right have failed since, so the search has learnt nothing but what to avoid.
+    start_search(false);
+    return false;
+  }
+  finals.conclude(hurry ? Effort::cut_short : exhaustive_ ? Effort::exhaustive : Effort::searched);
+  return true;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sweep/finals.h"
+#include "sweep/search/search.h"
+#include "sweep/workers/compile_pool.h"
+
+namespace tilesweep {
+
+// Where the time of a device went, in seconds.
+struct TimeSpent {
+  double start_up = 0;
+  double compile_wait = 0;
+  double reference = 0;
+  double screening = 0;
+  double finals = 0;
+  double rivals = 0;
+};
+
+// Adds the time of its scope to an account, less what references took, which has an account of its own.
+class Billing {
+ public:
+  Billing(double& account, const Measurer& measurer)
+      : account_(account), measurer_(measurer), reference_seconds_(measurer.reference_seconds()) {}
+  Billing(const Billing&) = delete;
+  Billing& operator=(const Billing&) = delete;
+  ~Billing() { account_ += clock_.seconds() - (measurer_.reference_seconds() - reference_seconds_); }
+
+ private:
+  double& account_;
+  const Measurer& measurer_;
+  double reference_seconds_;
+  WallClock clock_;
+};
+
+// The search for one problem's best config. It takes a device for a few visits, and between them waits for
+// the compiler while the device serves other problems.
+class SearchTask {
+ public:
+  // The terms of a visit.
+  struct Terms {
+    std::size_t programs = 0;        // How many compiles it may ask for.
+    double rank = 0;                 // Their place in the queue.
+    double seconds = kForever;       // After this it gives way, having measured something.
+    bool hurry = false;              // The budget is nearly spent, so this is its last.
+    std::vector<std::string> hints;  // The best configs of nearby shapes.
+  };
+
+  // `incumbent` is the config that the winner would replace.
+  SearchTask(Ledger& ledger, CompilePool& pool, bool exhaustive, std::optional<Config> incumbent);
+
+  Ledger& ledger() const { return ledger_; }
+  // Lists the candidates, and asks for the first compiles. Returns false if an earlier run left nothing to
+  // do. Throws UsageError if no kernel takes the problem.
+  bool open(const Terms& terms);
+  // Whether all the compiles that it asked for have finished.
+  bool ready() const;
+  bool has_result() const { return search_ && search_->found(); }
+  // About how long a visit in a hurry would take, once it has a result.
+  double closing_seconds() const;
+  // Returns whether the problem now has its verdict.
+  bool visit(Measurer& measurer, const Terms& terms, TimeSpent& spent, const Notify& notify);
+
+ private:
+  std::size_t place_of(const Config& config);
+  void start_search(bool retry_failures);
+  Search::Ready is_compiled() const;
+  void request_programs(const Terms& terms);
+  void try_candidate(Measurer& measurer, std::size_t i);
+  bool decide(Measurer& measurer, bool hurry, const Notify& notify);
+
+  Ledger& ledger_;
+  CompilePool& pool_;
+  bool exhaustive_;
+  std::optional<Config> incumbent_;
+  std::vector<Config> configs_;
+  std::vector<Candidate> candidates_;
+  std::vector<const Build*> builds_;  // By Candidate::program.
+  std::optional<Search> search_;
+  std::vector<const Build*> awaited_;
+  double reference_seconds_ = 0;  // For one data set.
+};
+
+}  // namespace tilesweep

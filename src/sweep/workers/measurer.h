@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "families/family.h"
+#include "sweep/workers/worker.h"
+
+namespace tilesweep {
+
+// What is being measured.
+struct Subject {
+  const Family* family = nullptr;
+  Problem problem;
+  Provenance provenance;
+};
+
+// Measures on one device, through a worker. A candidate's failure is an outcome. WorkerFailure means that the
+// problem could not be set up, and Stopped that the deadline has passed.
+class Measurer {
+ public:
+  // `manifest` is the path of a user's kernel, or empty. Without a `timeout`, the limit on a launch is 5 s,
+  // or more where the reference is slow.
+  Measurer(Worker worker, std::string device, std::string manifest, std::optional<double> timeout,
+           const Deadline& deadline);
+
+  // Opens the device now, and the vendor's library if asked. Otherwise their first use does.
+  void open(bool vendor);
+  // Checks a config on the exact data, and times a few launches. `best_us` is 0 if there is none yet.
+  Attempt screen(const Subject& subject, const Config& config, double best_us);
+  // Checks a config that takes about `us`: on random data, repeatedly, and if asked on all-positive data.
+  Attempt confirm(const Subject& subject, const Config& config, double us, bool all_sets);
+  // Times configs that take up to `us` in turn. Throws WorkerFailure if any of them fails.
+  RaceResult race(const Subject& subject, std::span<const Config> configs, double us, bool vendor,
+                  double seconds);
+
+  // The total time spent on test data and references.
+  double reference_seconds() const { return reference_seconds_; }
+
+ private:
+  nlohmann::json ask(WorkerOp op, const Subject* subject, nlohmann::json request);
+  Attempt attempt(WorkerOp op, const Subject& subject, nlohmann::json request);
+
+  Worker worker_;
+  std::string device_;
+  std::string manifest_;
+  std::optional<double> timeout_;
+  const Deadline& deadline_;
+  double reference_seconds_ = 0;
+};
+
+}  // namespace tilesweep

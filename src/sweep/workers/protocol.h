@@ -1,0 +1,59 @@
+// What a worker and its parent say to each other: MessagePack objects, each after its length.
+//
+// A request names its "op". The worker answers with any number of {"stage"} notes, which say what a crash or
+// a hang from then on is to be blamed on, and then with one reply.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+#include "device/compiler.h"
+#include "device/device.h"
+#include "store/records.h"
+#include "sweep/harness/stopwatch.h"
+
+namespace tilesweep {
+
+inline constexpr const char* kWorkerCommand = "worker";
+
+enum class WorkerOp : std::uint8_t { discover, compile, open, screen, confirm, race };
+
+enum class Stage : std::uint8_t {
+  setup,  // The harness or the vendor's library is at work, and no candidate is to blame.
+  load,   // A candidate is being compiled or loaded.
+  run,    // A candidate is being launched. The note's "expected_seconds" add to the limit on a launch.
+};
+
+// How a candidate did in one step.
+struct Attempt {
+  Status status = Status::ok;
+  Timing timing;
+  std::string log;
+};
+
+// A round in turn.
+struct RaceResult {
+  std::vector<Timing> timings;
+  std::string vendor;  // Empty if it took no part.
+  double vendor_us = 0;
+  std::string vendor_fault;  // Why its output was refused.
+  DeviceConditions conditions;
+};
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, family, dtype, m, n, k, groups, bias)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, text, entry)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, id, backend, name, arch, uuid, sm_count, cache_bytes,
+                                   memory_bytes, memory_gbps, driver, compiler)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Discovery, backend, devices, problem)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceConditions, sm_clock_mhz, memory_clock_mhz, throttled,
+                                   other_processes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, us, spread, samples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Attempt, status, timing, log)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaceResult, timings, vendor, vendor_us, vendor_fault, conditions)
+
+std::string encode_message(const nlohmann::json& message);
+// Removes the first message from `bytes`, if all of it has arrived.
+std::optional<nlohmann::json> take_message(std::string& bytes);
+
+}  // namespace tilesweep

@@ -1,0 +1,146 @@
+#include "sweep/workers/station.h"
+
+#include <algorithm>
+
+#include "families/manifest/manifest.h"
+#include "sweep/workers/deadline.h"
+
+namespace tilesweep {
+namespace {
+
+// Kernels that take longer than these get fewer launches.
+constexpr double kShortUs = 50;
+constexpr double kLongUs = 500;
+constexpr double kLongCpuUs = 5000;
+// A long kernel that is this much slower than the best while it is being checked is not launched again.
+constexpr double kHopeless = 1.25;
+constexpr int kConfirmingRuns = 3;
+// Launches may take this many times as long as expected before they count as hung.
+constexpr double kPatience = 4;
+
+}  // namespace
+
+Station::Station(const std::string& device, const std::string& manifest, Enter enter)
+    : enter_(std::move(enter)),
+      own_family_(manifest.empty() ? std::nullopt : std::optional(load_manifest(manifest))),
+      device_(open_device(device)),
+      harness_(*device_) {}
+
+nlohmann::json Station::answer(const nlohmann::json& request) {
+  const WorkerOp op = request.at("op");
+  reference_seconds_ = 0;
+  nlohmann::json result;
+  if (op == WorkerOp::open) {
+    if (request.at("vendor")) vendor();
+  } else {
+    select(request.at("problem"), request.at("kernel_hash"));
+    if (op == WorkerOp::race) {
+      result = race(request);
+    } else {
+      const auto plan = plan_for(request.at("config"));
+      result = op == WorkerOp::screen ? screen(*plan, request.at("us"))
+                                      : confirm(*plan, request.at("us"), request.at("all_sets"));
+    }
+  }
+  return {{"result", result}, {"reference_seconds", reference_seconds_}, {"tainted", tainted_}};
+}
+
+void Station::select(const Problem& problem, const std::string& kernel_hash) {
+  if (testbed_ && problem == problem_) return;
+  testbed_.reset();
+  prepared_.clear();
+  family_ = own_family_ ? &*own_family_ : &family_named(problem.family);
+  if (family_->hash(device_->info().arch) != kernel_hash)
+    throw Error("the kernel's source changed during the run");
+  problem_ = problem;
+  call_ = dense_call(problem, family_->operation);
+  testbed_.emplace(harness_, family_->operation, call_);
+}
+
+void Station::prepare(DataSet set) {
+  if (std::ranges::count(prepared_, set) > 0) return;
+  enter_(Stage::setup, 0);
+  const WallClock clock;
+  testbed_->prepare(set);
+  prepared_.push_back(set);
+  reference_seconds_ += clock.seconds();
+}
+
+std::unique_ptr<Plan> Station::plan_for(const nlohmann::json& config) {
+  enter_(Stage::load, 0);
+  return harness_.plan({family_->kernels.at(config.at("kernel")).get(), config.at("values")}, call_);
+}
+
+VendorLibrary* Station::vendor() {
+  if (!vendor_) vendor_ = open_vendor_library(*device_);
+  return vendor_->get();
+}
+
+void Station::expect(int launches, double us) const { enter_(Stage::run, kPatience * launches * us * 1e-6); }
+
+Attempt Station::refuse(const Mismatch& mismatch) {
+  // A kernel that is wrong may have written to its inputs too.
+  testbed_.reset();
+  tainted_ = mismatch.stray_write;
+  return {.status = Status::wrong, .log = mismatch.log};
+}
+
+Attempt Station::screen(const Plan& plan, double best_us) {
+  prepare(DataSet::exact);
+  const double long_us = device_->info().backend == Backend::cpu ? kLongCpuUs : kLongUs;
+  // A user's kernel runs twice, so that one that spoils its inputs gets the blame, and not the next.
+  const int runs = own_family_ ? 2 : 1;
+  for (int run = 0; run < runs; ++run) {
+    expect(0, 0);
+    if (const auto mismatch = testbed_->verify(plan, DataSet::exact)) return refuse(*mismatch);
+  }
+  const double us = testbed_->verified_us();
+  if (best_us > long_us && us > kHopeless * best_us) return {.timing = {.us = us, .samples = 1}};
+  // The first launch after loading can be far slower than the rest.
+  const double likely_us = best_us > 0 ? std::min(us, 2 * best_us) : us;
+  const int launches = likely_us < kShortUs ? 7 : likely_us < long_us ? 3 : 1;
+  expect(launches + 1, us);
+  return {.timing = testbed_->screen(plan, launches)};
+}
+
+Attempt Station::confirm(const Plan& plan, double us, bool all_sets) {
+  for (const DataSet set : {DataSet::random, DataSet::positive}) {
+    if (set == DataSet::positive && !all_sets) continue;
+    prepare(set);
+    const int runs = set == DataSet::random ? kConfirmingRuns : 1;
+    expect(runs, us);
+    if (const auto mismatch = testbed_->verify(plan, set, runs)) return refuse(*mismatch);
+  }
+  return {};
+}
+
+RaceResult Station::race(const nlohmann::json& request) {
+  RaceResult result;
+  std::vector<std::unique_ptr<Plan>> owned;
+  for (const nlohmann::json& config : request.at("configs")) owned.push_back(plan_for(config));
+  const std::size_t ours = owned.size();
+
+  enter_(Stage::setup, 0);
+  if (request.at("vendor") && vendor() != nullptr) {
+    for (auto& plan : vendor()->plans(family_->operation, call_, 1)) {
+      if (const auto mismatch = testbed_->verify(*plan, DataSet::vendor)) {
+        result.vendor_fault = fmt::format("{} is left out: {}", vendor()->name(), mismatch->log);
+      } else {
+        result.vendor = vendor()->name();
+        owned.push_back(std::move(plan));
+      }
+    }
+  }
+
+  std::vector<const Plan*> plans(owned.size());
+  std::ranges::transform(owned, plans.begin(), [](const auto& plan) { return plan.get(); });
+  const double seconds = request.at("seconds");
+  expect(8 * static_cast<int>(plans.size()), request.at("us").get<double>() + 1e6 * seconds / 8);
+  result.timings = testbed_->time_in_turn(plans, seconds);
+  result.conditions = device_->conditions();
+  if (plans.size() > ours) result.vendor_us = result.timings.back().us;
+  result.timings.resize(ours);
+  return result;
+}
+
+}  // namespace tilesweep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "families/vendor.h"
+#include "sweep/harness/testbed.h"
+#include "sweep/workers/protocol.h"
+
+namespace tilesweep {
+
+// The part of a worker that owns a device. Measurer makes its requests and says what they do.
+class Station {
+ public:
+  // Tells the parent what comes next, and how much longer than one launch it should take.
+  using Enter = std::function<void(Stage stage, double expected_seconds)>;
+
+  // `manifest` is the path of a user's kernel, or empty.
+  Station(const std::string& device, const std::string& manifest, Enter enter);
+
+  nlohmann::json answer(const nlohmann::json& request);
+
+ private:
+  void select(const Problem& problem, const std::string& kernel_hash);
+  void prepare(DataSet set);
+  std::unique_ptr<Plan> plan_for(const nlohmann::json& config);
+  VendorLibrary* vendor();
+  // The launches take `us` each.
+  void expect(int launches, double us) const;
+
+  Attempt screen(const Plan& plan, double best_us);
+  Attempt confirm(const Plan& plan, double us, bool all_sets);
+  Attempt refuse(const Mismatch& mismatch);
+  RaceResult race(const nlohmann::json& request);
+
+  Enter enter_;
+  std::optional<Family> own_family_;
+  std::unique_ptr<Device> device_;
+  Harness harness_;
+  std::optional<std::unique_ptr<VendorLibrary>> vendor_;
+
+  Problem problem_;
+  const Family* family_ = nullptr;
+  Call call_;
+  std::optional<Testbed> testbed_;
+  std::vector<DataSet> prepared_;
+  double reference_seconds_ = 0;  // In this request.
+  bool tainted_ = false;          // A kernel may have damaged this process's memory.
+};
+
+}  // namespace tilesweep

@@ -1,0 +1,75 @@
+#include "sweep/workers/worker.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+
+namespace tilesweep {
+namespace {
+
+constexpr std::size_t kMaxPrintedBytes = 4096;
+constexpr double kSetupSeconds = 3600;
+constexpr double kCompileSeconds = 60;
+
+}  // namespace
+
+nlohmann::json Worker::ask(const nlohmann::json& request, const Deadline& deadline, double launch_seconds) {
+  if (deadline.passed()) throw Stopped();
+  if (!process_) {
+    // This path names the running program even after its file has been replaced.
+    process_ = std::make_unique<Process>(std::vector<std::string>{"/proc/self/exe", kWorkerCommand},
+                                         ProcessOptions{.own_group = true, .environment = environment_});
+    received_.clear();
+  }
+  printed_.clear();
+  process_->write(encode_message(request));  // If it has died, its output ends too.
+
+  Stage stage = Stage::setup;
+  double seconds = kSetupSeconds;
+  while (true) {
+    nlohmann::json message = receive(stage, seconds, deadline);
+    if (!message.contains("stage")) {
+      if (message.value("tainted", false)) stop();
+      if (!message.contains("failure")) return message;
+      throw WorkerFailure(message["failure"], stage, message["log"]);
+    }
+    stage = message["stage"];
+    seconds = stage == Stage::setup  ? kSetupSeconds
+              : stage == Stage::load ? std::max(kCompileSeconds, launch_seconds)
+                                     : launch_seconds + message["expected_seconds"].get<double>();
+  }
+}
+
+nlohmann::json Worker::receive(Stage stage, double seconds, const Deadline& deadline) {
+  const WallClock clock;
+  std::array streams{pollfd{process_->output(), POLLIN, 0}, pollfd{process_->errors(), POLLIN, 0}};
+  while (true) {
+    if (auto message = take_message(received_)) return std::move(*message);
+    if (deadline.passed()) {
+      stop();
+      throw Stopped();
+    }
+    // Read before the poll, so that a reply that came while this process was suspended still counts.
+    const bool late = clock.seconds() > seconds;
+    if (poll(streams.data(), streams.size(), kPollInterval.count()) < 0) continue;
+    if (streams[1].revents != 0 && !read_available(streams[1].fd, printed_)) streams[1].fd = -1;
+    printed_.erase(0, printed_.size() - std::min(printed_.size(), kMaxPrintedBytes));
+    if (streams[0].revents == 0) {
+      if (!late) continue;
+      const char* const doing = stage == Stage::load ? "compiling" : "running";
+      fail(Status::timeout, stage, fmt::format("it was still {} after {:.3g} s", doing, seconds));
+    }
+    if (!read_available(streams[0].fd, received_)) {
+      process_->kill();  // A process that is already ending keeps its status.
+      fail(Status::crash, stage, "the worker " + process_->wait().text());
+    }
+  }
+}
+
+void Worker::fail(Status status, Stage stage, const std::string& cause) {
+  stop();
+  throw WorkerFailure(status, stage, printed_.empty() ? cause : cause + '\n' + printed_);
+}
+
+}  // namespace tilesweep

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "families/family.h"
-#include "helpers/testing.h"
+#include "helpers/gpu.h"
 #include "kernels/common/element.h"
 
 namespace tilesweep {
@@ -119,9 +119,8 @@ struct QuantSample {
 
 class QuantRig {
  public:
-  explicit QuantRig(const std::string& device_id)
-      : device_(open_device(device_id)),
-        compiler_(open_compiler(device_->info().backend, device_->info().arch)) {}
+  explicit QuantRig(Device& device)
+      : device_(&device), compiler_(open_compiler(device_->info().backend, device_->info().arch)) {}
 
   // Runs up to `count` of the candidates for each call, spread over their range. A matrix of more than
   // kPeriod rows repeats its first ones, and is checked at both ends and in the middle.
@@ -203,7 +202,7 @@ class QuantRig {
     }
   }
 
-  std::unique_ptr<Device> device_;
+  Device* device_;
   std::unique_ptr<Compiler> compiler_;
   std::map<std::string, std::shared_future<std::string>> binaries_;
 };
@@ -240,25 +239,17 @@ std::vector<Call> calls_of_each_layout() {
   return calls;
 }
 
-// Empty if there is none.
-std::string first_gpu_for_quant() {
-  for (const Discovery& found : discover_devices()) {
-    if (found.backend != Backend::cpu && !found.devices.empty()) return found.devices.front().id;
-  }
-  return {};
-}
-
 TEST_CASE("quantisation on the CPU", "[quant]") {
-  QuantRig rig("cpu");
+  const std::unique_ptr<Device> cpu = open_device("cpu");
+  QuantRig rig(*cpu);
   rig.check(calls_of_each_layout(), 1);
   rig.check(calls_of_each_type(), 1);
   rig.check({quant_call(70'001, 1, 16)}, 4);
 }
 
 TEST_CASE("quantisation on a GPU", "[quant][gpu]") {
-  const std::string gpu = first_gpu_for_quant();
-  if (gpu.empty()) SKIP_TEST("there is no GPU");
-  QuantRig rig(gpu);
+  if (gpu_harness() == nullptr) SKIP_TEST("there is no GPU");
+  QuantRig rig(gpu_harness()->device());
   SECTION("each type") { rig.check(calls_of_each_type(), 2); }
   SECTION("each layout") { rig.check(calls_of_each_layout(), 4); }
   SECTION("more rows than the grid has blocks") {

@@ -4,6 +4,7 @@
 
 #include "device/cpu/cpu.h"
 #include "device/cuda/cuda.h"
+#include "device/hip/hip.h"
 
 namespace tilesweep {
 namespace {
@@ -18,14 +19,13 @@ struct BackendEntry {
 // GPUs first.
 constexpr std::array kBackends{
     BackendEntry{Backend::cuda, discover_cuda, open_cuda_device, open_nvrtc},
+    BackendEntry{Backend::hip, discover_hip, open_hip_device, open_hiprtc},
     BackendEntry{Backend::cpu, discover_cpu, [](int) { return open_cpu_device(); },
                  [](std::string_view) { return open_host_compiler(); }},
 };
 
 const BackendEntry& backend_entry(Backend backend) {
-  const auto* entry = std::ranges::find(kBackends, backend, &BackendEntry::backend);
-  if (entry == kBackends.end()) throw UsageError("this version has no {} back end", backend_name(backend));
-  return *entry;
+  return *std::ranges::find(kBackends, backend, &BackendEntry::backend);
 }
 
 }  // namespace

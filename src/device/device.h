@@ -80,6 +80,8 @@ class Device {
   // A new stream, destroyed with its last owner.
   virtual std::shared_ptr<void> create_stream() = 0;
   virtual void synchronize(Stream stream) = 0;
+  // Whether work on the stream is going into a graph, so that nothing may be allocated or waited for.
+  virtual bool is_capturing(Stream /*stream*/) const { return false; }
   // Records what `enqueue` launches on `stream`, ready to replay. The CPU back end keeps `enqueue` and calls
   // it at each replay, so what it refers to must outlive the graph.
   virtual std::unique_ptr<Graph> record(Stream stream, std::function<void()> enqueue) = 0;

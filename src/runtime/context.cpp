@@ -69,10 +69,12 @@ struct HashCallKey {
 
 StreamScope::StreamScope(Backend backend, Stream stream) : backend_(backend) {
   if (backend == Backend::cuda) cuda_.emplace(stream);
+  if (backend == Backend::hip) hip_.emplace(stream);
 }
 
 std::unique_ptr<Device> StreamScope::borrow_device() const {
-  return cuda_ ? cuda_->borrow_device() : open_device(backend_ == Backend::cpu ? "cpu" : "hip:0");
+  if (cuda_) return cuda_->borrow_device();
+  return hip_ ? open_hip_device(hip_->index()) : open_device("cpu");
 }
 
 Context& Context::of(const StreamScope& scope) {

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "device/cuda/cuda.h"
+#include "device/hip/hip.h"
 #include "runtime/request.h"
 #include "runtime/selector.h"
 
@@ -22,12 +23,13 @@ class StreamScope {
 
   Backend backend() const { return backend_; }
   // Tells a back end's contexts apart.
-  std::uint64_t id() const { return cuda_ ? cuda_->id() : 0; }
+  std::uint64_t id() const { return cuda_ ? cuda_->id() : hip_ ? hip_->index() : 0; }
   std::unique_ptr<Device> borrow_device() const;
 
  private:
   Backend backend_;
   std::optional<CudaContextScope> cuda_;
+  std::optional<HipDeviceScope> hip_;
 };
 
 struct PreparedCall {

@@ -1,5 +1,6 @@
 #include "device/cuda/driver.h"
 #include "device/cuda/tensor_map.h"
+#include "device/driver_device.h"
 #include "helpers/testing.h"
 
 #if __has_include(<cuda.h>)

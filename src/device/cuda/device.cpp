@@ -7,12 +7,11 @@
 #include "device/cuda/cuda.h"
 #include "device/cuda/driver.h"
 #include "device/cuda/nvml.h"
+#include "device/driver_device.h"
 
 namespace tilesweep {
 namespace cuda {
 namespace {
-
-using Owned = std::shared_ptr<void>;
 
 int attribute_of(int device, int attribute) {
   int value = 0;
@@ -104,11 +103,7 @@ class LaunchRequest {
 class CudaFunction final : public Function {
  public:
   CudaFunction(const std::string& binary, const std::string& entry, int device)
-      : sm_count_(attribute_of(device, kDeviceMultiprocessors)) {
-    Handle module = nullptr;
-    check(driver().module_load(&module, binary.data()), "load a kernel");
-    module_ = Owned(module, driver().module_unload);
-    check(driver().module_function(&function_, module, entry.c_str()), "find the kernel's entry");
+      : module_(binary, entry), sm_count_(attribute_of(device, kDeviceMultiprocessors)) {
     int static_shared = 0;
     check(driver().function_get(&static_shared, kFunctionStaticShared, function_), "query a kernel");
     check(driver().function_set(function_, kFunctionMaxDynamicShared,
@@ -122,13 +117,8 @@ class CudaFunction final : public Function {
   }
 
   int resident_clusters(const Geometry& geometry) const override {
+    if (geometry.cluster.volume() == 1) return module_.resident_blocks(geometry) * sm_count_;
     int count = 0;
-    if (geometry.cluster.volume() == 1) {
-      check(driver().resident_blocks(&count, function_, static_cast<int>(geometry.block.volume()),
-                                     geometry.shared_bytes),
-            "work out a kernel's occupancy");
-      return count * sm_count_;
-    }
     Geometry one_cluster = geometry;
     one_cluster.grid = geometry.cluster;
     check(driver().resident_clusters(&count, function_,
@@ -138,40 +128,13 @@ class CudaFunction final : public Function {
   }
 
  private:
-  Owned module_;
-  Handle function_ = nullptr;
+  DriverModule<driver, check> module_;
+  Handle function_ = module_.function;
   int sm_count_;
 };
 
-class CudaGraph final : public Graph {
- public:
-  CudaGraph(Stream stream, const std::function<void()>& enqueue) {
-    Handle graph = nullptr;
-    check(driver().capture_begin(stream, kCaptureRelaxed), "begin a graph");
-    try {
-      enqueue();
-    } catch (...) {
-      if (driver().capture_end(stream, &graph) == 0) driver().graph_destroy(graph);
-      throw;
-    }
-    check(driver().capture_end(stream, &graph), "record a graph");
-    const Owned recording(graph, driver().graph_destroy);
-    Handle executable = nullptr;
-    check(driver().graph_instantiate(&executable, graph, 0), "instantiate a graph");
-    executable_ = Owned(executable, driver().executable_destroy);
-    check(driver().graph_upload(executable, stream), "upload a graph");
-  }
-
-  void launch(Stream stream) const override {
-    check(driver().graph_launch(executable_.get(), stream), "launch a graph");
-  }
-
- private:
-  Owned executable_;
-};
-
 // Works in the context that is current on the calling thread.
-class CudaDevice final : public Device {
+class CudaDevice final : public DriverDevice<driver, check> {
  public:
   CudaDevice() {
     check(driver().context_device(&device_), "find the context's device");
@@ -185,34 +148,9 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaFunction>(binary, entry, device_);
   }
 
-  Buffer allocate(std::size_t bytes) override {
-    void* address = nullptr;
-    const Result result = driver().allocate(&address, std::max<std::size_t>(bytes, 1));
-    if (result != 0) throw_error(result, fmt::format("allocate {} bytes", bytes).c_str());
-    return {static_cast<std::byte*>(address), driver().free};
-  }
-
-  void fill(void* target, std::uint8_t value, std::size_t bytes, Stream stream) override {
-    check(driver().fill(target, value, bytes, stream), "fill memory");
-  }
-
   void copy(void* target, const void* source, std::size_t bytes, Stream stream) override {
     check(driver().copy(target, source, bytes, stream), "copy memory");
     synchronize(stream);
-  }
-
-  std::shared_ptr<void> create_stream() override {
-    Handle stream = nullptr;
-    check(driver().stream_create(&stream, kStreamNonBlocking), "create a stream");
-    return {stream, driver().stream_destroy};
-  }
-
-  void synchronize(Stream stream) override {
-    check(driver().stream_synchronize(stream), "wait for a stream");
-  }
-
-  std::unique_ptr<Graph> record(Stream stream, std::function<void()> enqueue) override {
-    return std::make_unique<CudaGraph>(stream, enqueue);
   }
 
  private:
@@ -230,26 +168,12 @@ int count_devices() {
 }  // namespace cuda
 
 Discovery discover_cuda() {
-  Discovery found{.backend = Backend::cuda};
-  try {
-    for (int index = 0; index < cuda::count_devices(); ++index) {
-      found.devices.push_back(cuda::describe_device(cuda::device_at(index)));
-    }
-  } catch (const Error& error) {
-    found.problem = error.what();
-  }
-  return found;
+  return discover_with(Backend::cuda, cuda::count_devices,
+                       [](int index) { return cuda::describe_device(cuda::device_at(index)); });
 }
 
 std::unique_ptr<Device> open_cuda_device(int index) {
-  int count = 0;
-  try {
-    count = cuda::count_devices();
-  } catch (const Error& error) {
-    throw UsageError("there is no cuda:{}: {}", index, error.what());
-  }
-  if (index < 0 || index >= count)
-    throw UsageError("there is no cuda:{}: the driver sees {} GPUs", index, count);
+  check_device_index(Backend::cuda, index, cuda::count_devices);
   cuda::check(cuda::driver().context_set(cuda::primary_context(index)), "enter a context");
   return std::make_unique<cuda::CudaDevice>();
 }

@@ -4,22 +4,14 @@
 #include <filesystem>
 
 #include "device/cuda/cuda.h"
-#include "support/shared_library.h"
+#include "device/rtc.h"
 
 namespace tilesweep {
 namespace {
 
 class Nvrtc final : public Compiler {
  public:
-  explicit Nvrtc(std::string_view arch) {
-    const SharedLibrary library("NVRTC (part of the CUDA toolkit)", cuda_library_candidates("nvrtc"));
-    library.bind(create_, "nvrtcCreateProgram");
-    library.bind(destroy_, "nvrtcDestroyProgram");
-    library.bind(compile_, "nvrtcCompileProgram");
-    library.bind(log_.size, "nvrtcGetProgramLogSize");
-    library.bind(log_.read, "nvrtcGetProgramLog");
-    library.bind(cubin_.size, "nvrtcGetCUBINSize");
-    library.bind(cubin_.read, "nvrtcGetCUBIN");
+  Nvrtc(const SharedLibrary& library, std::string_view arch) : rtc_(library, "nvrtc", "CUBIN") {
     int (*version)(int*, int*) = nullptr;
     library.bind(version, "nvrtcVersion");
     version(&release_.first, &release_.second);
@@ -38,35 +30,9 @@ class Nvrtc final : public Compiler {
     return fmt::format("NVRTC {}.{} {}", release_.first, release_.second, fmt::join(options_, " "));
   }
 
-  std::string compile(const Program& program) const override {
-    void* handle = nullptr;
-    if (create_(&handle, program.text.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0) {
-      throw CompileError("NVRTC could not start");
-    }
-    const std::shared_ptr<void> owner(handle, [this](void* done) { destroy_(&done); });
-    std::vector<const char*> options;
-    options.reserve(options_.size());
-    for (const std::string& option : options_) options.push_back(option.c_str());
-    if (compile_(handle, static_cast<int>(options.size()), options.data()) != 0) {
-      throw CompileError("{}", log_.of(handle).c_str());
-    }
-    return cubin_.of(handle);
-  }
+  std::string compile(const Program& program) const override { return rtc_.compile(program, options_); }
 
  private:
-  struct Output {
-    int (*size)(void*, std::size_t*) = nullptr;
-    int (*read)(void*, char*) = nullptr;
-
-    std::string of(void* program) const {
-      std::size_t count = 0;
-      size(program, &count);
-      std::string bytes(count, '\0');
-      if (read(program, bytes.data()) != 0) throw CompileError("NVRTC gave no output");
-      return bytes;
-    }
-  };
-
   // NVRTC opens its built-in library by name alone, which fails in a folder that the loader does not search,
   // such as a wheel's. One that is loaded already is found. If it is not here, NVRTC looks and reports
   // itself.
@@ -92,17 +58,16 @@ class Nvrtc final : public Compiler {
     throw Error("NVRTC {}.{} does not know the architecture {}", release_.first, release_.second, arch);
   }
 
-  int (*create_)(void**, const char*, const char*, int, const char* const*, const char* const*) = nullptr;
-  int (*destroy_)(void**) = nullptr;
-  int (*compile_)(void*, int, const char* const*) = nullptr;
-  Output log_;
-  Output cubin_;
+  Rtc rtc_;
   std::pair<int, int> release_;
   std::vector<std::string> options_;
 };
 
 }  // namespace
 
-std::unique_ptr<Compiler> open_nvrtc(std::string_view arch) { return std::make_unique<Nvrtc>(arch); }
+std::unique_ptr<Compiler> open_nvrtc(std::string_view arch) {
+  return std::make_unique<Nvrtc>(
+      SharedLibrary("NVRTC (part of the CUDA toolkit)", cuda_library_candidates("nvrtc")), arch);
+}
 
 }  // namespace tilesweep

@@ -14,7 +14,7 @@ constexpr double kClocksPerUs = 1650;
 constexpr double kLaunchUs = 3.0;
 constexpr double kClusterUs = 0.7;
 constexpr double kUsableBandwidth = 0.9;
-constexpr double kUnknownGbps = 1000;
+constexpr double kUsualGbpsPerSm = 16;   // Where the device does not say.
 constexpr double kL2BytesPerClock = 40;  // Into one SM.
 // The rest are in clocks.
 constexpr double kMemoryLatency = 1200;
@@ -79,8 +79,8 @@ double estimate_us(const Tiling& tiling, const Operation& operation, const Call&
   const double waiting = waves * slices * waiting_clocks(variant, layout);
   const double bytes = static_cast<double>(std::min(call.groups, call.m) * call.n + call.m) *
                        static_cast<double>(call.k) * input_bytes(operation);
-  const double dram_us =
-      bytes / ((device.memory_gbps > 0 ? device.memory_gbps : kUnknownGbps) * 1e3 * kUsableBandwidth);
+  const double dram_us = bytes / ((device.memory_gbps > 0 ? device.memory_gbps : kUsualGbpsPerSm * sms) *
+                                  1e3 * kUsableBandwidth);
   const double between_waves = (waves - 1) * kTileStart / per_sm;
   return kLaunchUs + (division.splits > 1 ? kClusterUs : 0) +
          soft_maximum((busy + between_waves) / kClocksPerUs, waiting / kClocksPerUs, dram_us);

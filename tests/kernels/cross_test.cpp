@@ -1,0 +1,161 @@
+// Compiles kernels for GPUs that need not be here, and reads what comes out. These tests need compilers that
+// scripts/cross_check.sh installs, so they run only by name.
+#include "device/cuda/cuda.h"
+#include "device/hip/hip.h"
+#include "device/rtc.h"
+#include "kernels/portable_cases.h"
+#include "support/files.h"
+#include "support/process.h"
+
+namespace tilesweep::portable {
+namespace {
+
+struct Specimen {
+  std::string name;
+  Program program;
+  bool multiplies = false;
+};
+
+// For each family, what the cost model picks from decode to prefill, on aligned and on odd shapes.
+std::vector<Specimen> specimens_for(const DeviceInfo& device) {
+  const std::vector<Problem> problems{{.m = 1, .n = 4096, .k = 4096},
+                                      {.dtype = DType::fp16, .m = 4096, .n = 4096, .k = 4096},
+                                      {.m = 48, .n = 1001, .k = 4095},
+                                      {.m = 2048, .n = 50257, .k = 1023}};
+  std::vector<const Family*> families = families_on(device.arch);
+  families.push_back(&family_named(kQuantRowwise));
+  std::vector<Specimen> specimens;
+  for (const Family* family : families) {
+    for (Problem problem : problems) {
+      if (family->operation.quantize) problem.n = problem.m > 48 ? kScaleBlock : 1;
+      if (family->operation.grouped) problem.groups = 8;
+      problem.bias = !family->operation.quantize && !family->operation.grouped && problem.m > 1;
+      const Call call = dense_call(problem, family->operation);
+      const KernelCase one{family->best_estimate(call, device), call};
+      specimens.push_back({family->name + " " + one.text(),
+                           one.config.kernel->program(one.config.values, call), !family->operation.quantize});
+    }
+  }
+  for (int job = 0; job <= static_cast<int>(HarnessJob::quantize); ++job) {
+    specimens.push_back({fmt::format("harness job {}", job), harness_program(static_cast<HarnessJob>(job))});
+  }
+  return specimens;
+}
+
+std::string output_of(const std::vector<std::string>& command, std::string_view input = {}) {
+  const ProcessResult result = run_process(command, input);
+  if (!result.status.ok()) throw Error("{} {}: {}", command[0], result.status.text(), result.errors);
+  return result.output;
+}
+
+// As much of hipRTC's built-in header as the kernels use.
+constexpr const char* kHiprtcBuiltins = R"(
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(threads) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+struct Index { unsigned x, y; };
+#define threadIdx (Index{__builtin_amdgcn_workitem_id_x(), 0})
+#define blockIdx (Index{__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y()})
+#define gridDim (Index{0, __builtin_amdgcn_grid_size_y()})
+#define __syncthreads __builtin_amdgcn_s_barrier
+#define __shfl_xor(value, mask, width) __builtin_amdgcn_ds_bpermute(4 * (threadIdx.x ^ (mask)), value)
+#define fmaxf __builtin_fmaxf
+#define fabsf __builtin_fabsf
+#define fmaf __builtin_fmaf
+)";
+
+// The instructions and the metadata, as text.
+std::string amd_listing(const Program& program, const std::string& arch) {
+  if (arch == "gfx950") {  // Newer than the packaged hipRTC.
+    return output_of({"clang++-22", "-x", "hip", "--offload-arch=" + arch, "--offload-device-only",
+                      "-nogpuinc", "-nogpulib", "-std=c++17", "-O3", "-S", "-o", "-", "-"},
+                     kHiprtcBuiltins + program.text);
+  }
+  const ScratchFolder folder;
+  const std::string file = folder / "kernel.co";
+  write_file_atomically(file, open_hiprtc(arch)->compile(program), Durability::unsynced);
+  return output_of({"llvm-objdump-22", "--disassemble", file}) +
+         output_of({"llvm-readelf-22", "--notes", file});
+}
+
+int metadata_of(const std::string& listing, const std::string& key) {
+  return std::stoi(listing.substr(listing.rfind(key) + key.size(), 32));
+}
+
+bool lists(const std::string& listing, std::string_view text) {
+  return listing.find(text) != std::string::npos;
+}
+
+std::vector<std::string> listings_of(const std::vector<Specimen>& specimens,
+                                     const std::function<std::string(const Program&)>& compile) {
+  std::vector<std::string> listings(specimens.size());
+  parallel_for(specimens.size(), [&](std::size_t i) { listings[i] = compile(specimens[i].program); });
+  return listings;
+}
+
+}  // namespace
+
+TEST_CASE("AMD code has matrix instructions, no spills and LDS within the limit", "[.][cross]") {
+  const std::string arch = GENERATE("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201");
+  const auto specimens =
+      specimens_for({.backend = Backend::hip, .arch = arch, .sm_count = arch.starts_with("gfx9") ? 256 : 48});
+  const auto listings =
+      listings_of(specimens, [&](const Program& program) { return amd_listing(program, arch); });
+  for (std::size_t i = 0; i < specimens.size(); ++i) {
+    INFO(arch << ": " << specimens[i].name);
+    CHECK(lists(listings[i], arch.starts_with("gfx9") ? "v_mfma_f32_16x16x" : "v_wmma_f32_16x16x16") ==
+          specimens[i].multiplies);
+    CHECK(metadata_of(listings[i], ".group_segment_fixed_size:") <= Target::of(arch).shared_limit);
+    if (!specimens[i].multiplies && specimens[i].program.entry == "harness_job") continue;
+    CHECK(metadata_of(listings[i], ".vgpr_spill_count:") == 0);
+    CHECK(metadata_of(listings[i], ".private_segment_fixed_size:") == 0);
+    CHECK(metadata_of(listings[i], ".wavefront_size:") == Target::of(arch).unit.lanes);
+  }
+}
+
+TEST_CASE("hipRTC's failures are messages", "[.][cross]") {
+  for (const char* arch : {"gfx9999", "", "sm90"})
+    CHECK_THROWS_WITH(open_hiprtc(arch), mentions("does not know the architecture"));
+  CHECK_THROWS_WITH(open_hiprtc("gfx942")->compile({"int broken = missing;", "broken"}), mentions("missing"));
+}
+
+TEST_CASE("the HIP runtime says when it has no GPU", "[.][cross]") {
+  const Discovery found = discover_hip();
+  if (!found.devices.empty()) SKIP_TEST("there is an AMD GPU");
+  CHECK(found.problem == "the HIP runtime sees no GPU");
+  CHECK_THROWS_WITH(open_device("hip:0"), "there is no hip:0: the HIP runtime sees no GPU");
+  CHECK_THROWS_AS(HipDeviceScope(nullptr), DeviceError);
+}
+
+TEST_CASE("every family compiles for other NVIDIA GPUs", "[.][cross]") {
+  const std::string arch = GENERATE("sm80", "sm89", "sm100", "sm120");
+  const auto compiler = open_nvrtc(arch);
+  std::vector<Specimen> specimens = specimens_for({.backend = Backend::cuda, .arch = arch, .sm_count = 128});
+  // These GPUs share most of their code, so each takes a different third.
+  std::erase_if(specimens, [i = std::stoi(arch.substr(2))](const Specimen&) mutable { return ++i % 3 != 0; });
+  CHECK_NOTHROW(listings_of(specimens, [&](const Program& program) { return compiler->compile(program); }));
+}
+
+TEST_CASE("cluster launch control multicasts exactly when the cluster has several CTAs", "[.][cross]") {
+  const std::string capability = GENERATE("100", "120");
+  const int splits = GENERATE(1, 2);
+  const Family& family = family_named(kGemmA16W16);
+  const Config config = config_of(family, {.splits = splits, .dynamic = 1});
+  REQUIRE_FALSE(config.kernel->objection(config.values, "sm" + capability));
+  const Program program =
+      config.kernel->program(config.values, dense_call({.m = 4096, .n = 4096, .k = 4096}, {}));
+  CHECK_NOTHROW(open_nvrtc("sm" + capability)->compile(program));
+
+  const std::string ptx =
+      Rtc({"NVRTC", cuda_library_candidates("nvrtc")}, "nvrtc", "PTX")
+          .compile(program, {"-arch=compute_" + capability + "a", "-std=c++17", "-default-device"});
+  const std::string request =
+      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes";
+  CHECK(lists(ptx, request + ".b128") == (splits == 1));
+  CHECK(lists(ptx, request + ".multicast::cluster::all.b128") == (splits > 1));
+  CHECK(lists(ptx, "%cluster_ctarank") == (splits > 1));  // Only the first CTA asks.
+}
+
+}  // namespace tilesweep::portable

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "families/vendor.h"
-#include "sweep/harness/testbed.h"
+#include "harness/testbed.h"
 
 namespace tilesweep {
 

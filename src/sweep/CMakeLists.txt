@@ -1,1 +1,1 @@
-tilesweep_module(sweep tilesweep_families tilesweep_store)
+tilesweep_module(sweep tilesweep_harness tilesweep_store)

@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 
+#include "harness/testbed.h"
 #include "helpers/testing.h"
 #include "support/parallel.h"
-#include "sweep/harness/testbed.h"
 
 namespace tilesweep {
 

@@ -10,8 +10,8 @@
 
 #include "device/compiler.h"
 #include "device/device.h"
+#include "harness/stopwatch.h"
 #include "store/records.h"
-#include "sweep/harness/stopwatch.h"
 
 namespace tilesweep {
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "families/vendor.h"
-#include "sweep/harness/testbed.h"
+#include "harness/testbed.h"
 #include "sweep/workers/protocol.h"
 
 namespace tilesweep {

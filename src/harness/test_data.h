@@ -3,8 +3,8 @@
 #include <span>
 #include <string_view>
 
-#include "sweep/harness/harness.h"
-#include "sweep/harness/layout.h"
+#include "harness/harness.h"
+#include "harness/layout.h"
 
 namespace tilesweep {
 

@@ -1,4 +1,4 @@
-#include "sweep/harness/testbed.h"
+#include "harness/testbed.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "sweep/harness/test_data.h"
+#include "harness/test_data.h"
 
 #include <algorithm>
 #include <array>

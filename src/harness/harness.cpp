@@ -1,10 +1,10 @@
-#include "sweep/harness/harness.h"
+#include "harness/harness.h"
 
 #include <algorithm>
 #include <array>
 
 #include "device/kernel_source.h"
-#include "sweep/harness/layout.h"
+#include "harness/layout.h"
 
 namespace tilesweep {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "sweep/harness/test_data.h"
+#include "harness/test_data.h"
 
 namespace tilesweep {
 

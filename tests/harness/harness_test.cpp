@@ -5,7 +5,7 @@
 #include <set>
 
 #include "helpers/testing.h"
-#include "sweep/harness/testbed.h"
+#include "harness/testbed.h"
 
 using namespace tilesweep;
 

@@ -1,4 +1,4 @@
-#include "sweep/harness/output.h"
+#include "harness/output.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "sweep/harness/layout.h"
+#include "harness/layout.h"
 
 #include <cmath>
 #include <numbers>

@@ -1,4 +1,4 @@
-#include "sweep/harness/stopwatch.h"
+#include "harness/stopwatch.h"
 
 #include <algorithm>
 #include <cmath>

@@ -11,10 +11,10 @@
 #include <string>
 #include <vector>
 
-#include "sweep/harness/harness.h"
-#include "sweep/harness/output.h"
-#include "sweep/harness/stopwatch.h"
-#include "sweep/harness/test_data.h"
+#include "harness/harness.h"
+#include "harness/output.h"
+#include "harness/stopwatch.h"
+#include "harness/test_data.h"
 
 namespace tilesweep {
 

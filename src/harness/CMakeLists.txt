@@ -1,0 +1,1 @@
+tilesweep_module(harness tilesweep_families)

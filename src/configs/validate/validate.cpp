@@ -50,7 +50,8 @@ class TreeValidator {
                                   .message = "found no table",
                                   .remedy = "name the folder that holds gemm/ or <arch>/<backend>/gemm/"});
     }
-    std::ranges::stable_sort(result_.findings, {}, [](const Finding& f) { return std::tie(f.file, f.line); });
+    std::ranges::sort(result_.findings, {},
+                      [](const Finding& f) { return std::tie(f.file, f.line, f.key, f.message); });
     return std::move(result_);
   }
 

@@ -64,9 +64,6 @@ TS_DEVICE void help(const Maps& maps, const Arguments& args, int warp) {
     Scheduler::serve(args);
   }
   if constexpr (kSplitK) meet_for_reduction(args);
-#if TS_X & 2
-  if constexpr (kSplitK) asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-#endif
 }
 
 TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
@@ -78,6 +75,9 @@ TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
     // Under ping-pong the teams take alternate tiles, and one stores while the other multiplies.
     const u32 turn = tiles_seen++;
     if (kPingPong && turn % 2 != team) return consumer.skip_tile();
+    if constexpr (kGrouped && !kSwap && kTeamWarps > 4 && !kBias) {
+      if (tile.m + slab_row(warp / 4 * 4, 0) >= tile.m_end) return consumer.idle_through_tile();
+    }
     const Finisher finisher(args, tile, team);
     Accumulator sums;
     if (kPingPong && turn > 0) team_turn(team).wait((turn - 1) / 2 % 2);

@@ -21,42 +21,16 @@ class SplitKReduction {
   TS_DEVICE bool lies_over_stages() const { return args_.shared.output == args_.shared.stages; }
 
   TS_DEVICE void send(const Accumulator& sums, int warp) const {
-    const int ranks_apart = ctas_per_split(args_);
-    const int first_rank = ptx::cluster_rank() - split_index() * ranks_apart;
-#pragma unroll
-    for (int block = 0; block < kRowBlocks; ++block) {
-      const int row = slab_row(warp, block);
-      if (row >= tile_rows(args_)) break;
-#pragma unroll
-      for (int group = 0; group < kColumnGroups; ++group) {
-        const int fragment = row / kSlabRows * kColumnGroups + group;
-        const int owner = fragment * args_.owner_reciprocal >> kReciprocalBits;
-        const int slot = slot_of(split_index(), fragment - owner * args_.fragments_per_owner);
-        const float4 part = sums[block].fragment(group);
-        if (owner == split_index()) {
-          *ptx::shared_pointer<float4>(slot) = part;  // The way between SMs is slow, even to oneself.
-        } else {
-#if TS_X & 2
-          asm volatile("st.shared::cluster.v4.f32 [%0], {%1,%2,%3,%4};" ::"r"(ptx::address_at(ptx::shared_address(slot), first_rank + owner * ranks_apart)), "f"(part.x), "f"(part.y), "f"(part.z), "f"(part.w) : "memory");
-#else
-          ptx::send(first_rank + owner * ranks_apart, ptx::shared_address(slot), part, partials_arrived());
-#endif
-        }
-      }
-    }
-#if TS_X & 2
-    asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-#else
+    static_assert(kRowBlocks <= 2);
+    send_slab(sums[0], slab_row(warp, 0));
+    if constexpr (kRowBlocks == 2) send_slab(sums[kRowBlocks - 1], slab_row(warp, 1));
     ptx::named_sync(1, 32 * kConsumerWarps);
-#endif
   }
 
   TS_DEVICE void add_and_store(const Tile& tile, const Finisher& finisher, int warp) const {
     const DirectStore direct(args_, tile);
     const int owned = owned_fragments();
-#if !(TS_X & 2)
     partials_arrived().wait(0);
-#endif
 #pragma unroll 1
     for (int first = warp * kBatch; first < owned; first += kConsumerWarps * kBatch) {
       float4 totals[kBatch];
@@ -75,6 +49,21 @@ class SplitKReduction {
   // A warp hides shared memory's latency by reading several fragments at once, or else all the splits of one. A
   // batch that runs past the end repeats the last fragment.
   static constexpr int kBatch = kColumns * kMaxRows >= 96 * 128 ? 4 : 1;
+
+  TS_DEVICE void send_slab(const ptx::Sums& sums, int row) const {
+    if (row >= tile_rows(args_)) return;
+    const int ranks_apart = ctas_per_split(args_);
+    const int first_rank = ptx::cluster_rank() - split_index() * ranks_apart;
+#pragma unroll
+    for (int group = 0; group < kColumnGroups; ++group) {
+      const int fragment = row / kSlabRows * kColumnGroups + group;
+      const int owner = fragment * args_.owner_reciprocal >> kReciprocalBits;
+      const int slot = slot_of(split_index(), fragment - owner * args_.fragments_per_owner);
+      // The way between SMs is slow, even to oneself.
+      ptx::send_or_keep(owner == split_index(), first_rank + owner * ranks_apart, ptx::shared_address(slot),
+                        sums.fragment(group), partials_arrived());
+    }
+  }
 
   TS_DEVICE void add(float4 (&totals)[kBatch], int first, int owned) const {
     constexpr int kMaxSplits = 8;

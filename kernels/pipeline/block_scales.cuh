@@ -24,7 +24,7 @@ class ScaleLoader {
 #pragma unroll 1
     for (int i = 0; i < range.count; ++i) {
       stage_empty(position_.stage).wait(position_.phase);
-      if (i % (kScaleChunk / kSlices) == 0) gather(tile, (range.first + i) * kSlices, (range.count - i) * kSlices);
+      if (!(TS_X & 8) && i % (kScaleChunk / kSlices) == 0) gather(tile, (range.first + i) * kSlices, (range.count - i) * kSlices);
       __syncwarp();
       stage_full(position_.stage).arrive_after_copies();
       position_.advance(args_);
@@ -69,10 +69,13 @@ class ScaleLoader {
 class SliceScales {
  public:
   // Reads all but a swapped tile's many scales of A now, so that they are at hand when the products end.
+  SliceScales() = default;
   TS_DEVICE SliceScales(const Arguments& args, int entry, int row)
       : a_(ptx::shared_pointer<float>(scale_entry(args, entry))) {
     const float* w = a_ + kMaxBlockM;
-    if constexpr (kSwap) {
+    if constexpr (TS_X & 4) {
+      for (int run = 0; run < kRuns; ++run) factors_[run] = {1.37f + entry, 0.77f * row + entry};
+    } else if constexpr (kSwap) {
       factors_[0].x = w[row / 8];
     } else {
       const float upper = a_[row + ptx::lane() / 4];

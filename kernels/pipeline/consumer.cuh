@@ -19,10 +19,7 @@ class Consumer {
     const Tail tail =
         kHostTail.number != 0 ? Tail{kHostTail.has_hot_loop, kHostTail.number} : KLoopTail::of(range.count);
 #pragma unroll
-    for (ptx::Sums& block : sums) {
-      block = {};
-      block.pin();
-    }
+    for (ptx::Sums& block : sums) block.clear();
     held_stage_ = -1;
 
     if (tail.has_hot_loop) {
@@ -43,6 +40,15 @@ class Consumer {
     take_k_tile(sums, last_steps);
 
     if constexpr (kHoldStage) finish_products(sums, held_stage_);
+  }
+
+  // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of a group.
+  TS_DEVICE void idle_through_tile() {
+#pragma unroll 1
+    for (int left = k_range(args_).count; left > 0; --left, position_.advance(args_)) {
+      stage_full(position_.stage).wait(position_.phase);
+      release(position_.stage);
+    }
   }
 
   // Passes over a tile that the other team takes.
@@ -117,7 +123,7 @@ class Consumer {
   // FP8 tensor cores keep only about 14 bits of a sum, so each slice of each row block is summed from zero
   // and then added in FP32. Up to kPartials of those are in flight while an earlier one is added.
   template <int Unit = 0>
-  TS_DEVICE void promote_from(Accumulator& sums, ptx::Sums* partials, Operands operands) const {
+  TS_DEVICE void promote_from(Accumulator& sums, ptx::Sums* partials, Operands operands, const SliceScales* early) const {
     constexpr int kUnits = kSlices * kRowBlocks;
     constexpr int kStarted = Unit + kPartials < kUnits ? Unit + kPartials : kUnits;
 #pragma unroll
@@ -134,7 +140,7 @@ class Consumer {
     ptx::Sums& partial = partials[Unit % kPartialSets];
     float* total = sums[Unit % kRowBlocks].value;
     if constexpr (kBlockScaled) {
-      const SliceScales scales(args_, operands.scale_entry + Unit / kRowBlocks, slab_row(team_warp_, Unit % kRowBlocks));
+      const SliceScales scales = TS_X & 1 ? early[Unit] : SliceScales(args_, operands.scale_entry + Unit / kRowBlocks, slab_row(team_warp_, Unit % kRowBlocks));
       ptx::mma_wait<kStarted - Unit - 1>();
       partial.pin();
 #pragma unroll
@@ -151,13 +157,18 @@ class Consumer {
       for (int i = 0; i < kColumns / 2; ++i) total[i] += partial.value[i];
     }
     sums[Unit % kRowBlocks].pin();  // An addition that the compiler put off would need a copy of `partial`.
-    if constexpr (Unit + 1 < kUnits) promote_from<Unit + 1>(sums, partials, operands);
+    if constexpr (Unit + 1 < kUnits) promote_from<Unit + 1>(sums, partials, operands, early);
   }
 
   TS_DEVICE void multiply_and_promote(Accumulator& sums, Operands operands) const {
     if constexpr (kFp8) {
       ptx::Sums partials[kPartialSets];
-      promote_from(sums, partials, operands);
+      SliceScales early[kSlices * kRowBlocks];
+      if constexpr (kBlockScaled && TS_X & 1) {
+#pragma unroll
+        for (int u = 0; u < kSlices * kRowBlocks; ++u) early[u] = SliceScales(args_, operands.scale_entry + u / kRowBlocks, slab_row(team_warp_, u % kRowBlocks));
+      }
+      promote_from(sums, partials, operands, early);
       if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
     }
   }

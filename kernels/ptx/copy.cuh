@@ -59,18 +59,21 @@ TS_DEVICE void copy_float_async(u32 target, const float* source) {
 
 TS_DEVICE void wait_for_float_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-// Both write into the CTA `rank`, and count the bytes on its copy of `done`.
+// Writes into the CTA `rank`, and counts the bytes on its copy of `done`.
 TS_DEVICE void send(int rank, u32 target, int value, Mbarrier done) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
                    address_at(target, rank)),
                "r"(value), "r"(address_at(done.address, rank))
                : "memory");
 }
-TS_DEVICE void send(int rank, u32 target, float4 value, Mbarrier done) {
+
+// The same or, if `keep`, a plain store in this CTA that counts nothing.
+TS_DEVICE void send_or_keep(bool keep, int rank, u32 target, float4 value, Mbarrier done) {
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
-          address_at(target, rank)),
-      "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(address_at(done.address, rank))
+      "{ .reg .pred keep; setp.ne.b32 keep, %7, 0;\n"
+      "@keep st.shared.v4.f32 [%6], {%1, %2, %3, %4};\n"
+      "@!keep st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5]; }" ::"r"(address_at(target, rank)),
+      "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(address_at(done.address, rank)), "r"(target), "r"(static_cast<int>(keep))
       : "memory");
 }
 

@@ -17,6 +17,12 @@ struct Sums {
   }
   // Keeps the compiler from moving uses of the registers across this point, while products write them.
   TS_DEVICE void pin() { asm volatile("" : TS_MMA_SUMS(value)::"memory"); }
+  // Assigning {} can become a loop over memory, which takes the sums out of registers.
+  TS_DEVICE void clear() {
+#pragma unroll
+    for (float& sum : value) sum = 0;
+    pin();
+  }
 };
 
 // Describes an operand in shared memory that has 128-byte rows, swizzled in groups of eight.

@@ -18,13 +18,13 @@ double soft_max(std::initializer_list<double> limits, double sharpness) {
   return largest * std::pow(static_cast<float>(sum), static_cast<float>(1 / sharpness));
 }
 
-// A cluster must fit in one group of SMs, and the groups are of uneven size.
+// A cluster must fit in one group of SMs, and the groups are of uneven size. An H100 holds this many CTAs in
+// clusters of 1 to 8, at one and at two CTAs an SM.
 double resident_ctas(int cluster, int ctas_per_sm, const DeviceInfo& device) {
-  constexpr std::array kGroupSms{18, 18, 18, 18, 18, 16, 16, 10};
-  if (cluster <= 2) return device.sm_count * ctas_per_sm;
-  int clusters = 0;
-  for (const int sms : kGroupSms) clusters += sms * ctas_per_sm / cluster;
-  return std::floor(clusters * device.sm_count / 132.0) * cluster;
+  constexpr std::array<std::array<int, kMaxClusterCtas>, 2> kOf132Sms{
+      {{132, 132, 117, 120, 110, 102, 105, 120}, {264, 264, 237, 248, 235, 234, 224, 240}}};
+  const int clusters = kOf132Sms.at(ctas_per_sm - 1).at(cluster - 1) * device.sm_count / (132 * cluster);
+  return std::max(1, clusters) * cluster;
 }
 
 class CostModel {
@@ -44,15 +44,14 @@ class CostModel {
         ctas_(tiles_m_ * static_cast<double>(partition_.tiles_n) * cluster_),
         slices_(ceil_div(partition_.k_tiles, partition_.splits) * resources_.slices) {
     const int per_sm = layout_.total <= kHalfSharedLimit ? resources_.ctas_per_sm : 1;
-    const double resident = std::max<double>(resident_ctas(cluster_, per_sm, device), cluster_);
-    waves_ = std::ceil(ctas_ / resident);
-    tiles_per_sm_ = std::max(waves_, std::ceil(ctas_ / std::max(resident_ctas(cluster_, 1, device), 1.0)));
+    waves_ = std::ceil(ctas_ / resident_ctas(cluster_, per_sm, device));
+    tiles_per_sm_ = std::max(waves_, std::ceil(ctas_ / resident_ctas(cluster_, 1, device)));
   }
 
   double total_us() const {
     const double start = c_.launch_us + (cluster_ > 1 ? c_.cluster_us : 0) + (t_.multicast_ctas() > 1 ? c_.multicast_us : 0);
     const double body = soft_max({busiest_sm_us(), dram_us(), l2_bytes() / c_.l2_bytes_per_ns / 1e3, power_us()}, c_.chip_blend);
-    const double overheads = (t_.dynamic != 0 ? c_.dynamic_cost : 0) + (t_.multicast_ctas() > 2 ? c_.wide_cluster_cost : 0);
+    const double overheads = (waves_ < tiles_per_sm_ ? c_.crowding_cost : 0) + (t_.dynamic != 0 ? c_.dynamic_cost : 0) + (t_.multicast_ctas() > 2 ? c_.wide_cluster_cost : 0);
     // A variant for one K is a little faster, but it is one more kernel to compile.
     const double variant = t_.host_tail != 0 ? 0.01 : 0;
     return start + body * (1 + overheads) + last_epilogue_us() + variant;
@@ -61,6 +60,7 @@ class CostModel {
  private:
   double microseconds(double cycles) const { return cycles / c_.clock_ghz / 1e3; }
   double slice_bytes() const { return kRowBytes * (t_.block_m + t_.block_n); }
+  double free_slices() const { return (t_.stages - c_.busy_stages) * resources_.slices; }
   double outputs() const { return t_.block_m * t_.block_n; }
   double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
   double tensor_cycles() const { return 2 * row_blocks() * t_.columns(); }
@@ -90,7 +90,7 @@ class CostModel {
     const double scales = operation_.scaling == Scaling::block ? c_.scale_row_cycles * t_.block_m : 0;
     const double sharing = tiles_per_sm_ * (1 + c_.sharing_cost * (1 - waves_ / tiles_per_sm_));
     const double latency = c_.load_latency_cycles + (t_.multicast_ctas() > 1 ? c_.multicast_latency_cycles : 0);
-    const double ring = (latency + resources_.slices * tensor_cycles()) / (t_.stages * resources_.slices);
+    const double ring = latency / free_slices();
     const double slice = soft_max({sharing * tensor_cycles(), sharing * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
                                    sharing * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
                                    waves_ * warpgroup_cycles()},
@@ -110,7 +110,7 @@ class CostModel {
 
   // The last K tile's products and the last stores overlap with nothing.
   double last_epilogue_us() const {
-    const double reduction = c_.reduce_us + (layout_.output == layout_.stages ? c_.overlay_us : 0);
+    const double reduction = c_.reduce_us + c_.split_us * partition_.splits + (layout_.output == layout_.stages ? c_.overlay_us : 0);
     return microseconds(epilogue_cycles() * tiles_per_sm_ / waves_ + resources_.slices * tensor_cycles()) +
            (partition_.splits > 1 ? reduction : 0);
   }
@@ -118,7 +118,10 @@ class CostModel {
   double l2_bytes() const {
     const auto [along_m, along_n] = t_.cluster_shape();
     const double real_rows = std::min<double>(t_.block_m, static_cast<double>(call_.m));
-    return ctas_ * slices_ * kRowBytes * (real_rows / along_n + 1.0 * t_.block_n / along_m);
+    // Neighbouring SMs that ask for the same tile at the same time are served together, unless a cluster parts them.
+    const double a_weight = along_m > 1 && along_n == 1 ? c_.parted_a_weight : c_.a_weight;
+    const double w_weight = along_n > 1 && along_m == 1 && tiles_m_ > 1 ? c_.parted_w_weight : 1;
+    return ctas_ * slices_ * kRowBytes * (a_weight * real_rows / along_n + w_weight * t_.block_n / along_m);
   }
 
   // Each band of tile rows reads W again, and each wave its band of A, unless L2 still holds them.
@@ -139,8 +142,11 @@ class CostModel {
 
   double dram_us() const {
     constexpr double kH100Gbps = 3352;
-    const double in_flight = std::min(t_.stages * resources_.slices * kRowBytes * t_.block_n * tiles_per_sm_ / waves_, 2e5);
-    const double losses = c_.deep_queue_cost * in_flight / 1e5 + c_.short_burst_cost / resources_.slices;
+    // Too few bytes in flight leave the memory idle, and too many lengthen its queues.
+    const double in_flight = free_slices() * kRowBytes * t_.block_n * ctas_ / waves_ / std::min(tiles_m_ / call_.groups, 4.0);
+    const double filled = std::min(in_flight / c_.bytes_to_saturate, 8.0);
+    const double starving = free_slices() < slices_ * waves_ ? c_.starving_cost / (filled * filled) : 0;
+    const double losses = starving + c_.deep_queue_cost * filled + c_.short_burst_cost / resources_.slices;
     return dram_bytes() * (1 + losses) / (c_.dram_efficiency * 1e3 * (device_.memory_gbps > 0 ? device_.memory_gbps : kH100Gbps));
   }
 

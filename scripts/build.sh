@@ -11,4 +11,4 @@ flock "$lock" || true
 configure
 if [[ ! -x $build/tilesweep ]]; then echo "Building tilesweep, which takes a few minutes the first time"; fi
 cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target all "$@" |
-  sed --unbuffered '/Re-checking globbed directories/d; /no work to do/d'
+  sed --unbuffered '/Re-checking globbed directories/d; /no work to do/d; /GLOB mismatch/d'

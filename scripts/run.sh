@@ -15,7 +15,7 @@ mkdir "$build/demo"
 cd "$build/demo"
 size=512
 if [[ $("$build/tilesweep" devices --json) =~ \"id\":\ \"(cuda|hip): ]]; then size=4096; fi
-step tune --nk "${size}x$size" --m 1,16,128 --budget 15s --db demo.db
+step tune --nk "${size}x$size" --m 1,16,128 --db demo.db
 step export-configs --db demo.db --out configs
 step validate-config-schema configs
 printf '\nThe database and the tables are in %s\n' "$PWD" >&2

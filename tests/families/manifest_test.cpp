@@ -80,7 +80,7 @@ TEST_CASE("expressions agree with C") {
           (99 + y) / y + std::min(200, std::max(x, 150)));
   }
   CHECK(evaluate("X == 0 || 8 % X == 0") == 1);
-  CHECK(evaluate("X * X", 1 << 20) == std::int64_t{1} << 40);
+  CHECK(evaluate("X\t*\nX", 1 << 20) == std::int64_t{1} << 40);
   for (const char* text :
        {"8 / X > 1", "1.5", "1 << 60", "X = 1", "X, Y", "Z", "sin(X)", "X +", " ", "\"text\""}) {
     CAPTURE(text);

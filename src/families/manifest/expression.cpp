@@ -92,6 +92,8 @@ Expression::Expression(std::string field, std::string text, const std::vector<Pa
     : field_(std::move(field)), text_(std::move(text)), evaluator_(std::make_shared<Evaluator>()) {
   auto& [mutex, parser, names, values, shape] = *evaluator_;
   values.resize(parameters.size());
+  std::ranges::replace_if(
+      text_, [](char c) { return c == '\t' || c == '\n' || c == '\r'; }, ' ');
   try {
     define_integer_language(parser);
     for (std::size_t i = 0; i < parameters.size(); ++i)

@@ -19,7 +19,7 @@ class Consumer {
     const Tail tail =
         kHostTail.number != 0 ? Tail{kHostTail.has_hot_loop, kHostTail.number} : KLoopTail::of(range.count);
 #pragma unroll
-    for (ptx::Sums& block : sums) block.clear();
+    for (int block = 0; block < kRowBlocks; ++block) sums[block].clear();
     held_stage_ = -1;
 
     if (tail.has_hot_loop) {
@@ -176,7 +176,7 @@ class Consumer {
   TS_DEVICE void finish_products(Accumulator& sums, int stage) const {
     ptx::mma_wait<0>();
 #pragma unroll
-    for (ptx::Sums& block : sums) block.pin();
+    for (int block = 0; block < kRowBlocks; ++block) sums[block].pin();
     release(stage);
   }
 

@@ -20,7 +20,7 @@ struct Sums {
   // Assigning {} can become a loop over memory, which takes the sums out of registers.
   TS_DEVICE void clear() {
 #pragma unroll
-    for (float& sum : value) sum = 0;
+    for (int i = 0; i < TS_MMA_N / 2; ++i) value[i] = 0;
     pin();
   }
 };

@@ -93,7 +93,7 @@ Context::Context(std::unique_ptr<Device> device)
       selector_(device_->info()) {}
 
 PreparedCall Context::prepare(const Family& family, const Call& call) {
-  Selection selection = selector_.select(family, call);
+  ConfigChoice selection = selector_.select(family, call);
   const auto& [kernel, values] = selection.config;
   std::unique_ptr<Plan> plan =
       kernel->plan(values, call, *device_, function_of(kernel->program(values, call)));
@@ -146,7 +146,7 @@ std::shared_ptr<const Function> Context::function_of(const Program& program) {
   return functions_.at(key);
 }
 
-void Context::report(const Problem& problem, const Selection& selection) {
+void Context::report(const Problem& problem, const ConfigChoice& selection) {
   if (!selection.tuned) log_miss(problem);
   if (selection.note.empty()) return;
   const std::lock_guard lock(mutex_);

@@ -33,7 +33,7 @@ class StreamScope {
 };
 
 struct PreparedCall {
-  Selection selection;
+  ConfigChoice selection;
   std::unique_ptr<Plan> plan;
 };
 
@@ -55,7 +55,7 @@ class Context {
   // Compiles once, however many threads ask. It needs no context.
   std::string binary_of(const Program& program, const std::string& key);
   std::shared_ptr<const Function> function_of(const Program& program);
-  void report(const Problem& problem, const Selection& selection);
+  void report(const Problem& problem, const ConfigChoice& selection);
 
   std::unique_ptr<Device> device_;
   std::unique_ptr<Compiler> compiler_;

@@ -70,10 +70,10 @@ Selector::Selector(DeviceInfo device, const std::vector<fs::path>& roots) : devi
   }
 }
 
-Selection Selector::select(const Family& family, const Call& call) const {
+ConfigChoice Selector::select(const Family& family, const Call& call) const {
   const std::vector<const Kernel*> able = family.kernels_for(device_.arch, call);
   for (const ConfigTree& tree : trees_) {
-    std::optional<Selection> selection = from_tree(tree, family, call);
+    std::optional<ConfigChoice> selection = from_tree(tree, family, call);
     // A table may name a kernel that cannot take this call's strides or addresses.
     if (selection && std::ranges::find(able, selection->config.kernel) != able.end())
       return std::move(*selection);
@@ -81,8 +81,8 @@ Selection Selector::select(const Family& family, const Call& call) const {
   return {.config = from_cost_model(family, call)};
 }
 
-std::optional<Selection> Selector::from_tree(const ConfigTree& tree, const Family& family,
-                                             const Call& call) const {
+std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Family& family,
+                                                const Call& call) const {
   const std::int64_t m = problem_of(family, call).m;
   std::optional<TableChoice> choice;
   try {
@@ -97,7 +97,7 @@ std::optional<Selection> Selector::from_tree(const ConfigTree& tree, const Famil
   }
   if (!choice) return std::nullopt;
 
-  Selection selection{.file = tree.root() / choice->file, .key = choice->key.text()};
+  ConfigChoice selection{.file = tree.root() / choice->file, .key = choice->key.text()};
   auto parsed = family.parse(choice->config(), device_.arch);
   if (const auto* objections = std::get_if<std::vector<Objection>>(&parsed)) {
     throw TableError("{}: {}: {} {}", selection.file, selection.key, objections->front().parameter,

@@ -19,7 +19,7 @@ class TableError : public Error {
   using Error::Error;
 };
 
-struct Selection {
+struct ConfigChoice {
   Config config;
   std::string file;  // Empty if the cost model chose.
   std::string key;
@@ -35,10 +35,10 @@ class Selector {
   Selector(DeviceInfo device, const std::vector<std::filesystem::path>& roots);
 
   // Throws TableError for a broken table, and UsageError if no kernel takes the call.
-  Selection select(const Family& family, const Call& call) const;
+  ConfigChoice select(const Family& family, const Call& call) const;
 
  private:
-  std::optional<Selection> from_tree(const ConfigTree& tree, const Family& family, const Call& call) const;
+  std::optional<ConfigChoice> from_tree(const ConfigTree& tree, const Family& family, const Call& call) const;
   Config from_cost_model(const Family& family, Call call) const;
 
   DeviceInfo device_;

@@ -50,7 +50,7 @@ tilesweep_status explain_call(const Args* args, Stream stream, const char** json
     const Request request = read_request(args, Pointers::ignored);
     if (json == nullptr) throw UsageError("json is null");
     if (request.empty()) throw UsageError("an empty call launches nothing");
-    const Selection& selection = prepared_call(request, StreamScope(request.backend, stream)).selection;
+    const ConfigChoice& selection = prepared_call(request, StreamScope(request.backend, stream)).selection;
     thread_local std::string text;
     text = nlohmann::json{{"family", request.family->name}, {"file", selection.file},
                           {"key", selection.key},           {"tuned", selection.tuned},

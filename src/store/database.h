@@ -52,7 +52,7 @@ enum class Detail : std::uint8_t {
 };
 
 // Which problems a query reads. An empty or zero field selects everything.
-struct [[gnu::abi_tag("store")]] Selection {  // runtime/ has a Selection too.
+struct Selection {
   std::string model;  // device_model()
   std::string family;
   // If empty, the hash that was last tuned on each device. Of a problem's searches under that hash, which

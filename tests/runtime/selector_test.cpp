@@ -48,7 +48,7 @@ class Tables {
     write_file_atomically(file(suffix), table.dump(), Durability::unsynced);
   }
   const std::filesystem::path& root() const { return folder_.path(); }
-  Selection select(const Call& call) const {
+  ConfigChoice select(const Call& call) const {
     return Selector(kFourCores, {root()}).select(plain_gemm(), call);
   }
 
@@ -62,13 +62,13 @@ TEST_CASE("a table's config is obeyed, and is tuned under any key but `any`") {
   tables.write("-N=512-K=256", {{"_meta", meta_note(4, plain_gemm().hash("cpu"))},
                                 {"M_LEQ_16", marked_config(1)},
                                 {"any", marked_config(2)}});
-  const Selection inside = tables.select(layer_call(16));
+  const ConfigChoice inside = tables.select(layer_call(16));
   CHECK(inside.config.to_json() == marked_config(1));
   CHECK(inside.file == tables.file("-N=512-K=256"));
   CHECK(inside.key == "M_LEQ_16");
   CHECK(inside.tuned);
   CHECK(inside.note.empty());
-  const Selection beyond = tables.select(layer_call(17));
+  const ConfigChoice beyond = tables.select(layer_call(17));
   CHECK(beyond.config.to_json() == marked_config(2));
   CHECK_FALSE(beyond.tuned);
 }
@@ -82,7 +82,7 @@ TEST_CASE("the user's tables come first, then the shipped ones, then the cost mo
   const Selector selector(kFourCores, {own.root(), shipped.root()});
   CHECK(selector.select(plain_gemm(), layer_call(8, 512)).config.to_json() == marked_config(1));
   CHECK(selector.select(plain_gemm(), layer_call(8, 640)).config.to_json() == marked_config(3));
-  const Selection neither = selector.select(plain_gemm(), layer_call(8, 768));
+  const ConfigChoice neither = selector.select(plain_gemm(), layer_call(8, 768));
   CHECK(neither.config == plain_gemm().best_estimate(layer_call(8, 768), kFourCores));
   CHECK(neither.file.empty());
   CHECK_FALSE(neither.tuned);
@@ -130,7 +130,7 @@ TEST_CASE("a table from another kernel or SM count is used, but not taken for tu
       {{meta_note(4, "older"), "stale"}, {meta_note(6, plain_gemm().hash("cpu")), "tuned on 6 SMs"}}));
   const Tables tables;
   tables.write("-N=512-K=256", {{"_meta", meta}, {"M_LEQ_16", marked_config(1)}, {"any", marked_config(2)}});
-  const Selection selection = tables.select(layer_call(16));
+  const ConfigChoice selection = tables.select(layer_call(16));
   CHECK(selection.config.to_json() == marked_config(1));
   CHECK_THAT(selection.note, mentions(note));
   CHECK_FALSE(selection.tuned);

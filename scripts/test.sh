@@ -3,7 +3,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 "$root/scripts/build.sh" tests
-python=python3
+python=${PYTHON:-python3}
 if ! "$python" -c 'import pytest' 2>/dev/null; then
   install_packages python3-pytest
   python=/usr/bin/python3

@@ -92,6 +92,7 @@ def test_out_is_filled_and_nothing_beside_it(family, device):
 def test_out_may_be_an_input(device):
     x, w = operands(device, (M, K), (K, K))
     exact = x.double() @ w.double().T
+    tilesweep.explain(tilesweep.linear, x, w, out=x)  # This must leave x as it is.
     assert_rounded(tilesweep.linear(x, w, out=x), exact)
 
 
@@ -143,7 +144,11 @@ def bad_calls():
         (TypeError, "offsets is torch.int64", lambda: grouped(x, w[None], ends.long())),
         (ValueError, "end row", lambda: grouped(x, w[None], ends.repeat(2))),
         (ValueError, "w has shape", lambda: grouped(x, w, ends)),
-        (ValueError, "w_scale has shape", lambda: grouped(xq, wq[None], ends, ones(4, 2), ones(1, 8))),
+        (
+            ValueError,
+            r"not \[4, 2\] and \[1, 1, 2\]",
+            lambda: grouped(xq, wq[None], ends, ones(4, 2), ones(1, 8)),
+        ),
         (TypeError, "or neither", lambda: grouped(xq, wq[None], ends, ones(4, 2))),
         (TypeError, "x is torch.float64", lambda: tilesweep.quantize_rowwise(x.double())),
         (TypeError, "dtype is torch.uint8", lambda: tilesweep.quantize_rowwise(x, torch.uint8)),

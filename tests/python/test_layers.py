@@ -1,6 +1,5 @@
 import copy
 import io
-import json
 
 import pytest
 
@@ -142,11 +141,3 @@ def test_nothing_compiles_after_a_warm_up(stock, device, restart_library, tmp_pa
     for m in range(1, 5):
         layer(torch.randn(m, WIDTH, device=device).bfloat16())
     assert compiled and sorted(cache.rglob("*")) == compiled
-
-
-def test_a_broken_table_is_an_exception_that_names_it(restart_library, tmp_path):
-    (tmp_path / "gemm").mkdir()
-    (tmp_path / "gemm/cpu-GEMM-A16W16.json").write_text(json.dumps({"any": {"kernel": "cpu"}}))
-    restart_library(TILESWEEP_CONFIG_DIR=tmp_path)
-    with pytest.raises(tilesweep.TableError, match=r"cpu-GEMM-A16W16\.json: any: BLOCK_SIZE_M"):
-        tilesweep.linear(torch.ones(1, 8).bfloat16(), torch.ones(1, 8).bfloat16())

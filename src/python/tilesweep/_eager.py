@@ -1,7 +1,8 @@
 """From real tensors to the library's calls.
 
-Every line here is paid for at each step of a model, so dense operands take the shortest way. A copy that is
-made here may be freed once its call is queued, since PyTorch reuses memory in stream order.
+Every line here is paid for at each step of a model, so dense operands take the shortest way, and sizes go to
+PyTorch by keyword, which it parses a microsecond sooner. A copy that is made here may be freed once its call
+is queued, since PyTorch reuses memory in stream order.
 """
 
 import functools
@@ -85,34 +86,24 @@ def _rows(tensor: Tensor) -> tuple[Tensor, int]:
     return (tensor.contiguous(), 0) if stride is None else (tensor, stride)
 
 
-def _row_scales(x: Tensor, n: int, x_scale: Tensor, w_scale: Tensor) -> tuple[bool, bool]:
-    """Whether x and w each have one scale in all."""
-    rows = x.shape[:-1]
-    one_for_x, one_for_w = x_scale.numel() == 1, w_scale.numel() == 1
-    x_fits = one_for_x or x_scale.shape == rows or x_scale.shape in ((*rows, 1), (rows.numel(),))
-    if x_fits and (one_for_w or w_scale.shape in ((n,), (n, 1), (1, n))):
-        # One row's scale is still a scale per row, as it is at every other M.
-        return one_for_x and rows.numel() != 1, one_for_w
-    k_blocks = blocks(x.shape[-1])
-    raise ValueError(
-        f"x_scale and w_scale have shapes {list(x_scale.shape)} and {list(w_scale.shape)}, but must have "
-        f"{list(rows)} and {[n]} (or one element), or {[*rows, k_blocks]} and {[blocks(n), k_blocks]}"
-    )
-
-
-def _scaling(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> tuple[int, bool, bool]:
-    *groups, n, k = w.shape
-    w_blocks = [*groups, blocks(n), blocks(k)]
-    if groups or w_scale.dim() == 2:
-        rows, k_blocks = x.shape[:-1], w_blocks[-1]
-        x_fits = x_scale.shape in ((*rows, k_blocks), (rows.numel(), k_blocks))
-        if x_fits and list(w_scale.shape) == w_blocks:
-            return BLOCK_SCALED, False, False
-        if groups and x_fits:
-            raise _wrong_shape("w_scale", w_scale, w_blocks)
-        if groups:
-            raise _wrong_shape("x_scale", x_scale, [*rows, k_blocks])
-    return ROW_SCALED, *_row_scales(x, n, x_scale, w_scale)
+def _scaling(x: Tensor, w_shape: torch.Size, x_scale: Tensor, w_scale: Tensor) -> tuple[int, bool, bool]:
+    """The kind of scales, and whether x and w each have just one."""
+    rows, x_form, w_form = x.shape[:-1], x_scale.shape, w_scale.shape
+    n, grouped = w_shape[-2], len(w_shape) == 3
+    if x_form == rows and w_form == (n,) and not grouped:
+        return ROW_SCALED, False, False
+    m, k_blocks = rows.numel(), blocks(w_shape[-1])
+    w_blocks = (w_shape[0], blocks(n), k_blocks) if grouped else (blocks(n), k_blocks)
+    if w_form == w_blocks and x_form in ((m, k_blocks), (*rows, k_blocks)):
+        return BLOCK_SCALED, False, False
+    wanted = f"{[*rows, k_blocks]} and {list(w_blocks)}"
+    if not grouped:
+        one_for_x, one_for_w = x_form.numel() == 1, w_form.numel() == 1
+        x_fits = one_for_x or x_form in (rows, (*rows, 1), (m,), (m, 1))
+        if x_fits and (one_for_w or w_form in ((n,), (n, 1), (1, n))):
+            return ROW_SCALED, one_for_x, one_for_w
+        wanted = f"{list(rows)} and {[n]} (or one element), or {wanted}"
+    raise ValueError(f"x_scale and w_scale have shapes {list(x_form)} and {list(w_form)}, not {wanted}")
 
 
 def _aliases(out: Tensor, inputs: Sequence[Tensor | None]) -> bool:
@@ -150,7 +141,7 @@ def gemm(
         _check("w", w, x.dtype, device)
         _check("x_scale", x_scale, torch.float32, device)
         _check("w_scale", w_scale, torch.float32, device)
-        scaling, one_x_scale, one_w_scale = _scaling(x, w, x_scale, w_scale)
+        scaling, one_x_scale, one_w_scale = _scaling(x, w_shape, x_scale, w_scale)
         x_scale, w_scale = x_scale.contiguous(), w_scale.contiguous()
     if bias is not None:
         _check("bias", bias, dtype, device)
@@ -177,7 +168,7 @@ def gemm(
         check_output(out, shape, dtype, device)
         if not _aliases(out, (x, w, bias, x_scale, w_scale, offsets)):
             ldd = _row_stride(out)
-    result = torch.empty(*shape, dtype=dtype, device=device) if out is None or ldd is None else out
+    result = x.new_empty(size=shape, dtype=dtype) if out is None or ldd is None else out
 
     # fmt: off
     args = GEMM_ARGS.pack(
@@ -192,8 +183,8 @@ def gemm(
         0 if offsets is None else offsets.data_ptr(),
     )
     # fmt: on
-    submit(False, args, index)
-    if out is None:
+    launched = submit(False, args, index)
+    if out is None or not launched:
         return result
     if result is not out:
         return out.copy_(result)
@@ -203,7 +194,7 @@ def gemm(
 
 def quantized_outputs(x: Tensor, dtype: torch.dtype | None, group_size: int | None) -> tuple[Tensor, Tensor]:
     """Checks a quantisation's arguments and allocates its results."""
-    shape, device, fp8 = x.shape, x.device, fp8_dtype(x.get_device())
+    shape, fp8 = x.shape, fp8_dtype(x.get_device())
     if x.dtype not in _QUANTIZABLE_TYPES:
         raise TypeError(f"x is {x.dtype}, but must be torch.bfloat16, torch.float16 or torch.float32")
     if dtype not in (None, fp8, torch.int8):
@@ -213,8 +204,7 @@ def quantized_outputs(x: Tensor, dtype: torch.dtype | None, group_size: int | No
     if not shape:
         raise _wrong_shape("x", x, "[..., K]")
     scale_shape = shape[:-1] if group_size is None else (*shape[:-1], blocks(shape[-1]))
-    q = torch.empty(*shape, dtype=dtype or fp8, device=device)
-    return q, torch.empty(scale_shape, dtype=torch.float32, device=device)
+    return x.new_empty(size=shape, dtype=dtype or fp8), x.new_empty(size=scale_shape, dtype=torch.float32)
 
 
 def quantize(x: Tensor, dtype: torch.dtype | None, group_size: int | None) -> tuple[Tensor, Tensor]:

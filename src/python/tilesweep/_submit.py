@@ -33,12 +33,14 @@ def call_on_stream(function: Callable[[Any, int], int], args: object, device: in
         raise _library.failure(status)
 
 
-def submit(quantizes: bool, args: bytes, device: int) -> None:
-    if (recorded := _recorded.get()) is None:
-        api = _library.api
-        call_on_stream(api.tilesweep_quantize if quantizes else api.tilesweep_gemm, args, device)
-    else:
+def submit(quantizes: bool, args: bytes, device: int) -> bool:
+    """Whether the call was launched, and not just recorded."""
+    if (recorded := _recorded.get()) is not None:
         recorded.append(Call(quantizes, args, device))
+        return False
+    api = _library.api
+    call_on_stream(api.tilesweep_quantize if quantizes else api.tilesweep_gemm, args, device)
+    return True
 
 
 @contextlib.contextmanager

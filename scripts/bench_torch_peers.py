@@ -94,7 +94,7 @@ def host_time() -> None:
     n, k, burst = (1024, 1024, 200) if ON_GPU else (8, 16, 200)
     x, w = random(16, k), random(n, k)
     (xq, x_scale), (wq, w_scale) = map(tilesweep.quantize_rowwise, (x, w))
-    layer = tilesweep.Linear(k, n, bias=False, device=DEVICE, dtype=x.dtype)
+    layer: torch.nn.Module = tilesweep.Linear(k, n, bias=False, device=DEVICE, dtype=x.dtype)
     calls = {
         "F.linear": functools.partial(torch.nn.functional.linear, x, w),
         "tilesweep.linear": functools.partial(tilesweep.linear, x, w),
@@ -124,7 +124,11 @@ def main() -> int:
     options = parser.parse_args()
     torch.manual_seed(0)
     print(describe_machine())
-    parts = {"host": host_time, "grouped": grouped, "quantize": lambda: quantization(options.compile)}
+    parts: dict[str, Work] = {
+        "host": host_time,
+        "grouped": grouped,
+        "quantize": lambda: quantization(options.compile),
+    }
     for name, run in parts.items():
         if options.only in (None, name):
             with part(name):

@@ -17,9 +17,7 @@ def test_each_miss_is_logged_once_for_tune_to_read(restart_library, tilesweep, t
     cases = [make_case(family, 24, 144, 272, "cpu") for family in FAMILIES]
     for case in cases * 2:
         case.run()
-    cases[0].run(
-        out=torch.empty(24, 160, dtype=torch.bfloat16)[:, :144]
-    )  # Another plan for the same problem.
+    cases[0].run(out=torch.empty(24, 160, dtype=torch.bfloat16)[:, :144])  # The same problem again.
     assert len(log.read_text().splitlines()) == 1 + len(FAMILIES)
     listed = json.loads(tilesweep("tune", "--shapes", log, "--dry-run", "--json", status=0).stdout)
     found = {each["family"]: (each["m"], each["k"]) for each in listed["problems"]}

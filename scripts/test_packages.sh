@@ -13,7 +13,7 @@ unset TILESWEEP_CONFIG_DIR TILESWEEP_MISS_LOG TILESWEEP_LIBRARY PYTHONPATH
 
 # check_install PROGRAM PREFIX OUT: tunes the C example's shape into the tables OUT.
 check_install() {
-  "$1" tune --device cpu --shape 4x64x128 --budget 5s --db "$3.db"
+  "$1" tune --device cpu --shape 2x24x128 --db "$3.db"
   "$1" export-configs --db "$3.db" --out "$3"
   "$1" validate-config-schema --strict "$3"
   diff --recursive "$root/schemas" "$2/share/tilesweep/schemas"
@@ -46,7 +46,7 @@ if "${PYTHON:-python3}" -c 'import torch' 2>/dev/null; then
   TILESWEEP_CONFIG_DIR=wheel-tables PYTHONPATH=$(dirname "$package") "${PYTHON:-python3}" - <<'END'
 import tilesweep, torch
 
-x, w = torch.ones(4, 128).bfloat16(), torch.ones(64, 128).bfloat16()
+x, w = torch.ones(2, 128).bfloat16(), torch.ones(24, 128).bfloat16()
 assert tilesweep.linear(x, w).eq(128).all() and tilesweep.explain(tilesweep.linear, x, w)["tuned"]
 END
 else

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <tilesweep.h>
 
-enum { M = 4, N = 64, K = 128 };
+enum { M = 2, N = 24, K = 128 };
 
 /* A bf16 number is the upper half of a float. This truncates, which is exact for small whole numbers. */
 static uint16_t to_bf16(float value) {

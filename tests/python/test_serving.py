@@ -30,64 +30,17 @@ SMALL_TILE = {
     "ctas_per_cga": [1, 1, 1],
     "PAIR_CTA": False,
 }
+PAIR = {"ctas_per_cga": [2, 1, 1], "PAIR_CTA": True}
 # What to force, on a shape that gives it work to do.
 FORCED = {
-    "dynamic": ({"SCHEDULER": "dynamic"}, (1100, 4096, 256)),
-    "dynamic pair": (
-        {"SCHEDULER": "dynamic", "ctas_per_cga": [2, 1, 1], "PAIR_CTA": True},
-        (1100, 4096, 256),
-    ),
     "split-K": ({"NUM_KSPLIT": 4}, (48, 1024, 2048)),
+    "dynamic": ({"SCHEDULER": "dynamic"}, (1100, 4096, 256)),
+    "pair": (PAIR, (1100, 4096, 256)),
+    "dynamic pair": (PAIR | {"SCHEDULER": "dynamic"}, (1100, 4096, 256)),
 }
 STREAM_CASES = [(family, None) for family in FAMILIES] + [
-    (family, name) for family in GEMMS for name in FORCED if not ("GROUPED" in family and name == "split-K")
+    (family, name) for name in FORCED for family in GEMMS if not ("GROUPED" in family and name == "split-K")
 ]
-
-
-def force(case, changes, arch, folder, restart_library):
-    chosen = tilesweep.explain(case.function, *case.operands)
-    if chosen["config"]["kernel"] != "hopper":
-        pytest.skip("the forced configs are the Hopper kernel's")
-    config = chosen["config"] | SMALL_TILE | changes
-    (folder / "gemm").mkdir()
-    (folder / f"gemm/{arch}-{chosen['family']}.json").write_text(json.dumps({"any": config}))
-    restart_library(TILESWEEP_CONFIG_DIR=folder)
-    assert tilesweep.explain(case.function, *case.operands)["config"] == config
-
-
-@pytest.mark.parametrize(("family", "forced"), STREAM_CASES)
-def test_four_streams_and_a_thousand_replays_agree(family, forced, gpu, tmp_path, restart_library):
-    changes, shape = FORCED.get(forced, (None, (48, 1024, 2048)))
-    case = make_case(family, *shape, "cuda")
-    if changes:
-        force(case, changes, gpu["arch"], tmp_path, restart_library)
-    first = case.run()
-    case.check(first)
-    streams = [torch.cuda.Stream() for _ in range(4)]
-    wrong = torch.zeros(len(streams), dtype=torch.bool, device="cuda")
-
-    def step(index):
-        result = case.run()
-        wrong[index].logical_or_((result != first).any())
-        result.fill_(float("nan"))  # The next result gets this memory, and must not inherit the answer.
-
-    graphs = [torch.cuda.CUDAGraph() for _ in streams]
-    torch.cuda.synchronize()
-    # All are captured on one stream and replayed on others, as PyTorch does by default.
-    with torch.cuda.stream(streams[0]):
-        step(0)
-        for index, graph in enumerate(graphs):
-            graph.capture_begin()
-            step(index)
-            graph.capture_end()
-    for turn in range(250):
-        for index, stream in enumerate(streams):
-            with torch.cuda.stream(stream):
-                graphs[index].replay()
-                if turn % 10 == 0:
-                    step(index)
-    torch.cuda.synchronize()
-    assert not wrong.any()
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -176,3 +129,49 @@ def test_an_output_of_more_than_two_to_the_31_elements(family):
     if "GROUPED" in family:
         operands[2] = torch.tensor([0, 0, 0, 130], dtype=torch.int32, device="cuda")
     assert_rounded(result[-130:], case.function(*operands))
+
+
+def force(case, changes, arch, folder, restart_library):
+    chosen = tilesweep.explain(case.function, *case.operands)
+    if chosen["config"]["kernel"] != "hopper":
+        pytest.skip("the forced configs are the Hopper kernel's")
+    config = chosen["config"] | SMALL_TILE | changes
+    (folder / "gemm").mkdir()
+    (folder / f"gemm/{arch}-{chosen['family']}.json").write_text(json.dumps({"any": config}))
+    restart_library(TILESWEEP_CONFIG_DIR=folder)
+    assert tilesweep.explain(case.function, *case.operands)["config"] == config
+
+
+@pytest.mark.parametrize(("family", "forced"), STREAM_CASES)
+def test_four_streams_and_a_thousand_replays_agree(family, forced, gpu, tmp_path, restart_library):
+    changes, shape = FORCED.get(forced, (None, (48, 1024, 2048)))
+    case = make_case(family, *shape, "cuda")
+    if changes:
+        force(case, changes, gpu["arch"], tmp_path, restart_library)
+    first = case.run()
+    case.check(first)
+    streams = [torch.cuda.Stream() for _ in range(4)]
+    wrong = torch.zeros(len(streams), dtype=torch.bool, device="cuda")
+
+    def step(index):
+        result = case.run()
+        wrong[index].logical_or_((result != first).any())
+        result.fill_(float("nan"))  # The next result gets this memory, and must not inherit the answer.
+
+    graphs = [torch.cuda.CUDAGraph() for _ in streams]
+    torch.cuda.synchronize()
+    # All are captured on one stream and replayed on others, as PyTorch does by default.
+    with torch.cuda.stream(streams[0]):
+        step(0)
+        for index, graph in enumerate(graphs):
+            graph.capture_begin()
+            step(index)
+            graph.capture_end()
+    for turn in range(250):
+        for index, stream in enumerate(streams):
+            with torch.cuda.stream(stream):
+                graphs[index].replay()
+                if turn % 10 == 0:
+                    step(index)
+    torch.cuda.synchronize()
+    assert not wrong.any()

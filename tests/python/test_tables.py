@@ -25,18 +25,16 @@ def test_each_miss_is_logged_once_for_tune_to_read(restart_library, tilesweep, t
 
 
 def test_a_tuned_miss_is_a_miss_no_more(device, restart_library, tilesweep, tmp_path):
-    case = make_case("GEMM-A16W16", 1, 144, 272, device)
+    case = make_case("GEMM-A16W16", 1, 24, 64, device)
     restart_library(TILESWEEP_MISS_LOG=tmp_path / "before.csv")
     case.run()
     where = "cpu" if device == "cpu" else "auto"
-    tilesweep(
-        "tune", "--device", where, "--shapes", "before.csv", "--db", "a.db", "--budget", "10s", status=0
-    )
+    tilesweep("tune", "--device", where, "--shapes", "before.csv", "--db", "a.db", status=0)
     tilesweep("export-configs", "--db", "a.db", "--out", "tables", status=0)
     restart_library(TILESWEEP_MISS_LOG=tmp_path / "after.csv", TILESWEEP_CONFIG_DIR=tmp_path / "tables")
     case.check(case.run())
     chosen = package.explain(case.function, *case.operands)
-    assert chosen["tuned"] and chosen["file"].endswith("-N=144-K=272.json")
+    assert chosen["tuned"] and chosen["file"].endswith("-N=24-K=64.json")
     assert not (tmp_path / "after.csv").exists()
 
 

@@ -86,7 +86,7 @@ Ledger& Campaign::ledger_for(const Problem& problem) {
 void Campaign::report_finished(Ledger& ledger) {
   if (const std::string failure = failure_of(ledger); !failure.empty())
     about(ledger, hooks_.message)(failure);
-  hooks_.step_done();
+  hooks_.progress(1);
 }
 
 std::vector<Scheduler::Entry> Campaign::read_database(std::map<Problem, std::vector<std::string>>& hints) {
@@ -108,8 +108,6 @@ std::vector<Scheduler::Entry> Campaign::read_database(std::map<Problem, std::vec
     Scheduler::Entry& entry = entries.emplace_back(Scheduler::Entry{&ledger});
     if (stale.contains(problem)) stale_.insert(problem);
     if (hints.contains(problem)) entry.incumbent = stored_config(ledger.subject(), hints[problem].front());
-    if (!entry.incumbent && request_.config_in_use)
-      entry.incumbent = request_.config_in_use(ledger.subject());
   }
   if (!stale_.empty()) {
     hooks_.message(
@@ -120,12 +118,25 @@ std::vector<Scheduler::Entry> Campaign::read_database(std::map<Problem, std::vec
   return entries;
 }
 
+bool Campaign::open_device(std::size_t index) {
+  const Billing billing(spent_[index].start_up, measurers_[index]);
+  try {
+    measurers_[index].open();
+    return true;
+  } catch (const WorkerFailure& failure) {
+    const std::string& id = measurers_[index].device();
+    if (++unusable_devices_ == measurers_.size()) throw Error("cannot use {}: {}", id, failure.what());
+    hooks_.message(fmt::format("{} is left out: {}", id, failure.what()));
+    return false;
+  }
+}
+
 void Campaign::run() {
   std::map<Problem, std::vector<std::string>> hints;
   std::vector<Scheduler::Entry> entries = read_database(hints);
-  Scheduler scheduler(device_, std::move(entries), std::move(hints), request_.exhaustive,
-                      request_.timeout.value_or(0), deadline_,
-                      [this](Ledger& ledger) { report_finished(ledger); });
+  Scheduler scheduler(
+      device_, std::move(entries), std::move(hints), request_.exhaustive, request_.timeout.value_or(0),
+      deadline_, [this](Ledger& ledger, bool done) { done ? report_finished(ledger) : hooks_.progress(0); });
   std::vector<std::function<void()>> jobs{[&] { scheduler.feed(); }};
   std::once_flag planned;
   std::vector<Contest> contests;
@@ -133,11 +144,8 @@ void Campaign::run() {
   // A worker ends with the thread that started it, so a device keeps one thread throughout.
   for (std::size_t i = 0; i < measurers_.size(); ++i) {
     jobs.emplace_back([&, i] {
-      if (scheduler.wait_for_work()) {
-        // This overlaps the first compiles.
-        const Billing billing(spent_[i].start_up, measurers_[i]);
-        measurers_[i].open(true);
-      }
+      // Opening overlaps the first compiles.
+      if (scheduler.wait_for_work() && !open_device(i)) return;
       scheduler.serve(measurers_[i], spent_[i], hooks_.message);
       if (deadline_.passed()) throw Stopped();
 
@@ -184,7 +192,7 @@ void Campaign::settle(const Contest& contest, Measurer& measurer) {
       ++failed_points_;
     }
   }
-  hooks_.step_done();
+  hooks_.progress(1);
 }
 
 std::vector<Campaign::Contest> Campaign::plan_contests() {

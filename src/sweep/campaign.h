@@ -17,14 +17,14 @@ class Campaign {
  public:
   struct Hooks {
     Notify message;
-    std::function<void()> step_done;
+    std::function<void(std::size_t steps_done)> progress;
   };
 
   // `measurers` has one for each device.
   Campaign(const TuneRequest& request, Database& database, DeviceInfo device, std::vector<Measurer> measurers,
            Deadline& deadline, Hooks hooks);
 
-  // How many times `step_done` is called in a run that is not stopped.
+  // One for each search and each bucket.
   std::size_t steps() const;
   void run();
   void add_to(TuneReport& report) const;
@@ -39,6 +39,8 @@ class Campaign {
   Ledger& ledger_for(const Problem& problem);
   // The problems that can be searched. Adds every known winner to `hints`.
   std::vector<Scheduler::Entry> read_database(std::map<Problem, std::vector<std::string>>& hints);
+  // Returns false if it cannot be used but another may.
+  bool open_device(std::size_t index);
   void report_finished(Ledger& ledger);
   Contest contest_for(std::span<const Ledger* const> tops, std::size_t index, const Bucket& bucket);
   std::vector<Contest> plan_contests();
@@ -56,6 +58,7 @@ class Campaign {
   std::vector<TimeSpent> spent_;  // By device.
   int compiled_ = 0;
   std::atomic<std::size_t> failed_points_ = 0;
+  std::atomic<std::size_t> unusable_devices_ = 0;
   bool stopped_ = false;
 };
 

@@ -18,8 +18,8 @@ constexpr double kWaveLag = 24;
 constexpr std::size_t kHintingProblems = 5;
 constexpr std::size_t kHintsPerProblem = 2;
 constexpr int kHintReach = 200;  // How many entries are looked at on each side of a problem.
-// Closing can take this much longer than expected.
-constexpr double kClosingMargin = 1.3;
+// No visit goes on for longer, so that progress shows.
+constexpr double kLongestVisitSeconds = 3;
 
 double shape_distance(const Problem& a, const Problem& b) {
   const auto gap = [](std::int64_t x, std::int64_t y) {
@@ -32,11 +32,12 @@ double shape_distance(const Problem& a, const Problem& b) {
 
 Scheduler::Scheduler(const DeviceInfo& device, std::vector<Entry> entries,
                      std::map<Problem, std::vector<std::string>> hints, bool exhaustive, double timeout,
-                     const Deadline& deadline, std::function<void(Ledger&)> on_finished)
+                     const Deadline& deadline, OnProgress on_progress)
     : entries_(std::move(entries)),
+      tables_(device),
       exhaustive_(exhaustive),
       deadline_(deadline),
-      on_finished_(std::move(on_finished)),
+      on_progress_(std::move(on_progress)),
       hints_(std::move(hints)),
       unopened_(entries_.size()),
       pool_(device, timeout, [this] {
@@ -58,7 +59,7 @@ void Scheduler::open(std::size_t index) {
   lock.unlock();
   bool needed = false;
   try {
-    needed = !deadline_.passed() && task->open(terms);
+    needed = !deadline_.passed() && task->open(terms, tables_);
   } catch (const UsageError& error) {
     ledger.failure = error.what();
   }
@@ -68,7 +69,7 @@ void Scheduler::open(std::size_t index) {
       harness.push_back(&pool_.request(std::move(program), -1));
     }
   } else if (!deadline_.passed()) {
-    on_finished_(ledger);
+    on_progress_(ledger, true);
   }
   lock.lock();
   for (const Build* build : harness) {
@@ -117,7 +118,7 @@ Scheduler::Slot* Scheduler::take(SearchTask::Terms& terms) {
     if (deadline_.passed()) throw Stopped();
     double closing = 0;
     for (const Slot& slot : slots_) closing += slot.closing_seconds;
-    const double spare = deadline_.remaining() - kClosingMargin * closing / devices_ - 0.1;
+    const double spare = deadline_.remaining() - closing / devices_ - 0.1;
     hurry_ = hurry_ || spare <= 0;
     if (!std::ranges::all_of(harness_builds_, [](const Build* build) { return build->finished.load(); }))
       continue;
@@ -136,9 +137,11 @@ Scheduler::Slot* Scheduler::take(SearchTask::Terms& terms) {
     pick->busy = true;
     // Under a budget, every problem gets a first result before any gets a better one.
     pick->rank += deadline_.limited() ? static_cast<double>(entries_.size()) : kWaveLag;
+    const double searches_each = std::max(1.0, static_cast<double>(slots_.size() + unopened_) / devices_);
     terms = {.programs = programs_per_wave(),
              .rank = pick->rank,
-             .seconds = spare / std::max(1.0, static_cast<double>(slots_.size() + unopened_) / devices_),
+             .seconds = std::min(kLongestVisitSeconds, spare / searches_each),
+             .remaining = deadline_.remaining(),
              .hurry = hurry_,
              .hints = hints_for(pick->task->ledger().subject().problem)};
     return pick;
@@ -150,7 +153,7 @@ void Scheduler::give_back(Slot& slot, bool done) {
   Ledger& ledger = slot.task->ledger();
   std::vector<std::string> leaders;
   for (const Config& config : ledger.leaders(kHintsPerProblem)) leaders.push_back(config.text());
-  if (done) on_finished_(ledger);
+  on_progress_(ledger, done);
   const std::lock_guard lock(mutex_);
   if (!leaders.empty()) hints_[ledger.subject().problem] = std::move(leaders);
   slot.closing_seconds = slot.task->closing_seconds();

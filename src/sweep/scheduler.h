@@ -13,15 +13,18 @@ namespace tilesweep {
 // ahead of the devices, and hands each device a search whose programs are ready.
 class Scheduler {
  public:
+  // Called after each visit to a problem, and for each that needs none.
+  using OnProgress = std::function<void(Ledger& ledger, bool done)>;
+
   struct Entry {
     Ledger* ledger = nullptr;
     std::optional<Config> incumbent;
   };
 
-  // `hints` has the known winners of any problems. `on_finished` is told of each problem that is done with.
+  // `hints` has the known winners of any problems.
   Scheduler(const DeviceInfo& device, std::vector<Entry> entries,
             std::map<Problem, std::vector<std::string>> hints, bool exhaustive, double timeout,
-            const Deadline& deadline, std::function<void(Ledger&)> on_finished);
+            const Deadline& deadline, OnProgress on_progress);
 
   // Opens the searches as room comes free. It returns when all have been opened.
   void feed();
@@ -48,9 +51,10 @@ class Scheduler {
   void give_back(Slot& slot, bool done);
 
   std::vector<Entry> entries_;
+  TablesInUse tables_;
   bool exhaustive_;
   const Deadline& deadline_;
-  std::function<void(Ledger&)> on_finished_;
+  OnProgress on_progress_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

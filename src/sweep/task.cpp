@@ -18,6 +18,9 @@ constexpr std::size_t kCostlyFinalists = 4;
 // A user's kernel that is quicker than this is checked on all the data whether it is a finalist or not.
 constexpr double kAlwaysConfirmedUs = 20'000;
 
+// Closing can take this much longer than expected.
+constexpr double kClosingMargin = 1.3;
+
 bool is_users(const Config& config) { return config.kernel->name().empty(); }
 
 }  // namespace
@@ -29,7 +32,7 @@ std::size_t SearchTask::place_of(const Config& config) {
   return std::ranges::find(configs_, config) - configs_.begin();
 }
 
-bool SearchTask::open(const Terms& terms) {
+bool SearchTask::open(const Terms& terms, const TablesInUse& tables) {
   const Family& family = *ledger_.subject().family;
   const DeviceInfo& device = ledger_.subject().provenance.device;
   const Call call = ledger_.call();
@@ -42,6 +45,7 @@ bool SearchTask::open(const Terms& terms) {
   configs_ = ranked_configs(family, call, device, exhaustive_);
   if (configs_.empty()) throw UsageError("{} has no config for it", family.name);
   if (winner) incumbent_ = winner;
+  if (!incumbent_) incumbent_ = tables.config_for(family, call);
   if (incumbent_ && place_of(*incumbent_) == configs_.size()) configs_.push_back(*incumbent_);
   std::unordered_map<const Build*, int> programs;
   for (const Config& config : configs_) {
@@ -91,7 +95,9 @@ bool SearchTask::ready() const {
 double SearchTask::closing_seconds() const {
   // Up to three references, and the checks and the round of the leader and the incumbent.
   const double launches = incumbent_ ? 20 : 4;
-  return has_result() ? 0.01 + 3 * reference_seconds_ + 1e-6 * launches * search_->best_us() : 0;
+  return has_result()
+             ? kClosingMargin * (0.01 + 3 * reference_seconds_ + 1e-6 * launches * search_->best_us())
+             : 0;
 }
 
 void SearchTask::try_candidate(Measurer& measurer, std::size_t i) {
@@ -131,8 +137,8 @@ bool SearchTask::visit(Measurer& measurer, const Terms& terms, TimeSpent& spent,
       }
       if (!next) break;
       try_candidate(measurer, *next);
-      if (!terms.hurry && search_->found() && clock.seconds() + closing_seconds() > terms.seconds)
-        return false;
+      const double limit = std::min(terms.seconds, terms.remaining - closing_seconds());
+      if (!terms.hurry && search_->found() && clock.seconds() > limit) return false;
     }
   }
   const Billing billing(spent.finals, measurer);

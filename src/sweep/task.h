@@ -6,6 +6,7 @@
 
 #include "sweep/finals.h"
 #include "sweep/search/search.h"
+#include "sweep/tables_in_use.h"
 #include "sweep/workers/compile_pool.h"
 
 namespace tilesweep {
@@ -45,17 +46,18 @@ class SearchTask {
     std::size_t programs = 0;        // How many compiles it may ask for.
     double rank = 0;                 // Their place in the queue.
     double seconds = kForever;       // After this it gives way, having measured something.
+    double remaining = kForever;     // Of the budget.
     bool hurry = false;              // The budget is nearly spent, so this is its last.
     std::vector<std::string> hints;  // The best configs of nearby shapes.
   };
 
-  // `incumbent` is the config that the winner would replace.
+  // `incumbent` is an earlier winner. Failing that, the config in the tables is the incumbent.
   SearchTask(Ledger& ledger, CompilePool& pool, bool exhaustive, std::optional<Config> incumbent);
 
   Ledger& ledger() const { return ledger_; }
   // Lists the candidates, and asks for the first compiles. Returns false if an earlier run left nothing to
   // do. Throws UsageError if no kernel takes the problem.
-  bool open(const Terms& terms);
+  bool open(const Terms& terms, const TablesInUse& tables);
   // Whether all the compiles that it asked for have finished.
   bool ready() const;
   bool has_result() const { return search_ && search_->found(); }

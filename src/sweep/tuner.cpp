@@ -78,9 +78,9 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
                                 const std::lock_guard lock(mutex);
                                 listener.message(text);
                               },
-                              [&] {
+                              [&](std::size_t steps) {
                                 const std::lock_guard lock(mutex);
-                                listener.progress(++done, total);
+                                listener.progress(done += steps, total);
                               }};
   std::list<Campaign> campaigns;
   std::vector<std::function<void()>> jobs;

@@ -21,9 +21,6 @@ struct TuneRequest {
   std::filesystem::path database;
   bool exhaustive = false;
   std::optional<double> timeout;
-  // The config that a problem has in use, if any. It is the incumbent unless the database has an earlier
-  // winner.
-  std::function<std::optional<Config>(const Subject&)> config_in_use;
 };
 
 // The problems that are searched: those given, and the top of each bucket of each layer.

@@ -12,7 +12,8 @@ HELPER unsigned long long now() {
 HELPER void hang() {
   for (const auto end = now() + 3000000000ULL; now() < end;) continue;
 }
-#define FOR_EACH(i, count) for (long long i = blockIdx.x * 128LL + threadIdx.x; i < (count); i += gridDim.x * 128LL)
+#define FOR_EACH(i, count) \
+  for (long long i = blockIdx.x * 128LL + threadIdx.x; i < (count); i += gridDim.x * 128LL)
 #else
 #include <stdio.h>
 #include <unistd.h>

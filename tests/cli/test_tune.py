@@ -10,7 +10,9 @@ from tuning import count_results, query, write_manifest
 
 
 def tune_own(tilesweep: Run, *arguments: str, device: str = "cpu") -> Any:
-    result = tilesweep("tune", "--kernel", "manifest.json", "--device", device, "--json", *arguments, status=0)
+    result = tilesweep(
+        "tune", "--kernel", "manifest.json", "--device", device, "--json", *arguments, status=0
+    )
     return json.loads(result.stdout)
 
 
@@ -21,12 +23,21 @@ def test_the_winner_has_the_least_time_and_a_repeat_measures_nothing(
     arguments = ["tune", "--device", device, "--shape", "3x64x128"]
     table = tilesweep(*arguments, status=0).stdout
     assert all(word in table for word in ("3x64x128", "TFLOP/s", "GB/s", "BLOCK_SIZE_M="))
-    rows = query(tmp_path / "tilesweep.db", "SELECT device, family, m, n, k, config, status, time_us FROM results ORDER BY config")
+    rows = query(
+        tmp_path / "tilesweep.db",
+        "SELECT device, family, m, n, k, config, status, time_us FROM results ORDER BY config",
+    )
     assert {row[6] for row in rows} == {"ok"}
     report = json.loads(tilesweep(*arguments, "--json", status=0).stdout)
     assert report["summary"]["reused"] == 1
     assert report["problems"][0]["time_us"] in {row[7] for row in rows}
-    assert query(tmp_path / "tilesweep.db", "SELECT device, family, m, n, k, config, status, time_us FROM results ORDER BY config") == rows
+    assert (
+        query(
+            tmp_path / "tilesweep.db",
+            "SELECT device, family, m, n, k, config, status, time_us FROM results ORDER BY config",
+        )
+        == rows
+    )
 
 
 def test_a_changed_source_is_reported_and_measured_again(tilesweep: Run, tmp_path: Path) -> None:
@@ -48,7 +59,11 @@ def test_a_value_added_to_a_manifest_is_tried(tilesweep: Run, tmp_path: Path) ->
 def test_a_layer_is_measured_across_each_bucket_by_two_workers(tilesweep: Run, tmp_path: Path) -> None:
     write_manifest(tmp_path, delays=[200, 300])
     layer = ["--nk", "8x8", "--bounds", "1,8"]
-    assert [problem["m"] for problem in tune_own(tilesweep, *layer, device="cpu,cpu")["problems"]] == [1, 8, 16]
+    assert [problem["m"] for problem in tune_own(tilesweep, *layer, device="cpu,cpu")["problems"]] == [
+        1,
+        8,
+        16,
+    ]
     measured = query(tmp_path / "tilesweep.db", "SELECT m, time_us FROM results ORDER BY m, config")
     assert sorted({m for m, _ in measured}) == [1, 2, 5, 8, 9, 16]
     assert count_results(tmp_path / "tilesweep.db") == 12

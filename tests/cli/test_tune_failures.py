@@ -91,7 +91,9 @@ def test_a_winner_is_checked_across_its_bucket(tilesweep: Run, tmp_path: Path) -
 
 def test_a_problem_that_does_not_fit_fails_alone(tilesweep: Run, tmp_path: Path) -> None:
     shapes = ["--shape", "2000000x2000000x64", "--shape", "4x8x8"]
-    result = tilesweep("tune", "--kernel", write_manifest(tmp_path), "--device", "cpu", *shapes, "--json", status=1)
+    result = tilesweep(
+        "tune", "--kernel", write_manifest(tmp_path), "--device", "cpu", *shapes, "--json", status=1
+    )
     assert [problem["state"] for problem in json.loads(result.stdout)["problems"]] == ["failed", "tuned"]
     assert "GB of memory" in result.stderr
 
@@ -100,7 +102,17 @@ def test_a_problem_that_does_not_fit_fails_alone(tilesweep: Run, tmp_path: Path)
 def test_an_interrupted_run_resumes(tilesweep: Run, tilesweep_bin: Path, tmp_path: Path, stop: int) -> None:
     database = tmp_path / "tilesweep.db"
     manifest = write_manifest(tmp_path, delays=[200, 300])
-    arguments = ["tune", "--kernel", str(manifest), "--device", "cpu", "--nk", "8x8", "--m", "1,2,3,4,5,6,7,8"]
+    arguments = [
+        "tune",
+        "--kernel",
+        str(manifest),
+        "--device",
+        "cpu",
+        "--nk",
+        "8x8",
+        "--m",
+        "1,2,3,4,5,6,7,8",
+    ]
     with subprocess.Popen([tilesweep_bin, *arguments], cwd=tmp_path, stdout=subprocess.DEVNULL) as run:
         wait_until(lambda: count_results(database) >= 5)
         run.send_signal(stop)

@@ -33,7 +33,8 @@ TEST_CASE("a bucket's inner points are distinct, lie below its top and end with 
   for (std::int64_t low = 2; low < 70; ++low) {
     for (std::int64_t high = low + 1; high < 140; ++high) {
       const std::vector<std::int64_t> points = inner_points({low, high});
-      const bool right = points.back() == low && points.front() < high && (points.size() == 1 || points.front() > low);
+      const bool right =
+          points.back() == low && points.front() < high && (points.size() == 1 || points.front() > low);
       if (!right) FAIL(low << ".." << high);
     }
   }

@@ -57,7 +57,7 @@ Attempt Measurer::attempt(WorkerOp op, const Subject& subject, nlohmann::json re
   }
 }
 
-void Measurer::open(bool vendor) { ask(WorkerOp::open, nullptr, {{"vendor", vendor}}); }
+void Measurer::open() { ask(WorkerOp::open, nullptr, {}); }
 
 Attempt Measurer::screen(const Subject& subject, const Config& config, double best_us) {
   return attempt(WorkerOp::screen, subject,

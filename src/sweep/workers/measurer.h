@@ -25,8 +25,9 @@ class Measurer {
   Measurer(Worker worker, std::string device, std::string manifest, std::optional<double> timeout,
            const Deadline& deadline);
 
-  // Opens the device now, and the vendor's library if asked. Otherwise their first use does.
-  void open(bool vendor);
+  const std::string& device() const { return device_; }
+  // Opens the device and the vendor's library now. Otherwise their first use does.
+  void open();
   // Checks a config on the exact data, and times a few launches. `best_us` is 0 if there is none yet.
   Attempt screen(const Subject& subject, const Config& config, double best_us);
   // Checks a config that takes about `us`: on random data, repeatedly, and if asked on all-positive data.

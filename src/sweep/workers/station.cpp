@@ -31,7 +31,7 @@ nlohmann::json Station::answer(const nlohmann::json& request) {
   reference_seconds_ = 0;
   nlohmann::json result;
   if (op == WorkerOp::open) {
-    if (request.at("vendor")) vendor();
+    vendor();
   } else {
     select(request.at("problem"), request.at("kernel_hash"));
     if (op == WorkerOp::race) {

@@ -70,6 +70,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) quant_rowwise(const 
   const u32 column = segment * call.segment_width + lane * Vector::kSize;
   const i32 left = segment < call.segments ? i32(width_of_segment(call, segment) - lane * Vector::kSize) : 0;
 #if defined(TS_OVERLAPS_KERNELS)
+  if (STREAM_INPUT && call.rows <= 128 && left > 0) for (int i = 0; i < kVectors; ++i) if (i * i32{kVectorStride} < left) asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const INPUT*>(call.x) + blockIdx.y * kBlockRows * call.x_stride + column + i * kVectorStride));
   ptx::wait_for_previous_kernel();
   ptx::let_next_kernel_start();
 #endif

@@ -45,32 +45,47 @@ class DirectStore {
   int columns_left_;
 };
 
-// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next
-// tile.
+// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next tile.
+// A buffer holds a few boxes, which share one fence.
 class StagedStore {
  public:
   TS_DEVICE StagedStore(const Arguments& args, const ptx::TensorMap& d, int warp)
       : map_(d), buffers_(ptx::shared_address(args.shared.output + warp * kStoreBuffers * kBufferBytes)) {}
 
+  // After a CTA's last tile the stages are free, and have room for stores that need not wait for a buffer. All the
+  // consumers call this.
+  TS_DEVICE void move_to_stages_if_last(const Arguments& args, const Tile& tile, int warp) {
+    constexpr int kWarpBuffers = kRowBlocks * ((kColumns + kBufferColumns - 1) / kBufferColumns);
+    if (kPingPong || kWarpBuffers <= kStoreBuffers || !tile.last) return;
+    if (kConsumerWarps * kWarpBuffers * kBufferBytes > args.stages * args.shared.stage_bytes) return;
+    ptx::named_sync(1, 32 * kConsumerWarps);
+    buffers_ = ptx::shared_address(args.shared.stages + warp * kWarpBuffers * kBufferBytes);
+    next_buffer_ = 0;
+    reuses_buffers_ = false;
+  }
+
   // `outputs(group)` gives the slab's fragments.
   template <typename Outputs>
   TS_DEVICE void store_slab(const Tile& tile, int row, Outputs&& outputs) {
 #pragma unroll
-    for (int column = 0; column < kColumns; column += kStoreColumns) {
+    for (int first = 0; first < kColumns; first += kBufferColumns) {
       const u32 buffer = buffers_ + next_buffer_ * kBufferBytes;
-      next_buffer_ = next_buffer_ + 1 == kStoreBuffers ? 0 : next_buffer_ + 1;
-      uint2 pairs[kGroups];
+      if (++next_buffer_ == kStoreBuffers && reuses_buffers_) next_buffer_ = 0;
+      uint2 pairs[kBufferColumns / 8];
 #pragma unroll
-      for (int group = 0; group < kGroups; ++group) pairs[group] = outputs(column / 8 + group);
-      ptx::wait_for_box_stores<kStoreBuffers - 1>();
+      for (int i = 0; i < kBufferColumns / 8; ++i) {
+        if (first + 8 * i < kColumns) pairs[i] = outputs(first / 8 + i);
+      }
+      if (reuses_buffers_) ptx::wait_for_box_stores<kStoreBuffers - 1>();
       __syncwarp();
 #pragma unroll
-      for (int group = 0; group < kGroups; ++group)
-        ptx::store_two_8x8<kSwap>(buffer + lane_offset(group), pairs[group]);
+      for (int i = 0; i < kBufferColumns / 8; ++i) {
+        const u32 target = buffer + i / kGroups * kBoxBytes + lane_offset(i % kGroups);
+        if (first + 8 * i < kColumns) ptx::store_two_8x8<kSwap>(target, pairs[i]);
+      }
       ptx::fence_for_copy_engine();
       __syncwarp();
-      if (ptx::elect())
-        ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column), buffer);
+      if (ptx::elect()) send_buffer(buffer, tile, row, first);
     }
   }
 
@@ -78,9 +93,22 @@ class StagedStore {
   static TS_DEVICE void finish() { ptx::wait_for_box_stores<0>(); }
 
  private:
-  static constexpr int kGroups = kStoreColumns > 0 ? kStoreColumns / 8 : 1;
-  static constexpr int kBufferBytes = kSlabRows * kStoreColumns * 2;
-  static constexpr int kBoxRowBytes = 2 * (kSwap ? kSlabRows : kStoreColumns);
+  static constexpr int kBoxColumns = kStoreColumns > 0 ? kStoreColumns : kSlabRows;
+  static constexpr int kGroups = kBoxColumns / 8;
+  static constexpr int kBoxBytes = kSlabRows * kBoxColumns * 2;
+  static constexpr int kBoxRowBytes = 2 * (kSwap ? kSlabRows : kBoxColumns);
+  static constexpr int kBufferColumns = buffer_columns(kBoxColumns);
+  static constexpr int kBufferBytes = kSlabRows * kBufferColumns * 2;
+
+  TS_DEVICE void send_buffer(u32 buffer, const Tile& tile, int row, int first) const {
+#pragma unroll
+    for (int box = 0; box < kBufferColumns / kBoxColumns; ++box) {
+      const int column = first + box * kBoxColumns;
+      if (column >= kColumns) continue;
+      ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column), buffer + box * kBoxBytes);
+    }
+    ptx::commit_box_stores();
+  }
 
   // Where the 16 bytes that this lane addresses for a column group lie in the swizzled box.
   static TS_DEVICE u32 lane_offset(int group) {
@@ -93,6 +121,7 @@ class StagedStore {
   const ptx::TensorMap& map_;
   u32 buffers_;
   int next_buffer_ = 0;
+  bool reuses_buffers_ = true;
 };
 
 // One consumer warp's stores, by whichever way the config and the tile allow.
@@ -102,6 +131,7 @@ class TileStore {
       : args_(args), staged_(args, d, warp), team_warp_(warp % kTeamWarps) {}
 
   TS_DEVICE void store(const Tile& tile, const Accumulator& sums, const Finisher& finisher) {
+    if constexpr (kStoreColumns > 0) staged_.move_to_stages_if_last(args_, tile, team_warp_);
 #pragma unroll
     for (int block = 0; block < kRowBlocks; ++block) {
       const int row = slab_row(team_warp_, block);

@@ -21,6 +21,9 @@ constexpr int kReciprocalBits = 20;
 // The consumers' hot loop takes two K tiles a turn.
 using KLoopTail = TailHandler<2>;
 
+// A buffer of staged results holds as many boxes as make up to 64 columns.
+TS_SHARED_CODE constexpr int buffer_columns(int box_columns) { return box_columns >= 64 ? box_columns : 64 / box_columns * box_columns; }
+
 // Offsets and sizes in shared memory, in bytes.
 struct SharedLayout {
   int vectors;            // Bias and row scales,

@@ -49,7 +49,7 @@ constexpr Tail kHostTail{TS_HOT_LOOP, TS_TAIL_NUMBER};  // Number 0 leaves the c
 constexpr bool kMulticast = TS_MULTICAST;
 constexpr bool kDynamicScheduler = TS_DYNAMIC_SCHEDULER;
 
-constexpr int kStoreColumns = TS_STORE_COLUMNS;  // Of one staged store, or 0 to store from registers.
+constexpr int kStoreColumns = TS_STORE_COLUMNS;  // Of one staged box, or 0 to store from registers.
 constexpr int kStoreBuffers = TS_STORE_BUFFERS;
 constexpr bool kStorePairs = TS_STORE_PAIRS;  // Neighbouring outputs can be written as one word.
 

@@ -19,14 +19,19 @@ class ScaleLoader {
  public:
   explicit TS_DEVICE ScaleLoader(const Arguments& args) : args_(args) {}
 
+  // A chunk is fetched a chunk ahead, since the slowest of its many requests takes longer than a tile of A or W.
+  // The barrier of its first stage waits for it.
   TS_DEVICE void load_tile(const Tile& tile) {
-    const KRange range = k_range(args_);
 #pragma unroll 1
-    for (int i = 0; i < range.count; ++i) {
+    for (int i = 0; i < k_range(args_).count; ++i) {
       stage_empty(position_.stage).wait(position_.phase);
-      if (!(TS_X & 8) && i % (kScaleChunk / kSlices) == 0) gather(tile, (range.first + i) * kSlices, (range.count - i) * kSlices);
-      __syncwarp();
-      stage_full(position_.stage).arrive_after_copies();
+      if (i % (kScaleChunk / kSlices) != 0) {
+        stage_full(position_.stage).arrive();
+      } else {
+        if (i == 0) gather(tile, 0, 0);
+        stage_full(position_.stage).arrive_after_copies();
+        gather(tile, i, kScaleChunk);
+      }
       position_.advance(args_);
     }
   }
@@ -36,14 +41,16 @@ class ScaleLoader {
  private:
   static TS_DEVICE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
 
-  // Blocks past the end of K repeat the last one, and meet only zeros. Rows past M or N are never stored.
-  TS_DEVICE void gather(const Tile& tile, int first_slice, int slices_left) const {
+  // Fetches the chunk that starts `ahead` slices after the current K tile, which is this CTA's `k_tile`th. Blocks past
+  // the end of K repeat the last one, and meet only zeros. Rows past M or N are never stored.
+  TS_DEVICE void gather(const Tile& tile, int k_tile, int ahead) const {
+    constexpr int kNoRow = 256;
     constexpr int kRowsAtOnce = 32 / kScaleChunk;
-    const int slice = ptx::lane() % kScaleChunk;
-    const int first_row = ptx::lane() / kScaleChunk;
-    if (slice >= slices_left) return;
+    const KRange range = k_range(args_);
+    const int slice = ahead + ptx::lane() % kScaleChunk;
+    const int first_row = k_tile * kSlices + slice < range.count * kSlices ? ptx::lane() / kScaleChunk : kNoRow;
     const long long k_blocks = blocks_in(args_.k);
-    const int k_block = min(first_slice + slice, blocks_in(args_.k) - 1);
+    const int k_block = min((range.first + k_tile) * kSlices + slice, blocks_in(args_.k) - 1);
     const int entry = position_.scale_entry + slice;
     const u32 target = ptx::shared_address(
         scale_entry(args_, entry < args_.shared.scale_entries ? entry : entry - args_.shared.scale_entries));
@@ -59,6 +66,7 @@ class ScaleLoader {
       const int block = tile.group * blocks_in(args_.n) + (tile.n + row) / kScaleBlock;
       ptx::copy_float_async(target + 4 * (kMaxBlockM + row / 8), args_.w_scale + block * k_blocks + k_block);
     }
+    __syncwarp();
   }
 
   const Arguments& args_;
@@ -68,21 +76,17 @@ class ScaleLoader {
 // What one thread multiplies one slice's sums by, for the slab that starts at tile row `row`.
 class SliceScales {
  public:
-  // Reads all but a swapped tile's many scales of A now, so that they are at hand when the products end.
+  // Reads all but a swapped tile's many scales of A now, before the products take shared memory's bandwidth.
   SliceScales() = default;
   TS_DEVICE SliceScales(const Arguments& args, int entry, int row)
       : a_(ptx::shared_pointer<float>(scale_entry(args, entry))) {
     const float* w = a_ + kMaxBlockM;
-    if constexpr (TS_X & 4) {
-      for (int run = 0; run < kRuns; ++run) factors_[run] = {1.37f + entry, 0.77f * row + entry};
-    } else if constexpr (kSwap) {
-      factors_[0].x = w[row / 8];
+    if constexpr (kSwap) {
+      w_[0] = w[row / 8];
     } else {
-      const float upper = a_[row + ptx::lane() / 4];
-      const float lower = a_[row + ptx::lane() / 4 + 8];
+      rows_ = {a_[row + ptx::lane() / 4], a_[row + ptx::lane() / 4 + 8]};
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run)
-        factors_[run] = {upper * w[run * kRunGroups], lower * w[run * kRunGroups]};
+      for (int run = 0; run < kRuns; ++run) w_[run] = w[run * kRunGroups];
     }
   }
 
@@ -90,11 +94,10 @@ class SliceScales {
   TS_DEVICE float4 of(int group) const {
     if constexpr (kSwap) {
       const float2 a = reinterpret_cast<const float2*>(a_)[4 * group + ptx::lane() % 4];
-      const float w = factors_[0].x;
-      return {a.x * w, a.y * w, a.x * w, a.y * w};
+      return {a.x * w_[0], a.y * w_[0], a.x * w_[0], a.y * w_[0]};
     } else {
-      const float2 factor = factors_[group / kRunGroups];
-      return {factor.x, factor.x, factor.y, factor.y};
+      const float w = w_[group / kRunGroups];
+      return {rows_.x * w, rows_.x * w, rows_.y * w, rows_.y * w};
     }
   }
 
@@ -105,7 +108,8 @@ class SliceScales {
   static constexpr int kRuns = kSwap ? 1 : kColumnGroups / kRunGroups;
 
   const float* a_;
-  float2 factors_[kRuns];
+  float2 rows_;
+  float w_[kRuns];
 };
 
 }  // namespace tilesweep::hopper

@@ -120,57 +120,61 @@ class Consumer {
     }
   }
 
-  // FP8 tensor cores keep only about 14 bits of a sum, so each slice of each row block is summed from zero
-  // and then added in FP32. Up to kPartials of those are in flight while an earlier one is added.
-  template <int Unit = 0>
-  TS_DEVICE void promote_from(Accumulator& sums, ptx::Sums* partials, Operands operands, const SliceScales* early) const {
-    constexpr int kUnits = kSlices * kRowBlocks;
-    constexpr int kStarted = Unit + kPartials < kUnits ? Unit + kPartials : kUnits;
-#pragma unroll
-    for (int unit = Unit == 0 ? 0 : Unit + kPartials - 1; unit < kStarted; ++unit) {
-      ptx::Sums& partial = partials[unit % kPartialSets];
-      partial.pin();
-      ptx::mma_begin();
-#pragma unroll
-      for (int i = 0; i < kSliceSteps; ++i) {
-        multiply_step(partial, operands, unit % kRowBlocks, unit / kRowBlocks * kSliceSteps + i, i > 0);
-      }
-      ptx::mma_commit();
-    }
-    ptx::Sums& partial = partials[Unit % kPartialSets];
-    float* total = sums[Unit % kRowBlocks].value;
-    if constexpr (kBlockScaled) {
-      const SliceScales scales = TS_X & 1 ? early[Unit] : SliceScales(args_, operands.scale_entry + Unit / kRowBlocks, slab_row(team_warp_, Unit % kRowBlocks));
-      ptx::mma_wait<kStarted - Unit - 1>();
-      partial.pin();
-#pragma unroll
-      for (int group = 0; group < kColumnGroups; ++group) {
-        const float4 scale = scales.of(group);
-        const float factors[] = {scale.x, scale.y, scale.z, scale.w};
-#pragma unroll
-        for (int i = 0; i < 4; ++i) total[4 * group + i] += factors[i] * partial.value[4 * group + i];
-      }
-    } else {
-      ptx::mma_wait<kStarted - Unit - 1>();
-      partial.pin();
-#pragma unroll
-      for (int i = 0; i < kColumns / 2; ++i) total[i] += partial.value[i];
-    }
-    sums[Unit % kRowBlocks].pin();  // An addition that the compiler put off would need a copy of `partial`.
-    if constexpr (Unit + 1 < kUnits) promote_from<Unit + 1>(sums, partials, operands, early);
-  }
+  // FP8 tensor cores keep only about 14 bits of a sum. So each unit, one slice of one row block, is summed from zero
+  // and then added in FP32. Up to kPartials units are in flight while an earlier one is added.
+  static constexpr int kUnits = kSlices * kRowBlocks;
+  struct Promotion {
+    ptx::Sums partials[kFp8 ? kPartials : 1];
+    SliceScales scales[kUnits];
+  };
 
   TS_DEVICE void multiply_and_promote(Accumulator& sums, Operands operands) const {
-    if constexpr (kFp8) {
-      ptx::Sums partials[kPartialSets];
-      SliceScales early[kSlices * kRowBlocks];
-      if constexpr (kBlockScaled && TS_X & 1) {
+    Promotion promotion;
+    if constexpr (kBlockScaled) {
 #pragma unroll
-        for (int u = 0; u < kSlices * kRowBlocks; ++u) early[u] = SliceScales(args_, operands.scale_entry + u / kRowBlocks, slab_row(team_warp_, u % kRowBlocks));
+      for (int unit = 0; unit < kUnits; ++unit) {
+        promotion.scales[unit] = SliceScales(args_, operands.scale_entry + unit / kRowBlocks, slab_row(team_warp_, unit % kRowBlocks));
       }
-      promote_from(sums, partials, operands, early);
-      if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
     }
+    promote_from<0>(sums, promotion, operands);
+    if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
+  }
+
+  template <int Unit>
+  TS_DEVICE void promote_from(Accumulator& sums, Promotion& promotion, Operands operands) const {
+    if constexpr (kFp8 && Unit < kUnits) {
+      constexpr int kSets = kFp8 ? kPartials : 1;
+      constexpr int kStarted = Unit + kSets < kUnits ? Unit + kSets : kUnits;
+#pragma unroll
+      for (int unit = Unit == 0 ? 0 : Unit + kSets - 1; unit < kStarted; ++unit) {
+        start_unit(promotion.partials[unit % kSets], operands, unit);
+      }
+      ptx::mma_wait<kStarted - Unit - 1>();
+      add_unit(sums[Unit % kRowBlocks], promotion.partials[Unit % kSets], promotion.scales[Unit]);
+      promote_from<Unit + 1>(sums, promotion, operands);
+    }
+  }
+
+  TS_DEVICE void start_unit(ptx::Sums& partial, Operands operands, int unit) const {
+    partial.pin();
+    ptx::mma_begin();
+#pragma unroll
+    for (int i = 0; i < kSliceSteps; ++i) {
+      multiply_step(partial, operands, unit % kRowBlocks, unit / kRowBlocks * kSliceSteps + i, i > 0);
+    }
+    ptx::mma_commit();
+  }
+
+  static TS_DEVICE void add_unit(ptx::Sums& total, ptx::Sums& partial, const SliceScales& scales) {
+    partial.pin();
+#pragma unroll
+    for (int group = 0; group < kColumnGroups; ++group) {
+      const float4 scale = kBlockScaled ? scales.of(group) : float4{1, 1, 1, 1};
+      const float factors[] = {scale.x, scale.y, scale.z, scale.w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) total.value[4 * group + i] += factors[i] * partial.value[4 * group + i];
+    }
+    total.pin();  // An addition that the compiler put off would need a copy of `partial`.
   }
 
   TS_DEVICE void finish_products(Accumulator& sums, int stage) const {
@@ -184,8 +188,6 @@ class Consumer {
   TS_DEVICE void release(int stage) const {
     if (releases_) kMulticast ? stage_empty(stage).arrive_at(ptx::lane()) : stage_empty(stage).arrive();
   }
-
-  static constexpr int kPartialSets = kFp8 ? kPartials : 1;
 
   const Arguments& args_;
   int team_warp_;

@@ -33,6 +33,14 @@ TS_DEVICE int lane() { return threadIdx.x % 32; }
 // The shuffle tells the compiler that all lanes agree, so what derives from this stays in uniform registers.
 TS_DEVICE int warp() { return __shfl_sync(kWholeWarp, threadIdx.x / 32, 0); }
 
+// A converged warp, for code that also runs on other vendors' GPUs.
+struct Lanes {
+  static constexpr int kCount = 32;
+  static TS_DEVICE int index() { return lane(); }
+  static TS_DEVICE int read(int value, int lane) { return __shfl_sync(kWholeWarp, value, lane); }
+  static TS_DEVICE int count(bool condition) { return __popc(__ballot_sync(kWholeWarp, condition)); }
+};
+
 // True in one lane of a converged warp, the same one every time.
 TS_DEVICE bool elect() {
   u32 chosen;

@@ -41,13 +41,14 @@ TS_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared:
 
 TS_DEVICE void store_box(const TensorMap& map, int row, int column, u32 source) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
-      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
       "r"(column), "r"(row), "r"(source)
       : "memory");
 }
 
-// Waits until all but this thread's last `Pending` store_box calls have read their source.
+TS_DEVICE void commit_box_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits until all but this thread's last `Pending` commits have read their source.
 template <int Pending>
 TS_DEVICE void wait_for_box_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");

@@ -1,7 +1,7 @@
-// Persistent schedulers. A cluster starts with the tile of its own number; the scheduler says which comes
-// next. Every warp that takes part walks the same sequence of tiles.
+// The Hopper kernel's persistent schedulers; kernels/scheduler/tile_loop.h has the interface.
 #pragma once
 
+#include "kernels/scheduler/tile_loop.h"
 #include "kernels/scheduler/tiles.cuh"
 
 namespace tilesweep::hopper {
@@ -53,12 +53,11 @@ class DynamicScheduler {
   TS_DEVICE int next(const Arguments&, int) {
     ticket_full().wait(phase_);
     phase_ ^= 1;
-    int index = 0;
-    if (ptx::lane() == 0) {
-      index = *ptx::shared_pointer<volatile int>(kTicketOffset);
-      kMulticast ? ticket_empty().arrive_at(0) : ticket_empty().arrive();
-    }
-    return __shfl_sync(ptx::kWholeWarp, index, 0);
+    const int index = ptx::Lanes::read(*ptx::shared_pointer<volatile int>(kTicketOffset), 0);
+    // A load can wait behind the epilogue's stores while an arrival overtakes it, and would then read the next
+    // ticket. Tickets are never negative, but asking makes the arrival wait for the load.
+    if (ptx::lane() == 0 && index >= 0) kMulticast ? ticket_empty().arrive_at(0) : ticket_empty().arrive();
+    return index;
   }
 
  private:
@@ -66,7 +65,7 @@ class DynamicScheduler {
   static TS_DEVICE int draw(const Arguments& args, int index) {
     if (args.ticket_slot >= 0 && ptx::lane() == 0)
       index = atomicAdd(&ticket_counters[args.ticket_slot].drawn, 1);
-    return __shfl_sync(ptx::kWholeWarp, index, 0);
+    return ptx::Lanes::read(index, 0);
   }
 
   static TS_DEVICE void announce(const Arguments& args, int index) {
@@ -91,15 +90,10 @@ using Scheduler = StaticScheduler;
 // A whole warp calls this.
 template <typename Work>
 TS_DEVICE void for_each_tile(const Arguments& args, Work&& work) {
-  Scheduler scheduler;
-  Tiles tiles;
-  Tile tile;
-#pragma unroll 1
-  for (int index = cluster_index(args); tiles.locate(args, index, tile);
-       index = scheduler.next(args, index)) {
+  walk_tiles<Scheduler, Tiles, Tile>(args, cluster_index(args), [&](const Tile& tile) {
     work(tile);
-    if constexpr (kSplitK) break;
-  }
+    return !kSplitK;
+  });
 }
 
 }  // namespace tilesweep::hopper

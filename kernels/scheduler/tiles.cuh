@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/hopper/config.cuh"
-#include "kernels/scheduler/tile_order.h"
+#include "kernels/scheduler/group_walk.h"
 
 namespace tilesweep::hopper {
 
@@ -12,6 +12,7 @@ struct Tile {
   int n;      // The first column of D.
   int m_end;  // The end of the matrix or group.
   int group;
+  bool last = false;  // Known to be this CTA's last.
 };
 
 // A cluster has cluster_m x cluster_n x splits CTAs, and the grid is a row of clusters. The first two are
@@ -54,60 +55,22 @@ struct DenseTiles {
     if (index >= args.tiles_m * args.tiles_n) return false;
     tile =
         place_in_cluster(args, tile_at(index, args.tiles_m, args.tiles_n, args.group_size_m), 0, args.m, 0);
+    tile.last = !kDynamicScheduler && index + cluster_count(args) >= args.tiles_m * args.tiles_n;
     return true;
   }
 };
 
-// Reads the groups' row counts on the device, 32 groups at a time with one in each lane. A whole warp calls
-// `locate`, with indices that never fall.
 class GroupedTiles {
  public:
   TS_DEVICE bool locate(const Arguments& args, int index, Tile& tile) {
-    while (index >= from_lane(tiles_end_, 31)) {
-      if (next_group_ >= args.groups) return false;
-      read_next_groups(args);
-    }
-    const int lane = __popc(__ballot_sync(ptx::kWholeWarp, tiles_end_ <= index));
-    const int m_begin = from_lane(m_begin_, lane);
-    const int m_end = from_lane(m_end_, lane);
-    const int tiles_m = tile_rows_in(args, m_end - m_begin);
-    const int in_group = index - (from_lane(tiles_end_, lane) - tiles_m * args.tiles_n);
-    tile = place_in_cluster(args, tile_at(in_group, tiles_m, args.tiles_n, args.group_size_m), m_begin, m_end,
-                            next_group_ - 32 + lane);
+    GroupTile found;
+    if (!walk_.locate(args, block_m(args) * (kMulticast ? args.cluster_m : 1), index, found)) return false;
+    tile = place_in_cluster(args, found.index, found.m_begin, found.m_end, found.group);
     return true;
   }
 
  private:
-  static TS_DEVICE int from_lane(int value, int lane) { return __shfl_sync(ptx::kWholeWarp, value, lane); }
-
-  static TS_DEVICE int tile_rows_in(const Arguments& args, int rows) {
-    const u32 height = block_m(args) * (kMulticast ? args.cluster_m : 1);
-    return (rows + height - 1) / height;
-  }
-
-  // Clamped, so that bad offsets cannot lead outside the operands.
-  static TS_DEVICE int end_of(const Arguments& args, int group) {
-    return group < 0 ? 0 : min(max(args.offsets[min(group, args.groups - 1)], 0), args.m);
-  }
-
-  TS_DEVICE void read_next_groups(const Arguments& args) {
-    const int group = next_group_ + ptx::lane();
-    m_begin_ = end_of(args, group - 1);
-    m_end_ = max(end_of(args, group), m_begin_);
-    int tiles = tile_rows_in(args, m_end_ - m_begin_) * args.tiles_n;
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-      const int earlier = __shfl_up_sync(ptx::kWholeWarp, tiles, distance);
-      if (ptx::lane() >= distance) tiles += earlier;
-    }
-    tiles_end_ = from_lane(tiles_end_, 31) + tiles;
-    next_group_ += 32;
-  }
-
-  int next_group_ = 0;
-  int m_begin_ = 0;
-  int m_end_ = 0;
-  int tiles_end_ = 0;  // The tiles of all groups up to this lane's.
+  GroupWalk<ptx::Lanes> walk_;
 };
 
 #if TS_GROUPED

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "support/arithmetic.h"
 
@@ -81,6 +82,7 @@ class CostModel {
     if (resources_.partials > 0) {
       double promote = c_.promote_cycles;
       if (operation_.scaling == Scaling::block) promote += t_.swap != 0 ? c_.swapped_scale_cycles : c_.scale_cycles;
+      if (operation_.scaling == Scaling::block && t_.swap == 0) promote += c_.scale_run_cycles / std::gcd(t_.columns(), kScaleBlock);
       block += (c_.drain_cycles + promote * columns) / resources_.partials;
     }
     return resources_.row_blocks * block + c_.stage_cycles / resources_.slices;
@@ -95,23 +97,23 @@ class CostModel {
                                    sharing * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
                                    waves_ * warpgroup_cycles()},
                                   c_.sm_blend);
-    const double between_tiles = (c_.tile_cycles + epilogue_cycles()) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
+    const double between_tiles = (c_.tile_cycles + epilogue_cycles(false)) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
     return microseconds(slices_ * slice + (waves_ - 1) * between_tiles);
   }
 
-  double epilogue_cycles() const {
+  double epilogue_cycles(bool last_tile) const {
     if (partition_.splits > 1) {
       return outputs() * (c_.reduce_cycles * (partition_.splits - 1) + c_.split_store_cycles) / partition_.splits;
     }
     if (t_.store_columns == 0) return outputs() * c_.direct_cycles;
-    const double unstaged = std::max(0.0, 1 - 1.0 * t_.store_columns / (t_.columns() * resources_.row_blocks));
+    const double unstaged = last_tile ? 0 : std::max(0.0, 1 - 1.0 * t_.store_columns / (t_.columns() * resources_.row_blocks));
     return outputs() * (c_.staged_cycles + c_.stalled_cycles * unstaged + (t_.swap != 0 ? c_.swapped_store_cycles : 0));
   }
 
   // The last K tile's products and the last stores overlap with nothing.
   double last_epilogue_us() const {
     const double reduction = c_.reduce_us + c_.split_us * partition_.splits + (layout_.output == layout_.stages ? c_.overlay_us : 0);
-    return microseconds(epilogue_cycles() * tiles_per_sm_ / waves_ + resources_.slices * tensor_cycles()) +
+    return microseconds(epilogue_cycles(true) * tiles_per_sm_ / waves_ + resources_.slices * tensor_cycles()) +
            (partition_.splits > 1 ? reduction : 0);
   }
 

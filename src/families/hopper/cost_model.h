@@ -59,6 +59,7 @@ struct CostCoefficients {
   double parted_w_weight = 1.54;
   double crowding_cost = 0.00226;
   double split_us = 0.00564;
+  double scale_run_cycles = 10;
   // END
 };
 

@@ -62,9 +62,8 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
   define("MULTICAST", tiling.multicast_ctas() > 1);
   define("DYNAMIC_SCHEDULER", tiling.dynamic);
   define("STORE_COLUMNS", chunk);
-  define("STORE_BUFFERS", chunk == 0 ? 1 : tiling.store_columns / chunk);
+  define("STORE_BUFFERS", chunk == 0 ? 1 : tiling.store_columns / buffer_columns(chunk));
   define("STORE_PAIRS", call.output_aligned && call.ldd % 2 == 0 && call.n % 2 == 0);
-  define("X", tiling.x);
   return {text + kernel_source(kSourceFile), "tilesweep_gemm_hopper"};
 }
 

@@ -111,30 +111,36 @@ class SpaceBuilder {
 
   // K tile, staging and stages share what the tile leaves.
   void vary_shared_memory(Tiling tiling) {
-    const bool many_tiles = cta_count(tiling) > device_.sm_count;
     for (const int slices : {1, 2, 4}) {
       tiling.block_k = slices * slice_k();
-      const Partition partition(tiling, call_);
-      if (slices > 1 && partition.k_tiles < tiling.splits + 1) break;
+      if (slices > 1 && Partition(tiling, call_).k_tiles <= tiling.splits) break;
       for (const int store_columns : {0, 64, 128, 256}) {
         tiling.store_columns = store_columns;
-        const int slab_columns = tiling.columns() * Resources(tiling, operation_).row_blocks;
-        if (store_columns > 0 &&
-            (tiling.block_m <= 16 || (store_columns > 64 && store_columns >= 2 * slab_columns)))
-          break;
-        if (store_columns == 0 && tiling.splits == 1 && tiling.block_m > 64 &&
-            tiling.rows() % kSlabRows == 0 && tiling.block_n % 16 == 0)
-          continue;
-        const int useful =
-            many_tiles ? kMaxStages : std::max(2, ceil_div(partition.k_tiles, partition.splits));
-        const int deep = std::min(useful, most_stages(tiling, operation_, kSharedLimit));
-        const int shallow = std::min(useful, most_stages(tiling, operation_, kHalfSharedLimit));
-        const int fewest = std::min(useful, 3);
-        tiling.stages = deep;
-        if (deep >= fewest) offer(tiling);
-        tiling.stages = shallow;
-        if (shallow >= fewest && shallow < deep) offer(tiling);
+        if (staging_suits(tiling)) offer_stages(tiling);
       }
+    }
+  }
+
+  // Staging pays on all but the smallest tiles, and more than the least of it only if tiles follow each other.
+  bool staging_suits(const Tiling& tiling) const {
+    if (tiling.store_columns == 0) {
+      const bool can_stage = tiling.splits == 1 && tiling.rows() % kSlabRows == 0 && tiling.block_n % 16 == 0;
+      return !can_stage || tiling.block_m < 64;
+    }
+    if (tiling.store_columns == 64) return tiling.block_m > 16;
+    const int slab_columns = tiling.columns() * Resources(tiling, operation_).row_blocks;
+    return cta_count(tiling) > device_.sm_count && tiling.block_m > 16 && tiling.store_columns < 2 * slab_columns;
+  }
+
+  // As many stages as fit, and as many as leave room for a second CTA.
+  void offer_stages(Tiling tiling) {
+    const Partition partition(tiling, call_);
+    const int useful = cta_count(tiling) > device_.sm_count ? kMaxStages : std::max(2, ceil_div(partition.k_tiles, partition.splits));
+    int previous = 0;
+    for (const int shared_bytes : {kSharedLimit, kHalfSharedLimit}) {
+      tiling.stages = std::min(useful, most_stages(tiling, operation_, shared_bytes));
+      if (tiling.stages >= std::min(useful, 3) && tiling.stages != previous) offer(tiling);
+      previous = tiling.stages;
     }
   }
 
@@ -154,31 +160,29 @@ class SpaceBuilder {
     }
   }
 
+  // Bands of tile rows matter only over several waves. The tallest band reads W the fewest times.
   void vary_order(Tiling tiling) {
+    constexpr int kLowBand = 8;
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m * tiling.cluster_shape().m);
-    const bool many_tiles = cta_count(tiling) > device_.sm_count;
-    for (const int group_size_m : {4, 8, 16, 32}) {
-      tiling.group_size_m = group_size_m;
-      // A band no lower than the matrix is the order that reads W once.
-      const bool whole = group_size_m == 32 || (many_tiles && group_size_m >= tiles_m);
-      if (!whole && (!many_tiles || tiles_m <= 8)) continue;
-      if (group_size_m >= tiles_m) tiling.group_size_m = 32;
-      tiling.dynamic = 0;
+    tiling.group_size_m = 32;
+    offer(tiling);
+    if (cta_count(tiling) > device_.sm_count && tiles_m > kLowBand) {
+      tiling.group_size_m = kLowBand;
       offer(tiling);
-      tiling.dynamic = 1;
-      if (cta_count(tiling) > 3 * device_.sm_count) offer(tiling);
-      if (whole) break;
     }
+    tiling.dynamic = 1;
+    if (cta_count(tiling) > 3 * device_.sm_count) offer(tiling);
   }
 
+  // A variant for one tail shortens the code, which shows only while a CTA runs it once.
   void vary_tail(Tiling tiling) {
-    const Partition partition(tiling, call_);
+    const bool one_wave = cta_count(tiling) <= device_.sm_count;
     for (const int peel : {0, 1}) {
       for (const int host_tail : {0, 1}) {
         tiling.peel_remainder = peel;
         tiling.host_tail = host_tail;
         const Tiling running = specialize(tiling, call_);
-        if (running.peel_remainder == peel && running.host_tail == host_tail) offer(tiling);
+        if (running.peel_remainder == peel && running.host_tail == host_tail && (one_wave || host_tail == 0)) offer(tiling);
       }
     }
   }

@@ -40,7 +40,6 @@ const std::vector<Field>& fields() {
         {&Tiling::dynamic, Parameter::choice("SCHEDULER", {"static", "dynamic"})},
         {&Tiling::cluster, Parameter::choice("ctas_per_cga", clusters)},
         {&Tiling::pair, Parameter::flag("PAIR_CTA")},
-        {&Tiling::x, {"X", steps_between(0, 15, 1)}},
     };
   }();
   return all;
@@ -159,7 +158,7 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
   layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
   if (operation.scaling == Scaling::block) {
     layout.scale_entry_bytes = round_up(4 * (max_m + max_n / 8), 16);
-    layout.scale_entries = (tiling.stages - 1) * resources.slices + kScaleChunk;
+    layout.scale_entries = (tiling.stages - 1) * resources.slices + 2 * kScaleChunk;
   }
   layout.stages = round_up(layout.scales + layout.scale_entries * layout.scale_entry_bytes, 1024);
   layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;

@@ -38,7 +38,6 @@ struct Tiling {
   int dynamic = 0;
   int cluster = 0;  // Indexes kClusterShapes.
   int pair = 0;
-  int x = 0;
 
   static const std::vector<Parameter>& parameters();
   static Tiling from(const Values& values);

@@ -1,16 +1,18 @@
 #include "harness/stopwatch.h"
 
 #include <algorithm>
+#include <array>
+#include <chrono>
 #include <cmath>
 #include <numeric>
 
 namespace tilesweep {
 namespace {
 
-constexpr int kMaxLaunches = 32;
-constexpr int kStampsPerSeries = kMaxLaunches + 2;
+constexpr int kMaxLaunches = 12;
+constexpr int kMostStamps = kMaxLaunches + 2;
 constexpr int kMinRounds = 5;
-constexpr int kMaxRounds = 101;
+constexpr int kMaxRounds = 1001;
 // A plan's turn is short, so that all the plans of a round meet the same clocks.
 constexpr double kTurnUs = 250;
 constexpr double kClockStepUs = 0.03;
@@ -56,7 +58,7 @@ Stopwatch::Stopwatch(Harness& harness, const OperandLayout& layout, const Operan
       weight_room_((rotates_a_ ? layout.a : layout.w).room()),
       scale_room_(padded_scales(layout.w_scale).room()),
       copies_(harness.rotation_bytes() / weight_room_ + 1),
-      stamps_(harness.borrow(kStampsPerSeries * sizeof(u64))) {
+      stamps_(harness.borrow(kMostStamps * sizeof(u64))) {
   using Role = Harness::Role;
   const auto pool = [&](Role role, DType dtype, std::size_t bytes) {
     return pools_.emplace_back(harness.pool(role, dtype, bytes)).get();
@@ -86,44 +88,32 @@ Operands Stopwatch::next_operands() {
   return operands;
 }
 
-Stopwatch::Series Stopwatch::record(const Plan* plan, u64* stamps, int warm_up, int launches) {
-  std::vector<Operands> operands(warm_up + launches);
-  if (plan != nullptr) std::ranges::generate(operands, [this] { return next_operands(); });
-  auto enqueue = [&harness = harness_, plan, stamps, operands] {
-    harness.run(HarnessJob::stamp, harness::Stamp{stamps, kLeadInNs}, 1);
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (plan != nullptr) plan->launch(operands[i], harness.stream());
-      harness.run(HarnessJob::stamp, harness::Stamp{stamps + i + 1, 0}, 1);
-    }
-  };
-  return {harness_.device().record(harness_.stream(), std::move(enqueue)), stamps, warm_up, launches};
-}
-
-std::vector<double> Stopwatch::Series::periods(const u64* copied) const {
-  std::vector<double> result;
-  for (int i = warm_up; i < warm_up + launches; ++i) {
-    result.push_back(1e-3 * static_cast<double>(copied[i + 1] - copied[i]));
-  }
-  return result;
-}
-
-std::vector<u64> Stopwatch::read_stamps(const u64* stamps, std::size_t count) const {
-  std::vector<u64> copied(count);
-  harness_.device().copy(copied.data(), stamps, count * sizeof(u64), harness_.stream());
-  return copied;
-}
-
+// Each graph is launched once and alone. It then has weights that no other has just read, and a steady cost
+// between nodes: with many graphs kept and replayed, that cost was seen to jump by 0.6 us on an H100.
 std::vector<double> Stopwatch::run_once(const Plan* plan, int warm_up, int launches) {
-  const Series series = record(plan, reinterpret_cast<u64*>(stamps_.get()), warm_up, launches);
-  series.graph->launch(harness_.stream());
-  return series.periods(read_stamps(series.stamps, kStampsPerSeries).data());
+  auto* const stamps = reinterpret_cast<u64*>(stamps_.get());
+  const auto graph = harness_.device().record(harness_.stream(), [&] {
+    harness_.run(HarnessJob::stamp, harness::Stamp{stamps, kLeadInNs}, 1);
+    for (int i = 1; i <= warm_up + launches; ++i) {
+      if (plan != nullptr) plan->launch(next_operands(), harness_.stream());
+      harness_.run(HarnessJob::stamp, harness::Stamp{stamps + i, 0}, 1);
+    }
+  });
+  graph->launch(harness_.stream());
+  std::array<u64, kMostStamps> times{};
+  harness_.device().copy(times.data(), stamps, sizeof times, harness_.stream());
+  std::vector<double> periods;
+  for (int i = warm_up; i < warm_up + launches; ++i) {
+    periods.push_back(1e-3 * static_cast<double>(times.at(i + 1) - times.at(i)));
+  }
+  return periods;
 }
 
 Timing Stopwatch::screen(const Plan& plan, int launches) {
   if (!stamp_us_) {
     // This launch loads the kernel, which must not happen while a graph is recorded.
     harness_.run(HarnessJob::stamp, harness::Stamp{reinterpret_cast<u64*>(stamps_.get()), 0}, 1);
-    stamp_us_ = summarize_samples(run_once(nullptr, 1, 15)).us;
+    stamp_us_ = summarize_samples(run_once(nullptr, 1, kMaxLaunches)).us;
     harness_.evict_cache();
   }
   launches = std::clamp(launches, 1, kMaxLaunches);
@@ -133,41 +123,26 @@ Timing Stopwatch::screen(const Plan& plan, int launches) {
 
 std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plans, double seconds) {
   if (plans.empty()) return {};
-  const std::size_t count = plans.size();
-  const Buffer memory = harness_.borrow((count + 1) * kStampsPerSeries * sizeof(u64));
-  auto* const stamps = reinterpret_cast<u64*>(memory.get());
-
   // All get the same number of launches, and so the same treatment.
   const double rough_us = screen(*plans.front(), 1).us;
-  const int launches =
-      static_cast<int>(std::clamp(kTurnUs / (rough_us + *stamp_us_), 1.0, 1.0 * kMaxLaunches));
+  const int launches = static_cast<int>(std::clamp(kTurnUs / rough_us, 1.0, 1.0 * kMaxLaunches));
   const int warm_up = rough_us < 2 * kTurnUs ? 1 : 0;
-  std::vector<Series> series;
-  for (std::size_t i = 0; i <= count; ++i) {
-    u64* const own = stamps + i * kStampsPerSeries;
-    series.push_back(i < count ? record(plans[i], own, warm_up, launches) : record(nullptr, own, 1, 16));
-  }
 
-  std::vector<std::vector<double>> samples(count + 1);
-  double spent_us = 0;
-  for (int round = 0; round < kMinRounds || (round < kMaxRounds && spent_us < 1e6 * seconds); ++round) {
-    series[count].graph->launch(harness_.stream());
-    for (std::size_t turn = 0; turn < count; ++turn) {
-      // A replay uses the same copies of the weights, and may follow a plan that has just read them.
-      harness_.evict_cache();
-      series[(turn + round) % count].graph->launch(harness_.stream());
+  std::vector<std::vector<double>> samples(plans.size());
+  std::vector<double> stamp_samples;
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  for (int round = 0; round < kMinRounds || (round < kMaxRounds && std::chrono::steady_clock::now() < end);
+       ++round) {
+    stamp_samples.push_back(mean_of(run_once(nullptr, 1, kMaxLaunches)));
+    for (std::size_t turn = 0; turn < plans.size(); ++turn) {
+      const std::size_t i = (turn + round) % plans.size();
+      samples[i].push_back(mean_of(run_once(plans[i], warm_up, launches)));
     }
-    const std::vector<u64> copied = read_stamps(stamps, series.size() * kStampsPerSeries);
-    for (std::size_t i = 0; i <= count; ++i) {
-      samples[i].push_back(mean_of(series[i].periods(&copied[i * kStampsPerSeries])));
-    }
-    const u64 begin = copied[count * kStampsPerSeries];
-    const u64 end = copied[(count - 1 + round) % count * kStampsPerSeries + warm_up + launches];
-    spent_us += 1e-3 * static_cast<double>(end - begin);
   }
-  const double stamp_us = summarize_samples(samples[count]).us;
+  const double stamp_us = summarize_samples(stamp_samples).us;
   std::vector<Timing> timings;
-  for (std::size_t i = 0; i < count; ++i) timings.push_back(less_stamps(samples[i], stamp_us));
+  timings.reserve(plans.size());
+  for (const std::vector<double>& periods : samples) timings.push_back(less_stamps(periods, stamp_us));
   return timings;
 }
 

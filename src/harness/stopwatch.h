@@ -31,21 +31,9 @@ class Stopwatch {
   std::vector<Timing> time_in_turn(const std::vector<const Plan*>& plans, double seconds);
 
  private:
-  // Launches between stamps. The time of the first `warm_up` does not count.
-  struct Series {
-    std::unique_ptr<Graph> graph;
-    u64* stamps = nullptr;
-    int warm_up = 0;
-    int launches = 0;
-
-    // The microseconds from stamp to stamp, in a copy of the stamps.
-    std::vector<double> periods(const u64* copied) const;
-  };
-
   Operands next_operands();
-  // With no plan it records the stamps alone.
-  Series record(const Plan* plan, u64* stamps, int warm_up, int launches);
-  std::vector<u64> read_stamps(const u64* stamps, std::size_t count) const;
+  // The microseconds from stamp to stamp around each launch but the first `warm_up`. With no plan, the stamps
+  // run alone.
   std::vector<double> run_once(const Plan* plan, int warm_up, int launches);
 
   Harness& harness_;

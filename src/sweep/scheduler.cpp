@@ -14,7 +14,7 @@ constexpr std::size_t kFewestPrograms = 3;
 constexpr std::size_t kMostPrograms = 16;
 // A search's next wave of compiles queues behind the first waves of this many later ones. It gains from their
 // programs, and its final round still overlaps the compiles of the rest.
-constexpr double kWaveLag = 24;
+constexpr double kWaveLag = 14;
 constexpr std::size_t kHintingProblems = 5;
 constexpr std::size_t kHintsPerProblem = 2;
 constexpr int kHintReach = 200;  // How many entries are looked at on each side of a problem.

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the database's commands on 1 and 10 million made-up measurements.
 
-SEED is a database that this build tuned. Its fullest search is copied onto other shapes, with jittered times.
+SEED holds one family, as this build tuned it. Its configs are copied onto other shapes, with made-up times.
 """
 
 import argparse
@@ -17,27 +17,28 @@ from pathlib import Path
 
 # Each N x K gets the 14 tops of the buckets. A search has 8 finalists, and 2% of its configs are wrong.
 GROW = """
-CREATE TEMP TABLE pattern AS SELECT *, row_number() OVER (ORDER BY time_us) AS place FROM measurements
-  WHERE status = 'ok' AND search_id = (SELECT search_id FROM measurements GROUP BY 1 ORDER BY count(*) DESC);
-CREATE TEMP TABLE origin AS SELECT * FROM searches WHERE id = (SELECT search_id FROM pattern);
+CREATE TEMP TABLE pattern AS SELECT config_id, measured_at, row_number() OVER () AS place
+  FROM measurements WHERE status = 'ok' GROUP BY config_id LIMIT {configs};
+CREATE TEMP TABLE origin AS SELECT * FROM searches LIMIT 1;
 DELETE FROM verdicts; DELETE FROM measurements; DELETE FROM searches;
 WITH RECURSIVE ids(i) AS (
   SELECT 0 UNION ALL SELECT i + 1 FROM ids WHERE (i + 1) * (SELECT count(*) FROM pattern) < {rows})
 INSERT INTO searches SELECT i + 1, provenance_id, dtype, iif(i % 14 = 0, 1, 2 << i % 14),
   256 * (1 + i / 14 % 100), 256 * (1 + i / 1400), 1, 0, used_at FROM ids, origin;
 INSERT INTO measurements SELECT s.id, config_id, iif(place % 50 = 0, 'wrong', 'ok'),
-  iif(place <= 8, 'in_turn', 'screened'), time_us * (1 + abs(random() % 1000) / 1e4), 0.01, 20, measured_at,
+  iif(place <= 8, 'in_turn', 'screened'), 20 + place / 10.0 + random() % 1000 / 1e3, 0.01, 20, measured_at,
   iif(place % 50 = 0, 'the output differs from the reference', '') FROM searches s CROSS JOIN pattern;
-INSERT INTO verdicts SELECT search_id, config_id, 'searched', min(time_us), 0.01, '', 0, 0, 0, 0, 0, measured_at
+INSERT INTO verdicts
+  SELECT search_id, config_id, 'searched', min(time_us), 0.01, '', 0, 0, 0, 0, 0, measured_at
   FROM measurements WHERE method = 'in_turn' GROUP BY search_id;
 """
 
 
-def generate(seed: Path, path: Path, rows: int) -> str:
+def generate(seed: Path, path: Path, rows: int, configs: int) -> str:
     shutil.copy(seed, path)
     with closing(sqlite3.connect(path)) as database:
         database.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + GROW.format(rows=rows)
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + GROW.format(rows=rows, configs=configs)
         )
         counts = "SELECT (SELECT count(*) FROM measurements), count(*) FROM searches"
         measurements, problems = database.execute(counts).fetchone()
@@ -61,12 +62,13 @@ def main() -> None:
     parser.add_argument("seed", type=Path, metavar="SEED")
     parser.add_argument("--program", type=Path, default=Path(__file__).parent.parent / "build/tilesweep")
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--configs", type=int, default=1000, help="the most configs that a problem gets")
     options = parser.parse_args()
     for rows in options.rows:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             source, merged = folder / "source.db", folder / "merged.db"
-            print(generate(options.seed, source, rows))
+            print(generate(options.seed, source, rows, options.configs))
             cases: list[tuple[str, int, list[str | Path]]] = [
                 ("db best", 21, ["db", "best", "--db", source, "--shape", "16x1024x256"]),
                 ("export-configs", 1, ["export-configs", "--db", source, "--out", folder / "tables"]),

@@ -28,12 +28,20 @@ const std::vector<std::size_t>& ParameterEffects::settings_of(const std::string&
 
 void ParameterEffects::add(const ProblemResults& results) {
   if (!results.verdict || !results.verdict->winner) return;
+  const std::vector<std::size_t>& winning = settings_of(*results.verdict->winner);
+  const auto names_kernel = [&](std::size_t setting) { return settings_[setting].parameter == "kernel"; };
+  const auto winning_kernel = std::ranges::find_if(winning, names_kernel);
   double best = std::numeric_limits<double>::infinity();
   std::unordered_map<std::size_t, double> best_with;
   for (const Measurement& measurement : results.measurements) {
     if (measurement.status != Status::ok || measurement.time_us <= 0) continue;
     best = std::min(best, measurement.time_us);
-    for (const std::size_t setting : settings_of(measurement.config)) {
+    const std::vector<std::size_t>& settings = settings_of(measurement.config);
+    // A slower kernel's time says nothing about the values that it happens to use.
+    const bool other_kernel =
+        winning_kernel != winning.end() && std::ranges::count(settings, *winning_kernel) == 0;
+    for (const std::size_t setting : settings) {
+      if (other_kernel && !names_kernel(setting)) continue;
       double& time = best_with.try_emplace(setting, measurement.time_us).first->second;
       time = std::min(time, measurement.time_us);
     }
@@ -41,7 +49,6 @@ void ParameterEffects::add(const ProblemResults& results) {
   std::map<std::string, std::vector<std::size_t>> tried;
   for (const auto& [setting, time] : best_with) tried[settings_[setting].parameter].push_back(setting);
 
-  const std::vector<std::size_t>& winning = settings_of(*results.verdict->winner);
   for (const auto& [parameter, settings] : tried) {
     if (settings.size() < 2) continue;
     double worst = 1;

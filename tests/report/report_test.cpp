@@ -60,6 +60,16 @@ TEST_CASE("the parameter that decides the time comes first") {
   CHECK(ranked[1]["slowdown"].get<double>() == Approx(1.1));
 }
 
+TEST_CASE("a slower kernel does not count against its parameters' values") {
+  const std::string winner = R"({"kernel":"fast","tile":1})";
+  ParameterEffects effects;
+  effects.add({shape(1),
+               {{.config = winner, .time_us = 1}, {.config = R"({"kernel":"slow","tile":2})", .time_us = 3}},
+               Verdict{.winner = winner}});
+  REQUIRE(effects.to_json().size() == 1);
+  CHECK(effects.to_json()[0]["name"] == "kernel");
+}
+
 TEST_CASE("the report has the floor, groups failures, and keeps logs out of its markup") {
   const ScratchFolder folder;
   Database database(folder / "a.db", Access::tune);

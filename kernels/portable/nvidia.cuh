@@ -26,12 +26,7 @@ TS_INLINE u8* shared_memory() { return ptx::shared_pointer<u8>(0); }
 // The word that starts `bytes` into a pair.
 TS_INLINE u32 shift_pair(u32 low, u32 high, int bytes) { return __funnelshift_r(low, high, 8 * bytes); }
 
-struct Lanes {
-  static constexpr int kCount = kUnit.lanes;
-  static TS_INLINE int index() { return thread_index() % kCount; }
-  static TS_INLINE int read(int value, int lane) { return __shfl_sync(~0U, value, lane); }
-  static TS_INLINE int count(bool condition) { return __popc(__ballot_sync(~0U, condition)); }
-};
+using ptx::Lanes;
 
 // A split-K cluster is a column of the grid.
 TS_INLINE void sync_splits() {

@@ -34,15 +34,19 @@ void mma_sync(float* sums, const unsigned* a, const unsigned* b) {
 #define threadIdx (emulator::Index{emulator::machine->thread, 0})
 #define blockIdx (emulator::Index{emulator::machine->cta_x, emulator::machine->cta_y})
 #define __syncthreads() emulator::machine->sync_cta()
-#define __shfl_sync(mask, value, lane) emulator::Gathered<int>(value)[lane]
-#define __ballot_sync(mask, condition) emulator::vote(condition)
-#define __popc __builtin_popcount
 #define __funnelshift_r(low, high, bits) \
   ((static_cast<unsigned long long>(high) << 32 | (low)) >> (bits) % 32)
 
 namespace tilesweep::ptx {
 
 using emulator::machine;
+
+struct Lanes {
+  static constexpr int kCount = 32;
+  static int index() { return emulator::lane(); }
+  static int read(int value, int lane) { return emulator::Gathered<int>(value)[lane]; }
+  static int count(bool condition) { return __builtin_popcountll(emulator::vote(condition)); }
+};
 
 inline unsigned shared_address(int offset) { return offset; }
 template <typename T>

@@ -31,14 +31,18 @@ class EmulatedFunction final : public Function {
   int lanes_;
 };
 
-void check_emulated(Harness& cpu, const EmulatedGpu& gpu, const Operation& operation, const KernelCase& one) {
-  INFO(gpu.arch << ": " << one.text());
+Program emulated_program(const EmulatedGpu& gpu, const KernelCase& one) {
   const std::string folder = std::filesystem::absolute(TILESWEEP_SOURCE_DIR "/tests/kernels/emulator");
-  const Program program{
+  return {
       fmt::format(
           "#pragma GCC optimize(\"O0\")\n#define {0}\n#include \"{1}/{2}\"\n{3}#include \"{1}/entry.h\"\n",
           gpu.macro, folder, gpu.header, one.config.kernel->program(one.config.values, one.call).text),
       "emulated_lane"};
+}
+
+void check_emulated(Harness& cpu, const EmulatedGpu& gpu, const Operation& operation, const KernelCase& one) {
+  INFO(gpu.arch << ": " << one.text());
+  const Program program = emulated_program(gpu, one);
   const auto plan =
       make_plan(Tiling::fields().read(one.config.values), operation, one.call,
                 {.backend = gpu.backend, .arch = gpu.arch},
@@ -58,17 +62,23 @@ TEST_CASE("the portable kernel is right on emulated matrix instructions", "[emul
                std::pair(EmulatedGpu{"gfx1201", Backend::hip, "amd.h", "__GFX12__"}, 1));
   const std::unique_ptr<Device> device = open_device("cpu");
   Harness cpu(*device);
+  // Each tiling has a call with many tiles and groups, and one with enough of K to go round its buffers.
+  std::vector<std::pair<Operation, KernelCase>> cases;
   unsigned seed = 0;
   for (const Family* family : families_on(gpu.arch)) {
-    INFO(family->name);
-    EdgeCases cases(*family, gpu.arch, 64 * 64, seed += tilings);
+    EdgeCases maker(*family, gpu.arch, 64 * 64, seed += tilings);
     for (int i = 0; i < tilings; ++i) {
-      const Tiling tiling = cases.next_tiling();
-      check_emulated(cpu, gpu, family->operation, cases.ragged(2, 2, std::min(tiling.splits, 2), 70));
-      check_emulated(cpu, gpu, family->operation,
-                     cases.ragged(1, 1, tiling.stages + tiling.splits + cases.below(2), 2));
+      const Tiling tiling = maker.next_tiling();
+      cases.emplace_back(family->operation, maker.ragged(2, 2, std::min(tiling.splits, 2), 70));
+      cases.emplace_back(family->operation,
+                         maker.ragged(1, 1, tiling.stages + tiling.splits + maker.below(2), 2));
     }
   }
+  const auto compiler = open_compiler(Backend::cpu, "cpu");
+  parallel_for(cases.size() / 2, [&, &emulated = gpu](std::size_t i) {
+    CompileCache(compiler->identity()).get(emulated_program(emulated, cases[2 * i].second), *compiler);
+  });
+  for (const auto& [operation, one] : cases) check_emulated(cpu, gpu, operation, one);
 }
 
 }  // namespace tilesweep::portable

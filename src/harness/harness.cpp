@@ -33,8 +33,8 @@ std::vector<Program> harness_programs(const Operation& operation) {
   return programs;
 }
 
-Harness::Harness(Device& device)
-    : device_(device), stream_(device.create_stream()), cache_(device.info().compiler) {}
+Harness::Harness(Device& device, Use use)
+    : device_(device), use_(use), stream_(device.create_stream()), cache_(device.info().compiler) {}
 
 std::shared_ptr<const Function> Harness::load(const Program& program) {
   const std::string key = cache_.key(program);
@@ -117,7 +117,7 @@ std::size_t Harness::rotation_bytes() const {
 
 void Harness::evict_cache() {
   // Rotation alone has to do on the CPU, where this would take longer than most kernels.
-  if (device_.info().backend == Backend::cpu) return;
+  if (device_.info().backend == Backend::cpu || use_ == Use::verification_only) return;
   if (!eviction_) {
     eviction_ = allocate(rotation_bytes());
     device_.fill(eviction_.get(), 0, rotation_bytes(), stream());

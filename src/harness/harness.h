@@ -23,7 +23,10 @@ std::vector<Program> harness_programs(const Operation& operation);
 // once. It serves one thread, and the device must outlive it.
 class Harness {
  public:
-  explicit Harness(Device& device);
+  // Verification alone needs no cold cache, and so not the memory that evicts it.
+  enum class Use : bool { timing, verification_only };
+
+  explicit Harness(Device& device, Use use = Use::timing);
 
   Device& device() const { return device_; }
   Stream stream() const { return stream_.get(); }
@@ -59,6 +62,7 @@ class Harness {
   Buffer allocate(std::size_t bytes);
 
   Device& device_;
+  Use use_;
   std::shared_ptr<void> stream_;
   CompileCache cache_;
   std::unique_ptr<Compiler> compiler_;

@@ -67,7 +67,7 @@ struct HashCallKey {
 
 }  // namespace
 
-StreamScope::StreamScope(Backend backend, Stream stream) : backend_(backend) {
+StreamScope::StreamScope(Backend backend, Stream stream) : backend_(backend), stream_(stream) {
   if (backend == Backend::cuda) cuda_.emplace(stream);
   if (backend == Backend::hip) hip_.emplace(stream);
 }
@@ -92,16 +92,17 @@ Context::Context(std::unique_ptr<Device> device)
       cache_(compiler_->identity()),
       selector_(device_->info()) {}
 
-PreparedCall Context::prepare(const Family& family, const Call& call) {
+PreparedCall Context::prepare(const Family& family, const Call& call, Stream stream) {
   ConfigChoice selection = selector_.select(family, call);
   const auto& [kernel, values] = selection.config;
   std::unique_ptr<Plan> plan =
       kernel->plan(values, call, *device_, function_of(kernel->program(values, call)));
+  check_if_unproven(family, call, selection, stream);
   report(problem_of(family, call), selection);
   return {std::move(selection), std::move(plan)};
 }
 
-void Context::warm_up(std::span<const Request> requests) {
+void Context::warm_up(std::span<const Request> requests, Stream stream) {
   std::set<std::pair<const Family*, Call>> distinct;
   for (const Request& request : requests) {
     for (const Call& call : calls_up_to(request.call)) distinct.emplace(request.family, call);
@@ -118,6 +119,14 @@ void Context::warm_up(std::span<const Request> requests) {
     binary_of(program, key);
   });
   for (const auto& [key, program] : programs) function_of(program);
+  for (const auto& [family, call] : calls)
+    check_if_unproven(*family, call, selector_.select(*family, call), stream);
+}
+
+void Context::check_if_unproven(const Family& family, const Call& call, const ConfigChoice& selection,
+                                Stream stream) {
+  if (!selection.tuned && needs_self_check(device_->info()))
+    self_check_.require(family, selection.config, call, stream);
 }
 
 std::string Context::binary_of(const Program& program, const std::string& key) {
@@ -161,7 +170,8 @@ const PreparedCall& prepared_call(const Request& request, const StreamScope& sco
   const CallKey key{request.call, request.family, scope.id(), request.backend};
   if (const auto known = plans.find(key); known != plans.end()) return known->second;
   if (plans.size() >= kMostPlans) plans.clear();
-  return plans.emplace(key, Context::of(scope).prepare(*request.family, request.call)).first->second;
+  return plans.emplace(key, Context::of(scope).prepare(*request.family, request.call, scope.stream()))
+      .first->second;
 }
 
 }  // namespace tilesweep

@@ -13,6 +13,7 @@
 #include "device/hip/hip.h"
 #include "runtime/request.h"
 #include "runtime/selector.h"
+#include "runtime/self_check.h"
 
 namespace tilesweep {
 
@@ -22,12 +23,14 @@ class StreamScope {
   StreamScope(Backend backend, Stream stream);
 
   Backend backend() const { return backend_; }
+  Stream stream() const { return stream_; }
   // Tells a back end's contexts apart.
   std::uint64_t id() const { return cuda_ ? cuda_->id() : hip_ ? hip_->index() : 0; }
   std::unique_ptr<Device> borrow_device() const;
 
  private:
   Backend backend_;
+  Stream stream_;
   std::optional<CudaContextScope> cuda_;
   std::optional<HipDeviceScope> hip_;
 };
@@ -45,9 +48,9 @@ class Context {
 
   explicit Context(std::unique_ptr<Device> device);
 
-  PreparedCall prepare(const Family& family, const Call& call);
-  // Loads what the requests need at every M up to their own.
-  void warm_up(std::span<const Request> requests);
+  PreparedCall prepare(const Family& family, const Call& call, Stream stream);
+  // Loads and checks what the requests need at every M up to their own.
+  void warm_up(std::span<const Request> requests, Stream stream);
 
  private:
   using Binary = std::shared_future<std::string>;
@@ -55,12 +58,15 @@ class Context {
   // Compiles once, however many threads ask. It needs no context.
   std::string binary_of(const Program& program, const std::string& key);
   std::shared_ptr<const Function> function_of(const Program& program);
+  void check_if_unproven(const Family& family, const Call& call, const ConfigChoice& selection,
+                         Stream stream);
   void report(const Problem& problem, const ConfigChoice& selection);
 
   std::unique_ptr<Device> device_;
   std::unique_ptr<Compiler> compiler_;
   CompileCache cache_;
   Selector selector_;
+  SelfCheck self_check_{*device_};
   std::mutex mutex_;
   std::map<std::string, Binary> binaries_;
   std::map<std::string, std::shared_ptr<const Function>> functions_;

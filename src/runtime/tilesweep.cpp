@@ -91,7 +91,7 @@ tilesweep_status tilesweep_warm_up(const tilesweep_gemm_args* const* gemms, size
     tilesweep::collect_requests(quantizations, quantization_count, requests);
     for (const auto& [backend, list] : requests) {
       const tilesweep::StreamScope scope(backend, stream);
-      tilesweep::Context::of(scope).warm_up(list);
+      tilesweep::Context::of(scope).warm_up(list, stream);
     }
   });
 }

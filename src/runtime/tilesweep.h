@@ -83,7 +83,8 @@ TILESWEEP_API tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, v
 TILESWEEP_API tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream);
 
 /* Compiles and loads, on all cores, the kernels that these calls need at every M from 1 to their own. It
- * launches nothing. Pointers are not followed and may be null, but a bias counts only if its pointer is not.
+ * launches nothing on `stream`. Pointers are not followed and may be null, but a bias counts only if its
+ * pointer is not.
  */
 TILESWEEP_API tilesweep_status tilesweep_warm_up(const tilesweep_gemm_args* const* gemms, size_t gemm_count,
                                                  const tilesweep_quantize_args* const* quantizations,

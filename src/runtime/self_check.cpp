@@ -1,0 +1,70 @@
+#include "runtime/self_check.h"
+
+#include <algorithm>
+
+#include "harness/testbed.h"
+#include "support/hash.h"
+
+namespace tilesweep {
+namespace {
+
+// At most twice `enough`, and with the same remainder as `extent` by any tile that divides `enough`.
+std::int64_t shrunk(std::int64_t extent, std::int64_t enough) {
+  return std::min(extent, enough + extent % enough);
+}
+
+// A stride that is aligned as `stride` is.
+std::int64_t stride_like(std::int64_t stride, std::int64_t old_width, std::int64_t width) {
+  return width + (stride - old_width) % 16;
+}
+
+}  // namespace
+
+bool needs_self_check(const DeviceInfo& device) {
+  return device.backend != Backend::cpu && device.arch != "sm90";
+}
+
+Call probe_call(const Operation& operation, const Config& config, const Call& call) {
+  Call fewer_rows = call;
+  fewer_rows.m = shrunk(call.m, 256);
+  Call small = fewer_rows;
+  small.groups = std::min<std::int64_t>(call.groups, 4);
+  if (!operation.quantize) {
+    small.n = shrunk(call.n, 512);
+    small.k = shrunk(call.k, 4096);
+    small.lda = stride_like(call.lda, call.k, small.k);
+    small.ldw = stride_like(call.ldw, call.k, small.k);
+    small.ldd = stride_like(call.ldd, call.n, small.n);
+  }
+  const std::string wanted = config.kernel->program(config.values, call).text;
+  for (const Call& probe : {small, fewer_rows}) {
+    if (config.kernel->program(config.values, probe).text == wanted) return probe;
+  }
+  return call;
+}
+
+void SelfCheck::require(const Family& family, const Config& config, const Call& call, Stream stream) {
+  const std::string key = content_hash(config.kernel->program(config.values, call).text);
+  const std::string& arch = device_.info().arch;
+  const std::lock_guard lock(mutex_);
+  if (!faults_.contains(key)) {
+    if (device_.is_capturing(stream)) {
+      throw Error(
+          "on {} an untuned kernel is checked at its first use, which cannot be during graph capture: "
+          "make this call, or warm it up, before capturing",
+          arch);
+    }
+    const Call probe = probe_call(family.operation, config, call);
+    Harness harness(device_, Harness::Use::verification_only);
+    const auto mismatch = Testbed(harness, family.operation, probe).verify(*harness.plan(config, probe));
+    faults_[key] = mismatch
+                       ? std::optional(fmt::format("{}x{}x{} {}", probe.m, probe.n, probe.k, mismatch->log))
+                       : std::nullopt;
+  }
+  if (const std::optional<std::string>& fault = faults_[key]) {
+    throw Error("{} with {} is wrong on {}, and was not launched: at {}", family.name, config.text(), arch,
+                *fault);
+  }
+}
+
+}  // namespace tilesweep

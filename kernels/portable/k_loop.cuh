@@ -61,14 +61,22 @@ class KLoop {
 
   TS_INLINE void fill() {
 #pragma unroll(Feed::kSlots)
-    for (int tile = 0; tile < kLayout.ahead; ++tile) {
-      feed_.fetch_w(tile % Feed::kSlots);
-      feed_.fetch_rest(tile % Feed::kSlots);
-    }
+    for (int tile = 0; tile < kLayout.ahead; ++tile) fetch_whole(tile % Feed::kSlots);
     clear(sums_);
-    feed_.land(0);
-    sync_cta();
+    land(0, true);
     read_step(0);
+  }
+
+  TS_INLINE void fetch_whole(int slot) {
+    feed_.fetch_w(slot);
+    feed_.fetch_rest(slot);
+  }
+
+  // Registers are refilled before the barrier, which keeps the compiler from putting their loads off.
+  TS_INLINE void land(int slot, bool fetch) {
+    feed_.land(slot);
+    if (fetch && !kLayout.async) fetch_whole(slot);
+    sync_cta();
   }
 
   // Every argument is a constant once the callers are unrolled.
@@ -78,14 +86,13 @@ class KLoop {
       if (step + 1 < kSteps) {
         read_step(step + 1);
       } else if (more) {
-        feed_.land((slot + 1) % Feed::kSlots);
-        sync_cta();
+        land((slot + 1) % Feed::kSlots, fetch);
         buffer_ = next_buffer(buffer_);
         read_step(0);
       }
       // Asynchronous copies are spread out, so that they do not hold up the fragments.
-      if (fetch && step == 0) feed_.fetch_w(slot);
-      if (fetch && step == (kLayout.async ? 1 : 0)) feed_.fetch_rest(slot);
+      if (fetch && kLayout.async && step == 0) feed_.fetch_w(slot);
+      if (fetch && kLayout.async && step == 1) feed_.fetch_rest(slot);
       if (kBlockScaled && step % kSliceSteps == kSliceSteps - 2) read_scales(step);
       multiply_step(step);
     }

@@ -23,6 +23,17 @@ KernelCase default_case(const Family& family, std::int64_t rows_a_group, Call ca
   return {{kernel, kernel->default_values(rows_a_group, gpu_here().arch)}, call};
 }
 
+// Compiles all the families' cases at once, which keeps every core busy, and then checks them.
+void check_families(const std::function<std::vector<KernelCase>(const Family&)>& cases_of) {
+  std::vector<KernelCase> all;
+  for (const Family* family : families_here()) std::ranges::move(cases_of(*family), std::back_inserter(all));
+  compile_cases(all, *open_compiler(gpu_here().backend, gpu_here().arch));
+  for (const Family* family : families_here()) {
+    INFO(family->name);
+    check_cases(*gpu_harness(), family->operation, cases_of(*family));
+  }
+}
+
 // Replays a plan from graphs on four streams at once, and hands on an output only if all four agree.
 class ReplayedPlan final : public Plan {
  public:
@@ -66,11 +77,10 @@ class ReplayedPlan final : public Plan {
 
 TEST_CASE("every kind of portable config is right at every edge", "[gpu][portable]") {
   if (families_here().empty()) SKIP_TEST("there is no GPU with matrix instructions");
-  for (const Family* family : families_here()) {
-    INFO(family->name);
-    EdgeCases maker(*family, gpu_here().arch, kAnyTile, 0);
+  check_families([](const Family& family) {
+    EdgeCases maker(family, gpu_here().arch, kAnyTile, 0);
     std::vector<KernelCase> cases;
-    for (int i = 0; i < (family->name == kGemmA16W16 ? 30 : 10); ++i) {
+    for (int i = 0; i < (family.name == kGemmA16W16 ? 30 : 10); ++i) {
       const Tiling tiling = maker.next_tiling();
       for (int k_tiles = 1; k_tiles <= 2 * tiling.stages + 1; ++k_tiles) {
         const int uneven = tiling.splits > 1 ? maker.below(tiling.splits) : 0;
@@ -79,23 +89,22 @@ TEST_CASE("every kind of portable config is right at every edge", "[gpu][portabl
       }
       cases.push_back(maker.ragged(27, 35, 3, 5));
     }
-    check_cases(*gpu_harness(), family->operation, cases);
-  }
+    return cases;
+  });
 }
 
 TEST_CASE("the portable defaults are right on the smallest and the oddest shapes",
           "[gpu][portable][sample]") {
   if (families_here().empty()) SKIP_TEST("there is no GPU with matrix instructions");
-  for (const Family* family : families_here()) {
-    INFO(family->name);
+  check_families([](const Family& family) {
     std::vector<KernelCase> cases;
     for (const std::int64_t m : {1, 100, 4096}) {
-      cases.push_back(default_case(*family, m, {.m = 1, .n = 1, .k = 1}));
-      cases.push_back(default_case(*family, m, {.m = 300, .n = 1001, .k = 2883, .inputs_aligned = false}));
-      cases.push_back(default_case(*family, m, {.m = 300, .n = 520, .k = 14336}));
+      cases.push_back(default_case(family, m, {.m = 1, .n = 1, .k = 1}));
+      cases.push_back(default_case(family, m, {.m = 300, .n = 1001, .k = 2883, .inputs_aligned = false}));
+      cases.push_back(default_case(family, m, {.m = 300, .n = 520, .k = 14336}));
     }
-    check_cases(*gpu_harness(), family->operation, cases);
-  }
+    return cases;
+  });
 }
 
 TEST_CASE("grouped portable configs take empty, lone and unused groups", "[gpu][portable]") {

@@ -16,6 +16,7 @@ constexpr double kClusterUs = 0.7;
 constexpr double kUsableBandwidth = 0.9;
 constexpr double kUsualGbpsPerSm = 16;   // Where the device does not say.
 constexpr double kL2BytesPerClock = 40;  // Into one SM.
+constexpr double kBurstOfW = 1.1;        // Its copies hold up the first fragments of a K tile.
 // The rest are in clocks.
 constexpr double kMemoryLatency = 1200;
 constexpr double kBarrier = 120;
@@ -38,7 +39,7 @@ double busy_clocks(const Variant& variant, const Layout& layout, const Target& t
   const double read = 1.0 * layout.warps_m * layout.warps_n * (layout.blocks_m + layout.blocks_n) * kBlock *
                       target.unit.fragment_registers / 4;
   const double passes_through_l1 = layout.async ? 1 : variant.aligned ? 3 : 5;
-  const double shared = read + (variant.block_m + variant.block_n) * passes_through_l1;
+  const double shared = read + (variant.block_m + kBurstOfW * variant.block_n) * passes_through_l1;
   const double l2 = (rows_of_a + variant.block_n) * kSliceBytes / kL2BytesPerClock;
   return std::hypot(std::max(matrix, l2), 0.5 * shared) + std::max(0.0, shared - std::max(matrix, l2)) * 0.6;
 }

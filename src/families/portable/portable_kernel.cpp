@@ -1,5 +1,8 @@
 #include "families/portable/portable_kernel.h"
 
+#include <map>
+#include <mutex>
+
 #include "device/kernel_source.h"
 #include "families/portable/cost_model.h"
 #include "families/portable/plan.h"
@@ -54,8 +57,12 @@ class PortableKernel final : public Kernel {
     return portable::estimate_us(read(values), operation_, call, Target::of(device.arch), device);
   }
 
+  // The library asks with every new M, and a search takes milliseconds.
   Values default_values(std::int64_t m, std::string_view arch) const override {
-    return Tiling::fields().write(default_tiling(operation_, m, Target::of(arch)));
+    const std::lock_guard lock(mutex_);
+    Values& values = defaults_[{m, std::string(arch)}];
+    if (values.empty()) values = Tiling::fields().write(default_tiling(operation_, m, Target::of(arch)));
+    return values;
   }
 
   Program program(const Values& values, const Call& call) const override {
@@ -76,6 +83,8 @@ class PortableKernel final : public Kernel {
 
   Operation operation_;
   std::shared_ptr<const Kernel> specialist_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<std::int64_t, std::string>, Values> defaults_;
 };
 
 }  // namespace

@@ -63,8 +63,8 @@ std::vector<Tiling> sound_tilings(const Operation& operation, const Call& call, 
 
 std::vector<Tiling> search_space(const Operation& operation, const Call& call, const DeviceInfo& device,
                                  std::size_t most) {
-  constexpr double kHopeless = 2.0;    // Times the best estimate.
-  constexpr int kMostForOneTile = 12;  // So that the cost model's favourite does not crowd out the rest.
+  constexpr double kHopeless = 2.0;   // Times the best estimate.
+  constexpr int kMostForOneTile = 8;  // So that the cost model's favourite does not crowd out the rest.
   const Target target = Target::of(device.arch);
   std::vector<std::pair<double, Tiling>> ranked;
   for (const Tiling& tiling : sound_tilings(operation, call, target, device.sm_count)) {

@@ -88,3 +88,14 @@ def test_a_dry_run_lists_a_shard_and_writes_nothing(tilesweep: Run, tmp_path: Pa
 def test_a_bad_option_gets_one_line(tilesweep: Run, tmp_path: Path, option: str) -> None:
     assert len(tilesweep("tune", "--shape", "4x8x8", option, status=2).stderr.splitlines()) == 1
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_config_in_the_tables_is_timed_with_the_finalists(tilesweep: Run, tmp_path: Path) -> None:
+    write_manifest(tmp_path, delays=[200, 300, 5000])
+    table = tmp_path / "tables/gemm/cpu-GEMM-FAULTY.json"
+    table.parent.mkdir(parents=True)
+    table.write_text(json.dumps({"any": {"FAULT": 0, "DELAY_US": 5000}}))
+    arguments = ["tune", "--kernel", "manifest.json", "--device", "cpu", "--shape", "4x8x8"]
+    tilesweep(*arguments, env={"TILESWEEP_CONFIG_DIR": "tables"}, status=0)
+    slowest = "SELECT method FROM results WHERE config LIKE '%5000%'"
+    assert query(tmp_path / "tilesweep.db", slowest) == [("in_turn",)]

@@ -30,6 +30,7 @@ TS_DEVICE void set_up(const Maps& maps, const Arguments& args, int warp) {
     if constexpr (kPingPong) team_turn(0).init(kTeamWarps), team_turn(1).init(kTeamWarps);
     Scheduler::init_barriers(args);
   }
+  if (kBlockScaled && warp == kScaleWarp && ptx::elect()) init_scale_barriers(args);
   init_ring_barriers(args, warp);
   ptx::fence_barrier_init();
   __syncthreads();

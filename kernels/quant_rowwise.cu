@@ -19,6 +19,7 @@ using Vector = VECTOR<INPUT>;
 constexpr int kVectors = ELEMENTS_PER_THREAD / Vector::kSize;
 constexpr u32 kVectorStride = TEAM_LANES * Vector::kSize;
 constexpr u32 kPassWidth = TEAM_LANES * ELEMENTS_PER_THREAD;
+constexpr int kFewRows = 128;
 constexpr u32 kBlockRows = BLOCK_THREADS / TEAM_LANES / TEAMS_ALONG_ROW;
 static_assert(kBlockRows * TEAMS_ALONG_ROW * TEAM_LANES == BLOCK_THREADS);
 static_assert(TEAM_LANES <= kWarpLanes || TEAM_LANES == BLOCK_THREADS);
@@ -34,6 +35,15 @@ struct Fragment {
       if (i * i32{kVectorStride} < left) vectors[i].load<STREAM_INPUT && ONE_PASS>(x + i * kVectorStride);
     }
   }
+
+#if defined(TS_OVERLAPS_KERNELS)
+  static TS_INLINE void prefetch(const INPUT* x, i32 left) {
+#pragma unroll
+    for (int i = 0; i < kVectors; ++i) {
+      if (i * i32{kVectorStride} < left) asm volatile("prefetch.global.L2 [%0];" ::"l"(x + i * kVectorStride));
+    }
+  }
+#endif
 
   TS_INLINE float amax() const { return Vector::amax(vectors); }
 
@@ -70,7 +80,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) quant_rowwise(const 
   const u32 column = segment * call.segment_width + lane * Vector::kSize;
   const i32 left = segment < call.segments ? i32(width_of_segment(call, segment) - lane * Vector::kSize) : 0;
 #if defined(TS_OVERLAPS_KERNELS)
-  if (STREAM_INPUT && call.rows <= 128 && left > 0) for (int i = 0; i < kVectors; ++i) if (i * i32{kVectorStride} < left) asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const INPUT*>(call.x) + blockIdx.y * kBlockRows * call.x_stride + column + i * kVectorStride));
+  // Unlike a load, a prefetch is safe while the previous kernel writes. It pays where one wave is the whole job.
+  const i64 first_row = blockIdx.y * kBlockRows + team / TEAMS_ALONG_ROW;
+  if (call.rows <= kFewRows && first_row < call.rows) {
+    Fragment::prefetch(static_cast<const INPUT*>(call.x) + first_row * call.x_stride + column, left);
+  }
   ptx::wait_for_previous_kernel();
   ptx::let_next_kernel_start();
 #endif

@@ -77,7 +77,9 @@ TS_DEVICE Mbarrier team_turn(int team) { return control_barrier(2 * kMaxStages +
 TS_DEVICE Mbarrier partials_arrived() { return control_barrier(2 * kMaxStages + 2); }
 TS_DEVICE Mbarrier ticket_full() { return control_barrier(2 * kMaxStages + 3); }
 TS_DEVICE Mbarrier ticket_empty() { return control_barrier(2 * kMaxStages + 4); }
-constexpr int kTicketOffset = 8 * (2 * kMaxStages + 5);
+TS_DEVICE Mbarrier scales_full(int entry) { return control_barrier(2 * kMaxStages + 5 + entry); }
+TS_DEVICE Mbarrier scales_empty(int entry) { return scales_full(kMaxScaleChunks + entry); }
+constexpr int kTicketOffset = 8 * (2 * kMaxStages + 5 + 2 * kMaxScaleChunks);
 static_assert(kTicketOffset + 4 <= kControlBytes);
 
 }  // namespace tilesweep::hopper

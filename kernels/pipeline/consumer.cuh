@@ -27,17 +27,15 @@ class Consumer {
 #pragma unroll 1
       do {
 #pragma unroll
-        for (int i = 0; i < KLoopTail::kDepth; ++i) take_k_tile(sums, kSteps);
+        for (int i = 0; i < KLoopTail::kDepth; ++i) take_k_tile(sums, false);
         left -= KLoopTail::kDepth;
       } while (left > KLoopTail::kDepth);
     }
-    const int k_left = args_.k - (range.first + range.count - 1) * kBlockK;
-    const int last_steps = kPeelRemainder ? (k_left + kStepK - 1) / kStepK : kSteps;
     KLoopTail::dispatch({false, tail.number}, [&](auto drain) {
 #pragma unroll
-      for (int i = 1; i < drain.kNumber; ++i) take_k_tile(sums, kSteps);
+      for (int i = 1; i < drain.kNumber; ++i) take_k_tile(sums, false);
     });
-    take_k_tile(sums, last_steps);
+    take_k_tile(sums, true);
 
     if constexpr (kHoldStage) finish_products(sums, held_stage_);
   }
@@ -45,14 +43,21 @@ class Consumer {
   // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of a group.
   TS_DEVICE void idle_through_tile() {
 #pragma unroll 1
-    for (int left = k_range(args_).count; left > 0; --left, position_.advance(args_)) {
+    for (int left = k_range(args_).count; left > 0; --left, position_.advance(args_.stages)) {
       stage_full(position_.stage).wait(position_.phase);
       release(position_.stage);
+      if constexpr (kBlockScaled) {
+        scales_.acquire(args_);
+        scales_.release(args_, left == 1);
+      }
     }
   }
 
   // Passes over a tile that the other team takes.
-  TS_DEVICE void skip_tile() { position_.skip(args_, k_range(args_).count); }
+  TS_DEVICE void skip_tile() {
+    position_.skip(args_.stages, k_range(args_).count);
+    if constexpr (kBlockScaled) scales_.skip_tile(args_);
+  }
 
  private:
   static constexpr int kSliceSteps = 4;  // One product covers 32 bytes of K.
@@ -66,22 +71,24 @@ class Consumer {
   struct Operands {
     u32 rows;
     u32 columns;
-    int scale_entry;
   };
 
-  TS_DEVICE void take_k_tile(Accumulator& sums, int steps) {
+  TS_DEVICE void take_k_tile(Accumulator& sums, bool last) {
     constexpr u32 kWithinCta = 0x3ffff;
     const int stage = position_.stage;
     const u32 first_row = team_warp_ / 4 * kRowBlocks * kMmaRows;
     const Operands operands{((row_operand(args_, stage) & kWithinCta) + first_row * kRowBytes) / 16,
-                            (column_operand(args_, stage) & kWithinCta) / 16, position_.scale_entry};
+                            (column_operand(args_, stage) & kWithinCta) / 16};
+    Promotion promotion;
+    if constexpr (kBlockScaled) read_scales(promotion);
     stage_full(stage).wait(position_.phase);
-    position_.advance(args_);
+    position_.advance(args_.stages);
     if constexpr (kFp8) {
-      multiply_and_promote(sums, operands);
+      promote_from<0>(sums, promotion, operands);
       release(stage);
+      if constexpr (kBlockScaled) scales_.release(args_, last);
     } else {
-      multiply_in_place(sums, operands, steps);
+      multiply_in_place(sums, operands, kPeelRemainder && last ? steps_left() : kSteps);
       if constexpr (kHoldStage) {
         ptx::mma_wait<1>();
         if (held_stage_ >= 0) release(held_stage_);
@@ -90,6 +97,12 @@ class Consumer {
         finish_products(sums, stage);
       }
     }
+  }
+
+  // The products that the rest of K needs, from this CTA's last K tile on.
+  TS_DEVICE int steps_left() const {
+    const KRange range = k_range(args_);
+    return (args_.k - (range.first + range.count - 1) * kBlockK + kStepK - 1) / kStepK;
   }
 
   TS_DEVICE void multiply_step(ptx::Sums& sums, Operands operands, int row_block, int step, bool keep) const {
@@ -128,16 +141,12 @@ class Consumer {
     SliceScales scales[kUnits];
   };
 
-  TS_DEVICE void multiply_and_promote(Accumulator& sums, Operands operands) const {
-    Promotion promotion;
-    if constexpr (kBlockScaled) {
+  TS_DEVICE void read_scales(Promotion& promotion) const {
+    const int offset = scales_.acquire(args_);
 #pragma unroll
-      for (int unit = 0; unit < kUnits; ++unit) {
-        promotion.scales[unit] = SliceScales(args_, operands.scale_entry + unit / kRowBlocks, slab_row(team_warp_, unit % kRowBlocks));
-      }
+    for (int unit = 0; unit < kUnits; ++unit) {
+      promotion.scales[unit] = SliceScales(offset + 4 * (unit / kRowBlocks), slab_row(team_warp_, unit % kRowBlocks));
     }
-    promote_from<0>(sums, promotion, operands);
-    if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
   }
 
   template <int Unit>
@@ -193,6 +202,7 @@ class Consumer {
   int team_warp_;
   bool releases_;
   RingPosition position_{0, 0};
+  ScaleReader scales_;
   int held_stage_ = -1;
 };
 

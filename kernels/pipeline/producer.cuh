@@ -54,7 +54,7 @@ class Producer {
         w_.load(kSwap ? rows : columns, tile.group * args_.n + tile.n, k_tile * kBlockK, full);
         a_.load(kSwap ? columns : rows, tile.m, k_tile * kBlockK, full);
       }
-      position_.advance(args_);
+      position_.advance(args_.stages);
     }
   }
 
@@ -62,7 +62,7 @@ class Producer {
   TS_DEVICE void finish() {
     if constexpr (kMulticast) {
 #pragma unroll 1
-      for (int i = 0; i < args_.stages; ++i, position_.advance(args_))
+      for (int i = 0; i < args_.stages; ++i, position_.advance(args_.stages))
         stage_empty(position_.stage).wait(position_.phase);
     }
   }

@@ -55,6 +55,7 @@ class CaseMaker {
       if (tiling.splits > 1) add(1 + below(3), 1 + below(5), k_tiles * tiling.splits + below(2));
     }
     add(27, 35, 3);
+    add(9, 41, 12);
   }
 
  private:

@@ -33,6 +33,7 @@ SMALL_TILE = {
 PAIR = {"ctas_per_cga": [2, 1, 1], "PAIR_CTA": True}
 # What to force, on a shape that gives it work to do.
 FORCED = {
+    "static pair": ({"ctas_per_cga": [2, 1, 1], "PAIR_CTA": True, "STORE_COLUMNS": 64}, (1100, 4096, 768)),
     "split-K": ({"NUM_KSPLIT": 4}, (48, 1024, 2048)),
     "dynamic": ({"SCHEDULER": "dynamic"}, (1100, 4096, 256)),
     "pair": (PAIR, (1100, 4096, 256)),

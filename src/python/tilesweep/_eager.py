@@ -86,9 +86,11 @@ def _rows(tensor: Tensor) -> tuple[Tensor, int]:
     return (tensor.contiguous(), 0) if stride is None else (tensor, stride)
 
 
-def _scaling(x: Tensor, w_shape: torch.Size, x_scale: Tensor, w_scale: Tensor) -> tuple[int, bool, bool]:
+def _scaling(
+    rows: torch.Size, w_shape: torch.Size, x_scale: Tensor, w_scale: Tensor
+) -> tuple[int, bool, bool]:
     """The kind of scales, and whether x and w each have just one."""
-    rows, x_form, w_form = x.shape[:-1], x_scale.shape, w_scale.shape
+    x_form, w_form = x_scale.shape, w_scale.shape
     n, grouped = w_shape[-2], len(w_shape) == 3
     if x_form == rows and w_form == (n,) and not grouped:
         return ROW_SCALED, False, False
@@ -137,11 +139,12 @@ def gemm(
     if x_scale is None or w_scale is None:
         _check("w", w, dtype, device)
     else:
-        _check("x", x, fp8_dtype(index), device)
-        _check("w", w, x.dtype, device)
+        if x.dtype is not (fp8 := fp8_dtype(index)):
+            raise TypeError(f"x is {x.dtype}, but must be {fp8}")
+        _check("w", w, fp8, device)
         _check("x_scale", x_scale, torch.float32, device)
         _check("w_scale", w_scale, torch.float32, device)
-        scaling, one_x_scale, one_w_scale = _scaling(x, w_shape, x_scale, w_scale)
+        scaling, one_x_scale, one_w_scale = _scaling(x_shape[:-1], w_shape, x_scale, w_scale)
         x_scale, w_scale = x_scale.contiguous(), w_scale.contiguous()
     if bias is not None:
         _check("bias", bias, dtype, device)

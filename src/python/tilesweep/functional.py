@@ -30,8 +30,10 @@ def _needs_dispatcher(
                     "call it under torch.no_grad() or torch.inference_mode(), or detach the operand"
                 )
             needed = True
-        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(operand).tangent is not None:
-            raise NotImplementedError("tilesweep has no forward-mode gradients")
+    if forward_ad._current_level >= 0:
+        for operand in operands:
+            if forward_ad.unpack_dual(operand).tangent is not None:
+                raise NotImplementedError("tilesweep has no forward-mode gradients")
     return needed
 
 

@@ -45,7 +45,9 @@ STREAM_CASES = [(family, None) for family in FAMILIES] + [
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_very_first_call_may_be_captured(family, restart_library, tmp_path):
+def test_the_very_first_call_may_be_captured(family, gpu, restart_library, tmp_path):
+    if gpu["arch"] != "sm90":
+        pytest.skip("on this GPU an untuned kernel checks itself first, which cannot be captured")
     case = make_case(family, 16, 512, 1024, "cuda")
     restart_library(TILESWEEP_CACHE_DIR=tmp_path / "empty")
     graph = torch.cuda.CUDAGraph()

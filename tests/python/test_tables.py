@@ -57,3 +57,18 @@ def test_a_broken_table_is_an_exception_that_names_it(restart_library, tmp_path)
     for _ in range(2):
         with pytest.raises(package.TableError, match=r"cpu-GEMM-A16W16\.json: any: BLOCK_SIZE_M"):
             case.run()
+
+
+def test_shipped_tables_are_found_beside_the_library_this_devices_first(restart_library, tilesweep, tmp_path):
+    case = make_case("GEMM-A16W16", 24, 144, 272, "cpu")
+    config = package.explain(case.function, *case.operands)["config"]
+    devices = json.loads(tilesweep("devices", "--json", status=0).stdout)["devices"]
+    own_name = next(each["name"] for each in devices if each["id"] == "cpu").split()[0].lower()
+    shipped = tmp_path / "share/tilesweep/configs"
+    for tree in (shipped / "0-other", shipped / own_name, tmp_path / "mine"):
+        (tree / "gemm").mkdir(parents=True)
+        for name in ("cpu-GEMM-A16W16.json", "cpu-GEMM-A16W16-N=144-K=272.json"):
+            (tree / "gemm" / name).write_text(json.dumps({"any": config}))
+    for variables, tree in (({}, own_name), ({"TILESWEEP_CONFIG_DIR": tmp_path / "mine"}, "mine")):
+        restart_library(**variables)
+        assert f"/{tree}/gemm/" in package.explain(case.function, *case.operands)["file"]

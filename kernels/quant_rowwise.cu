@@ -40,7 +40,8 @@ struct Fragment {
   static TS_INLINE void prefetch(const INPUT* x, i32 left) {
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
-      if (i * i32{kVectorStride} < left) asm volatile("prefetch.global.L2 [%0];" ::"l"(x + i * kVectorStride));
+      if (i * i32{kVectorStride} < left)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(x + i * kVectorStride));
     }
   }
 #endif
@@ -80,7 +81,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) quant_rowwise(const 
   const u32 column = segment * call.segment_width + lane * Vector::kSize;
   const i32 left = segment < call.segments ? i32(width_of_segment(call, segment) - lane * Vector::kSize) : 0;
 #if defined(TS_OVERLAPS_KERNELS)
-  // Unlike a load, a prefetch is safe while the previous kernel writes. It pays where one wave is the whole job.
+  // Unlike a load, a prefetch is safe while the previous kernel writes. It pays where one wave is the whole
+  // job.
   const i64 first_row = blockIdx.y * kBlockRows + team / TEAMS_ALONG_ROW;
   if (call.rows <= kFewRows && first_row < call.rows) {
     Fragment::prefetch(static_cast<const INPUT*>(call.x) + first_row * call.x_stride + column, left);

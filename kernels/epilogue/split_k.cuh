@@ -46,8 +46,8 @@ class SplitKReduction {
   }
 
  private:
-  // A warp hides shared memory's latency by reading several fragments at once, or else all the splits of one. A
-  // batch that runs past the end repeats the last fragment.
+  // A warp hides shared memory's latency by reading several fragments at once, or else all the splits of one.
+  // A batch that runs past the end repeats the last fragment.
   static constexpr int kBatch = kColumns * kMaxRows >= 96 * 128 ? 4 : 1;
 
   TS_DEVICE void send_slab(const ptx::Sums& sums, int row) const {
@@ -75,7 +75,8 @@ class SplitKReduction {
         const float4* slot = ptx::shared_pointer<float4>(slot_of(split, min(first + i, owned - 1)));
         const float4 part = split < 2 || split < args_.splits ? *slot : float4{};
         float4& total = totals[i];
-        total = split == 0 ? part : float4{total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
+        total = split == 0 ? part
+                           : float4{total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
       }
     }
   }

@@ -45,15 +45,15 @@ class DirectStore {
   int columns_left_;
 };
 
-// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next tile.
-// A buffer holds a few boxes, which share one fence.
+// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next
+// tile. A buffer holds a few boxes, which share one fence.
 class StagedStore {
  public:
   TS_DEVICE StagedStore(const Arguments& args, const ptx::TensorMap& d, int warp)
       : map_(d), buffers_(ptx::shared_address(args.shared.output + warp * kStoreBuffers * kBufferBytes)) {}
 
-  // After a CTA's last tile the stages are free, and have room for stores that need not wait for a buffer. All the
-  // consumers call this.
+  // After a CTA's last tile the stages are free, and have room for stores that need not wait for a buffer.
+  // All the consumers call this.
   TS_DEVICE void move_to_stages_if_last(const Arguments& args, const Tile& tile, int warp) {
     constexpr int kWarpBuffers = kRowBlocks * ((kColumns + kBufferColumns - 1) / kBufferColumns);
     if (kPingPong || kWarpBuffers <= kStoreBuffers || !tile.last) return;
@@ -105,7 +105,8 @@ class StagedStore {
     for (int box = 0; box < kBufferColumns / kBoxColumns; ++box) {
       const int column = first + box * kBoxColumns;
       if (column >= kColumns) continue;
-      ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column), buffer + box * kBoxBytes);
+      ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column),
+                     buffer + box * kBoxBytes);
     }
     ptx::commit_box_stores();
   }

@@ -14,8 +14,9 @@ constexpr int kSlabRows = 16;        // One warp's part of kMmaRows.
 constexpr int kFragmentBytes = 512;  // A warp's FP32 sums for 16 rows and 8 columns.
 constexpr int kMaxStages = 16;
 constexpr int kMaxScaleChunks = 6;
-constexpr int kControlBytes = 16 * (kMaxStages + kMaxScaleChunks) + 64;  // Barriers, at the start of shared memory.
-constexpr int kScaleChunk = 4;  // Slices whose block scales are fetched together.
+constexpr int kControlBytes =
+    16 * (kMaxStages + kMaxScaleChunks) + 64;  // Barriers, at the start of shared memory.
+constexpr int kScaleChunk = 4;                 // Slices whose block scales are fetched together.
 constexpr int kTicketSlots = 4096;
 constexpr int kReciprocalBits = 20;
 
@@ -23,12 +24,14 @@ constexpr int kReciprocalBits = 20;
 using KLoopTail = TailHandler<2>;
 
 // A buffer of staged results holds as many boxes as make up to 64 columns.
-TS_SHARED_CODE constexpr int buffer_columns(int box_columns) { return box_columns >= 64 ? box_columns : 64 / box_columns * box_columns; }
+TS_SHARED_CODE constexpr int buffer_columns(int box_columns) {
+  return box_columns >= 64 ? box_columns : 64 / box_columns * box_columns;
+}
 
 // Offsets and sizes in shared memory, in bytes.
 struct SharedLayout {
-  int vectors;            // Bias and row scales,
-  int vector_bytes;       // for each team of consumers.
+  int vectors;       // Bias and row scales,
+  int vector_bytes;  // for each team of consumers.
   int scales;
   int scale_chunk_bytes;
   int scale_chunks;

@@ -1,8 +1,8 @@
 // Scales for each 1x128 of A and 128x128 of W. They have a ring of their own, which runs ahead of the stages.
 //
 // Their rows are too oddly spaced for the copy engine, so a warp gathers them with cp.async. Each row costs a
-// request to L2 however little is read, so an entry of the ring is a chunk of kScaleChunk slices: that many scales
-// for each row of the A tile, then for each 8 rows of W's.
+// request to L2 however little is read, so an entry of the ring is a chunk of kScaleChunk slices: that many
+// scales for each row of the A tile, then for each 8 rows of W's.
 #pragma once
 
 #include "kernels/pipeline/ring.cuh"
@@ -12,8 +12,12 @@ namespace tilesweep::hopper {
 constexpr int kScaleBlock = 128;
 constexpr int kChunkRowBytes = 4 * kScaleChunk;
 
-TS_DEVICE int scale_chunk(const Arguments& args, int entry) { return args.shared.scales + entry * args.shared.scale_chunk_bytes; }
-TS_DEVICE int chunks_in_tile(const Arguments& args) { return (k_range(args).count * kSlices + kScaleChunk - 1) / kScaleChunk; }
+TS_DEVICE int scale_chunk(const Arguments& args, int entry) {
+  return args.shared.scales + entry * args.shared.scale_chunk_bytes;
+}
+TS_DEVICE int chunks_in_tile(const Arguments& args) {
+  return (k_range(args).count * kSlices + kScaleChunk - 1) / kScaleChunk;
+}
 
 // One thread calls this.
 TS_DEVICE void init_scale_barriers(const Arguments& args) {
@@ -31,9 +35,11 @@ class ScaleLoader {
   TS_DEVICE void load_tile(const Tile& tile) {
     const int first_block = k_range(args_).first * kSlices;
     const u64 addresses = reinterpret_cast<u64>(args_.a_scale) | reinterpret_cast<u64>(args_.w_scale);
-    const bool aligned = addresses % kChunkRowBytes == 0 && (first_block | blocks_in(args_.k)) % kScaleChunk == 0;
+    const bool aligned =
+        addresses % kChunkRowBytes == 0 && (first_block | blocks_in(args_.k)) % kScaleChunk == 0;
 #pragma unroll 1
-    for (int chunk = 0; chunk < chunks_in_tile(args_); ++chunk, position_.advance(args_.shared.scale_chunks)) {
+    for (int chunk = 0; chunk < chunks_in_tile(args_);
+         ++chunk, position_.advance(args_.shared.scale_chunks)) {
       const int k_block = first_block + chunk * kScaleChunk;
       scales_empty(position_.stage).wait(position_.phase);
       aligned ? gather<kScaleChunk>(tile, k_block) : gather<1>(tile, k_block);
@@ -46,8 +52,8 @@ class ScaleLoader {
  private:
   static TS_DEVICE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
 
-  // A lane copies `Width` scales at once. Blocks past the end of K repeat the last one, and meet only zeros. Rows
-  // past M or N are left out, since their results are never stored.
+  // A lane copies `Width` scales at once. Blocks past the end of K repeat the last one, and meet only zeros.
+  // Rows past M or N are left out, since their results are never stored.
   template <int Width>
   TS_DEVICE void gather(const Tile& tile, int first_block) const {
     constexpr int kLanesPerRow = kScaleChunk / Width;
@@ -67,7 +73,8 @@ class ScaleLoader {
 #pragma unroll 1
     for (int row = 8 * first_row; row < min(block_n(args_), args_.n - tile.n); row += 8 * kRowsAtOnce) {
       const int block = tile.group * blocks_in(args_.n) + (tile.n + row) / kScaleBlock;
-      ptx::copy_floats_async<Width>(target + kChunkRowBytes * (kMaxBlockM + row / 8), args_.w_scale + block * k_blocks + k_block);
+      ptx::copy_floats_async<Width>(target + kChunkRowBytes * (kMaxBlockM + row / 8),
+                                    args_.w_scale + block * k_blocks + k_block);
     }
     __syncwarp();
   }
@@ -93,7 +100,9 @@ class ScaleReader {
     position_.advance(args.shared.scale_chunks);
   }
 
-  TS_DEVICE void skip_tile(const Arguments& args) { position_.skip(args.shared.scale_chunks, chunks_in_tile(args)); }
+  TS_DEVICE void skip_tile(const Arguments& args) {
+    position_.skip(args.shared.scale_chunks, chunks_in_tile(args));
+  }
 
  private:
   RingPosition position_{0, 0};
@@ -128,7 +137,8 @@ class SliceScales {
   }
 
  private:
-  // Tiles start at multiples of kColumns, so an aligned run of this many column groups never crosses a block of W.
+  // Tiles start at multiples of kColumns, so an aligned run of this many column groups never crosses a block
+  // of W.
   static constexpr int kRunGroups = ((kColumns | kScaleBlock) & -(kColumns | kScaleBlock)) / 8;
   static constexpr int kRuns = kSwap ? 1 : kColumnGroups / kRunGroups;
 

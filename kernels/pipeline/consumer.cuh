@@ -40,7 +40,8 @@ class Consumer {
     if constexpr (kHoldStage) finish_products(sums, held_stage_);
   }
 
-  // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of a group.
+  // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of a
+  // group.
   TS_DEVICE void idle_through_tile() {
 #pragma unroll 1
     for (int left = k_range(args_).count; left > 0; --left, position_.advance(args_.stages)) {
@@ -133,8 +134,8 @@ class Consumer {
     }
   }
 
-  // FP8 tensor cores keep only about 14 bits of a sum. So each unit, one slice of one row block, is summed from zero
-  // and then added in FP32. Up to kPartials units are in flight while an earlier one is added.
+  // FP8 tensor cores keep only about 14 bits of a sum. So each unit, one slice of one row block, is summed
+  // from zero and then added in FP32. Up to kPartials units are in flight while an earlier one is added.
   static constexpr int kUnits = kSlices * kRowBlocks;
   struct Promotion {
     ptx::Sums partials[kFp8 ? kPartials : 1];
@@ -145,7 +146,8 @@ class Consumer {
     const int offset = scales_.acquire(args_);
 #pragma unroll
     for (int unit = 0; unit < kUnits; ++unit) {
-      promotion.scales[unit] = SliceScales(offset + 4 * (unit / kRowBlocks), slab_row(team_warp_, unit % kRowBlocks));
+      promotion.scales[unit] =
+          SliceScales(offset + 4 * (unit / kRowBlocks), slab_row(team_warp_, unit % kRowBlocks));
     }
   }
 

@@ -74,8 +74,8 @@ class Producer {
   RingPosition position_{0, 1};
 };
 
-// Starts the first tile's weights on their way to L2, which pays where the previous kernel is still running. Unlike
-// a load, this is safe if that kernel writes them. `thread` counts the `threads` that take part.
+// Starts the first tile's weights on their way to L2, which pays where the previous kernel is still running.
+// Unlike a load, this is safe if that kernel writes them. `thread` counts the `threads` that take part.
 TS_DEVICE void prefetch_weights(const Arguments& args, int thread, int threads) {
   constexpr int kElementBytes = kRowBytes / kSliceK;
   constexpr int kElements = 256 / kElementBytes;  // Of each row. Much more delays the first real load.
@@ -85,7 +85,8 @@ TS_DEVICE void prefetch_weights(const Arguments& args, int thread, int threads) 
   if (!DenseTiles().locate(args, cluster_index(args), tile) || tile.m != 0) return;
 #pragma unroll 1
   for (int row = tile.n + thread; row < min(tile.n + block_n(args), args.n); row += threads) {
-    ptx::prefetch_to_l2(args.w + row * args.w_row_bytes + static_cast<long long>(k) * kElementBytes, kElements * kElementBytes);
+    ptx::prefetch_to_l2(args.w + row * args.w_row_bytes + static_cast<long long>(k) * kElementBytes,
+                        kElements * kElementBytes);
   }
 }
 

@@ -139,7 +139,7 @@ class AsyncFeed {
       for (int i = 0; i < ScaleSources::kPerThread; ++i) {
         if (ScaleSources::in_tile(i))
           ptx::copy_floats_async<1>(ptx::shared_address(buffer_ + ScaleSources::offset(i)),
-                                from_.scales.at(i, from_.k));
+                                    from_.scales.at(i, from_.k));
       }
     }
     ptx::commit_copies();

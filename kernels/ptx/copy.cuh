@@ -40,10 +40,9 @@ TS_DEVICE void multicast_box(u32 target, const TensorMap& map, int row, int colu
 TS_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 TS_DEVICE void store_box(const TensorMap& map, int row, int column, u32 source) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
-      "r"(column), "r"(row), "r"(source)
-      : "memory");
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
+               "r"(column), "r"(row), "r"(source)
+               : "memory");
 }
 
 TS_DEVICE void commit_box_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
@@ -79,8 +78,10 @@ TS_DEVICE void send_or_keep(bool keep, int rank, u32 target, float4 value, Mbarr
   asm volatile(
       "{ .reg .pred keep; setp.ne.b32 keep, %7, 0;\n"
       "@keep st.shared.v4.f32 [%6], {%1, %2, %3, %4};\n"
-      "@!keep st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5]; }" ::"r"(address_at(target, rank)),
-      "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(address_at(done.address, rank)), "r"(target), "r"(static_cast<int>(keep))
+      "@!keep st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "[%5]; }" ::"r"(address_at(target, rank)),
+      "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(address_at(done.address, rank)),
+      "r"(target), "r"(static_cast<int>(keep))
       : "memory");
 }
 

@@ -54,8 +54,8 @@ class DynamicScheduler {
     ticket_full().wait(phase_);
     phase_ ^= 1;
     const int index = ptx::Lanes::read(*ptx::shared_pointer<volatile int>(kTicketOffset), 0);
-    // A load can wait behind the epilogue's stores while an arrival overtakes it, and would then read the next
-    // ticket. Tickets are never negative, but asking makes the arrival wait for the load.
+    // A load can wait behind the epilogue's stores while an arrival overtakes it, and would then read the
+    // next ticket. Tickets are never negative, but asking makes the arrival wait for the load.
     if (ptx::lane() == 0 && index >= 0) kMulticast ? ticket_empty().arrive_at(0) : ticket_empty().arrive();
     return index;
   }

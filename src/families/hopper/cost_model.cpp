@@ -14,7 +14,8 @@ double soft_max(std::initializer_list<double> limits, double sharpness) {
   const double largest = std::max(limits);
   double sum = 0;
   for (const double limit : limits) {
-    if (limit > 0.3 * largest) sum += std::pow(static_cast<float>(limit / largest), static_cast<float>(sharpness));
+    if (limit > 0.3 * largest)
+      sum += std::pow(static_cast<float>(limit / largest), static_cast<float>(sharpness));
   }
   return largest * std::pow(static_cast<float>(sum), static_cast<float>(1 / sharpness));
 }
@@ -50,12 +51,16 @@ class CostModel {
   }
 
   double total_us() const {
-    const double start = c_.launch_us + (cluster_ > 1 ? c_.cluster_us : 0) + (t_.multicast_ctas() > 1 ? c_.multicast_us : 0);
-    const double body = soft_max({busiest_sm_us(), dram_us(), l2_bytes() / c_.l2_bytes_per_ns / 1e3, power_us()}, c_.chip_blend);
-    const double overheads = (waves_ < tiles_per_sm_ ? c_.crowding_cost : 0) + (t_.dynamic != 0 ? c_.dynamic_cost : 0) + (t_.multicast_ctas() > 2 ? c_.wide_cluster_cost : 0);
-    // A variant for one K is a little faster, but it is one more kernel to compile.
-    const double variant = t_.host_tail != 0 ? 0.01 : 0;
-    return start + body * (1 + overheads) + last_epilogue_us() + variant;
+    const double l2_us = l2_bytes() / c_.l2_bytes_per_ns / 1e3;
+    const double body = soft_max({busiest_sm_us(), dram_us(), l2_us, power_us()}, c_.chip_blend);
+    // Over many waves, CTAs that share a tile drift apart until L2 no longer holds it for the later one.
+    const double drift =
+        c_.drift_cost * (1 - 1 / waves_) * std::min(1.0, waves_ * slices_ / 4000) / t_.multicast_ctas();
+    const double overheads = (tiles_m_ > 2 * static_cast<double>(call_.groups) ? drift : 0) +
+                             (t_.dynamic != 0 ? c_.dynamic_cost : 0);
+    const double start = c_.launch_us + (t_.multicast_ctas() > 1 ? c_.multicast_us : 0) +
+                         (t_.host_tail != 0 ? 0 : c_.device_tail_us);
+    return start + body * (1 + overheads) + last_epilogue_us();
   }
 
  private:
@@ -65,7 +70,9 @@ class CostModel {
   double outputs() const { return t_.block_m * t_.block_n; }
   double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
   double tensor_cycles() const { return 2 * row_blocks() * t_.columns(); }
-  double operand_bytes() const { return row_blocks() * kRowBytes * (kMmaRows + t_.columns()) + slice_bytes(); }
+  double operand_bytes() const {
+    return row_blocks() * kRowBytes * (kMmaRows + t_.columns()) + slice_bytes();
+  }
 
   // A group's last tile is half full on average, and every group has one.
   double expected_tiles_m() const {
@@ -81,8 +88,10 @@ class CostModel {
     double block = 4 * std::max(columns / 2, c_.product_floor_cycles + columns / 4);
     if (resources_.partials > 0) {
       double promote = c_.promote_cycles;
-      if (operation_.scaling == Scaling::block) promote += t_.swap != 0 ? c_.swapped_scale_cycles : c_.scale_cycles;
-      if (operation_.scaling == Scaling::block && t_.swap == 0) promote += c_.scale_run_cycles / std::gcd(t_.columns(), kScaleBlock);
+      if (operation_.scaling == Scaling::block)
+        promote += t_.swap != 0 ? c_.swapped_scale_cycles : c_.scale_cycles;
+      if (operation_.scaling == Scaling::block && t_.swap == 0)
+        promote += c_.scale_run_cycles / std::gcd(t_.columns(), kScaleBlock);
       block += (c_.drain_cycles + promote * columns) / resources_.partials;
     }
     return resources_.row_blocks * block + c_.stage_cycles / resources_.slices;
@@ -90,40 +99,60 @@ class CostModel {
 
   double busiest_sm_us() const {
     const double scales = operation_.scaling == Scaling::block ? c_.scale_row_cycles * t_.block_m : 0;
-    const double sharing = tiles_per_sm_ * (1 + c_.sharing_cost * (1 - waves_ / tiles_per_sm_));
-    const double latency = c_.load_latency_cycles + (t_.multicast_ctas() > 1 ? c_.multicast_latency_cycles : 0);
+    const double latency =
+        c_.load_latency_cycles + (t_.multicast_ctas() > 1 ? c_.multicast_latency_cycles : 0);
     const double ring = latency / free_slices();
-    const double slice = soft_max({sharing * tensor_cycles(), sharing * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
-                                   sharing * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
-                                   waves_ * warpgroup_cycles()},
-                                  c_.sm_blend);
-    const double between_tiles = (c_.tile_cycles + epilogue_cycles(false)) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
+    const double slice =
+        soft_max({tiles_per_sm_ * tensor_cycles(),
+                  tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
+                  tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles +
+                                   c_.padding_row_cycles * std::max(0.0, t_.block_m - 1.0 * call_.m)),
+                  waves_ * ring, waves_ * warpgroup_cycles()},
+                 c_.sm_blend);
+    const double between_tiles =
+        (c_.tile_cycles + epilogue_cycles(false)) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
     return microseconds(slices_ * slice + (waves_ - 1) * between_tiles);
   }
 
   double epilogue_cycles(bool last_tile) const {
     if (partition_.splits > 1) {
-      return outputs() * (c_.reduce_cycles * (partition_.splits - 1) + c_.split_store_cycles) / partition_.splits;
+      return outputs() * (c_.reduce_cycles * (partition_.splits - 1) + c_.split_store_cycles) /
+             partition_.splits;
     }
     if (t_.store_columns == 0) return outputs() * c_.direct_cycles;
-    const double unstaged = last_tile ? 0 : std::max(0.0, 1 - 1.0 * t_.store_columns / (t_.columns() * resources_.row_blocks));
-    return outputs() * (c_.staged_cycles + c_.stalled_cycles * unstaged + (t_.swap != 0 ? c_.swapped_store_cycles : 0));
+    const double unstaged =
+        last_tile ? 0 : std::max(0.0, 1 - 1.0 * t_.store_columns / (t_.columns() * resources_.row_blocks));
+    return outputs() *
+           (c_.staged_cycles + c_.stalled_cycles * unstaged + (t_.swap != 0 ? c_.swapped_store_cycles : 0));
   }
 
   // The last K tile's products and the last stores overlap with nothing.
   double last_epilogue_us() const {
-    const double reduction = c_.reduce_us + c_.split_us * partition_.splits + (layout_.output == layout_.stages ? c_.overlay_us : 0);
-    return microseconds(epilogue_cycles(true) * tiles_per_sm_ / waves_ + resources_.slices * tensor_cycles()) +
+    const double reduction = c_.reduce_us + (layout_.output == layout_.stages ? c_.overlay_us : 0);
+    return microseconds(epilogue_cycles(true) * tiles_per_sm_ / waves_ +
+                        resources_.slices * tensor_cycles()) +
            (partition_.splits > 1 ? reduction : 0);
   }
 
   double l2_bytes() const {
     const auto [along_m, along_n] = t_.cluster_shape();
     const double real_rows = std::min<double>(t_.block_m, static_cast<double>(call_.m));
-    // Neighbouring SMs that ask for the same tile at the same time are served together, unless a cluster parts them.
-    const double a_weight = along_m > 1 && along_n == 1 ? c_.parted_a_weight : c_.a_weight;
-    const double w_weight = along_n > 1 && along_m == 1 && tiles_m_ > 1 ? c_.parted_w_weight : 1;
-    return ctas_ * slices_ * kRowBytes * (a_weight * real_rows / along_n + w_weight * t_.block_n / along_m);
+    // Clusters are dealt to the 8 groups of SMs in turn, and a group's requests for one tile are partly
+    // merged.
+    constexpr int kSmGroups = 8;
+    const int band = static_cast<int>(
+        std::min<double>(std::ceil(tiles_m_ / static_cast<double>(call_.groups)), t_.group_size_m));
+    const double neighbours = std::max(1.0, ctas_ / waves_ / cluster_ / kSmGroups);
+    const double a_tiles = band / std::pow(std::gcd(band, kSmGroups), c_.band_alignment);
+    const double w_tiles =
+        std::clamp(neighbours * kSmGroups / band, 1.0, static_cast<double>(partition_.tiles_n));
+    const auto unmerged = [&](double tiles, double merging) {
+      return std::pow(std::min(1.0, tiles / neighbours), merging);
+    };
+    const double a_rows =
+        real_rows / along_n * unmerged(operation_.grouped ? neighbours : a_tiles, c_.a_merging);
+    const double w_rows = 1.0 * t_.block_n / along_m * unmerged(w_tiles, c_.w_merging);
+    return ctas_ * slices_ * kRowBytes * (a_rows + w_rows) * (cluster_ == 1 ? c_.lone_cta_traffic : 1);
   }
 
   // Each band of tile rows reads W again, and each wave its band of A, unless L2 still holds them.
@@ -135,7 +164,8 @@ class CostModel {
     const auto groups = static_cast<double>(call_.groups);
     const double bands = std::max(1.0, tiles_m_ / groups / t_.group_size_m);
     const auto missed = [this](double bytes) {
-      return std::clamp(bytes / (c_.l2_useful_share * static_cast<double>(device_.cache_bytes)) - 0.5, 0.0, 1.0);
+      return std::clamp(bytes / (c_.l2_useful_share * static_cast<double>(device_.cache_bytes)) - 0.5, 0.0,
+                        1.0);
     };
     const double w_reads = 1 + (std::min(bands, waves_) - 1) * missed(w);
     const double a_reads = 1 + std::max(0.0, waves_ / bands / groups - 1) * missed(a / bands / groups);
@@ -144,19 +174,21 @@ class CostModel {
 
   double dram_us() const {
     constexpr double kH100Gbps = 3352;
-    // Too few bytes in flight leave the memory idle, and too many lengthen its queues.
-    const double in_flight = free_slices() * kRowBytes * t_.block_n * ctas_ / waves_ / std::min(tiles_m_ / call_.groups, 4.0);
-    const double filled = std::min(in_flight / c_.bytes_to_saturate, 8.0);
+    // Too few bytes in flight leave the memory idle.
+    const double in_flight =
+        free_slices() * kRowBytes * t_.block_n * ctas_ / waves_ / std::min(tiles_m_ / call_.groups, 4.0);
+    const double filled = in_flight / c_.bytes_to_saturate;
     const double starving = free_slices() < slices_ * waves_ ? c_.starving_cost / (filled * filled) : 0;
-    const double losses = starving + c_.deep_queue_cost * filled + c_.short_burst_cost / resources_.slices;
-    return dram_bytes() * (1 + losses) / (c_.dram_efficiency * 1e3 * (device_.memory_gbps > 0 ? device_.memory_gbps : kH100Gbps));
+    const double losses = starving + c_.short_burst_cost / resources_.slices;
+    return dram_bytes() * (1 + losses) /
+           (c_.dram_efficiency * 1e3 * (device_.memory_gbps > 0 ? device_.memory_gbps : kH100Gbps));
   }
 
   // Under full load the clock falls to what the power allows, so work that is spared anywhere is time gained.
   double power_us() const {
     const double tensor = c_.tensor_energy * (resources_.partials > 0 ? c_.fp8_energy : 1) * tensor_cycles();
     const double on_sms = ctas_ * slices_ * (tensor + c_.shared_energy * operand_bytes());
-    return microseconds((on_sms + c_.l2_energy * l2_bytes() + c_.dram_energy * dram_bytes()) / device_.sm_count);
+    return microseconds(on_sms / device_.sm_count);
   }
 
   const Tiling& t_;
@@ -177,8 +209,8 @@ class CostModel {
 
 }  // namespace
 
-double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call, const DeviceInfo& device,
-                   const CostCoefficients& coefficients) {
+double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call,
+                   const DeviceInfo& device, const CostCoefficients& coefficients) {
   return CostModel(specialize(tiling, call), operation, call, device, coefficients).total_us();
 }
 

@@ -16,7 +16,7 @@ class SpaceBuilder {
       : operation_(operation), call_(call), device_(device), group_rows_(ceil_div(call.m, call.groups)) {}
 
   std::vector<Tiling> build() {
-    tilings_ = {Tiling{.block_k = slice_k()}};
+    tilings_ = {Tiling{.block_k = slice_k(), .group_size_m = 8}};
     grow(&SpaceBuilder::vary_tile);
     grow(&SpaceBuilder::vary_warps);
     grow(&SpaceBuilder::vary_cluster);
@@ -121,7 +121,8 @@ class SpaceBuilder {
     }
   }
 
-  // Staging pays on all but the smallest tiles, and more than the least of it only if tiles follow each other.
+  // Staging pays on all but the smallest tiles, and more than the least of it only if tiles follow each
+  // other.
   bool staging_suits(const Tiling& tiling) const {
     if (tiling.store_columns == 0) {
       const bool can_stage = tiling.splits == 1 && tiling.rows() % kSlabRows == 0 && tiling.block_n % 16 == 0;
@@ -129,13 +130,16 @@ class SpaceBuilder {
     }
     if (tiling.store_columns == 64) return tiling.block_m > 16;
     const int slab_columns = tiling.columns() * Resources(tiling, operation_).row_blocks;
-    return cta_count(tiling) > device_.sm_count && tiling.block_m > 16 && tiling.store_columns < 2 * slab_columns;
+    return cta_count(tiling) > device_.sm_count && tiling.block_m > 16 &&
+           tiling.store_columns < 2 * slab_columns;
   }
 
   // As many stages as fit, and as many as leave room for a second CTA.
   void offer_stages(Tiling tiling) {
     const Partition partition(tiling, call_);
-    const int useful = cta_count(tiling) > device_.sm_count ? kMaxStages : std::max(2, ceil_div(partition.k_tiles, partition.splits));
+    const int useful = cta_count(tiling) > device_.sm_count
+                           ? kMaxStages
+                           : std::max(2, ceil_div(partition.k_tiles, partition.splits));
     int previous = 0;
     for (const int shared_bytes : {kSharedLimit, kHalfSharedLimit}) {
       tiling.stages = std::min(useful, most_stages(tiling, operation_, shared_bytes));
@@ -147,7 +151,7 @@ class SpaceBuilder {
   // Most tiles are hopeless for any one shape, by a margin far beyond the cost model's error.
   void keep_plausible() {
     constexpr double kMargin = 1.3;
-    constexpr std::size_t kMost = 600;
+    constexpr std::size_t kMost = 400;
     std::vector<std::pair<double, std::size_t>> ranked;
     ranked.reserve(tilings_.size());
     for (const Tiling& tiling : tilings_)
@@ -160,14 +164,19 @@ class SpaceBuilder {
     }
   }
 
-  // Bands of tile rows matter only over several waves. The tallest band reads W the fewest times.
+  // The tallest band of tile rows reads W the fewest times. Of the lower ones, the model's favourite is
+  // offered too.
   void vary_order(Tiling tiling) {
-    constexpr int kLowBand = 8;
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m * tiling.cluster_shape().m);
     tiling.group_size_m = 32;
     offer(tiling);
-    if (cta_count(tiling) > device_.sm_count && tiles_m > kLowBand) {
-      tiling.group_size_m = kLowBand;
+    if (tiles_m > 2) {
+      std::vector<Tiling> lower;
+      for (tiling.group_size_m = 16; tiling.group_size_m >= 2; tiling.group_size_m /= 2) {
+        if (tiling.group_size_m < tiles_m) lower.push_back(tiling);
+      }
+      tiling = std::ranges::min(
+          lower, {}, [this](const Tiling& one) { return estimate_us(one, operation_, call_, device_); });
       offer(tiling);
     }
     tiling.dynamic = 1;
@@ -182,7 +191,8 @@ class SpaceBuilder {
         tiling.peel_remainder = peel;
         tiling.host_tail = host_tail;
         const Tiling running = specialize(tiling, call_);
-        if (running.peel_remainder == peel && running.host_tail == host_tail && (one_wave || host_tail == 0)) offer(tiling);
+        if (running.peel_remainder == peel && running.host_tail == host_tail && (one_wave || host_tail == 0))
+          offer(tiling);
       }
     }
   }

@@ -158,7 +158,8 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
   layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
   if (operation.scaling == Scaling::block) {
     layout.scale_chunk_bytes = 4 * kScaleChunk * (max_m + max_n / 8);
-    layout.scale_chunks = std::min(kMaxScaleChunks, ceil_div(tiling.stages * resources.slices, kScaleChunk) + 1);
+    layout.scale_chunks =
+        std::min(kMaxScaleChunks, ceil_div(tiling.stages * resources.slices, kScaleChunk) + 1);
   }
   layout.stages = round_up(layout.scales + layout.scale_chunks * layout.scale_chunk_bytes, 1024);
   layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;

@@ -103,7 +103,10 @@ TS_INLINE void run(const Reference& job) {
 
 #else
 
-constexpr int kPanelRows = 64;
+using Lanes = float __attribute__((vector_size(32)));
+constexpr int kLanes = sizeof(Lanes) / sizeof(float);
+constexpr int kPanelVectors = 8;
+constexpr int kPanelRows = kPanelVectors * kLanes;
 
 // One scale block of a row, padded with zeros.
 TS_INLINE void load_block(float* block, const Matrix& matrix, const Scales& scales, i64 row, i64 k) {
@@ -118,24 +121,26 @@ TS_INLINE void load_block(float* block, const Matrix& matrix, const Scales& scal
 TS_INLINE void run(const Reference& job) {
   float a[kScaleWidth];
   float w_row[kScaleWidth];
-  float w[kScaleWidth][kPanelRows] = {};  // Transposed, so that the sums of a row of D vectorise.
+  Lanes w[kScaleWidth][kPanelVectors] = {};  // Transposed, so that the sums of a row of D vectorise.
   for (i64 first = 0; first < job.w.rows; first += kPanelRows) {
     const i64 count = smaller(job.w.rows - first, kPanelRows);
     for (i64 k = 0; k < job.a.columns; k += kScaleWidth) {
       for (i64 j = 0; j < count; ++j) {
         load_block(w_row, job.w, job.w_scales, first + j, k);
-        for (int i = 0; i < kScaleWidth; ++i) w[i][j] = w_row[i];
+        for (int i = 0; i < kScaleWidth; ++i) w[i][j / kLanes][j % kLanes] = w_row[i];
       }
       for (i64 row = 0; row < job.a.rows; ++row) {
         load_block(a, job.a, job.a_scales, row, k);
-        float sums[kPanelRows] = {};
+        Lanes sums[kPanelVectors] = {};
         for (int i = 0; i < kScaleWidth; ++i) {
-#pragma GCC unroll 64
-          for (int j = 0; j < kPanelRows; ++j) sums[j] += a[i] * w[i][j];
+#pragma GCC unroll 8
+          for (int j = 0; j < kPanelVectors; ++j) sums[j] += a[i] * w[i][j];
         }
-        for (i64 j = 0; j < count; ++j) {
-          job.sums[row * job.w.rows + first + j] += sums[j] + (k == 0 ? bias_at(job.bias, first + j) : 0.0f);
-        }
+        float flat[kPanelRows];
+        __builtin_memcpy(flat, sums, sizeof flat);
+        float* const out = job.sums + row * job.w.rows + first;
+        for (i64 j = 0; j < count; ++j) out[j] += flat[j];
+        for (i64 j = 0; k == 0 && j < count; ++j) out[j] += bias_at(job.bias, first + j);
       }
     }
   }

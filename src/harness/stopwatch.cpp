@@ -88,8 +88,7 @@ Operands Stopwatch::next_operands() {
   return operands;
 }
 
-// Each graph is launched once and alone. It then has weights that no other has just read, and a steady cost
-// between nodes: with many graphs kept and replayed, that cost was seen to jump by 0.6 us on an H100.
+// Each graph is launched only once, so that the weights keep rotating however few launches it has.
 std::vector<double> Stopwatch::run_once(const Plan* plan, int warm_up, int launches) {
   auto* const stamps = reinterpret_cast<u64*>(stamps_.get());
   const auto graph = harness_.device().record(harness_.stream(), [&] {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <set>
 
 namespace tilesweep {
@@ -20,6 +19,14 @@ constexpr std::array<Band, 4> kBands{{{"decode", 1, 128, kMaxExtent},
                                       {"mid", 129, 1024, kMaxExtent},
                                       {"large", 1025, kMaxExtent, kMaxExtent}}};
 
+Speedups summarize_ratios(const std::vector<double>& ratios) {
+  if (ratios.empty()) return {};
+  double log_sum = 0;
+  for (const double ratio : ratios) log_sum += std::log(ratio);
+  const auto count = static_cast<int>(ratios.size());
+  return {count, std::exp(log_sum / count), std::ranges::min(ratios), std::ranges::max(ratios)};
+}
+
 }  // namespace
 
 std::vector<BandSummary> summarize_bands(std::span<const BenchRow> rows) {
@@ -28,23 +35,26 @@ std::vector<BandSummary> summarize_bands(std::span<const BenchRow> rows) {
   std::vector<BandSummary> summaries;
   for (const std::string& family : families) {
     for (const Band& band : kBands) {
-      BandSummary summary{family, band.name, 0, 0, std::numeric_limits<double>::infinity()};
-      double log_sum = 0;
+      std::vector<double> ratios;
       for (const BenchRow& row : rows) {
         const Problem& problem = row.problem;
-        const std::optional<double> speedup = row.speedup();
-        if (!speedup || problem.family != family) continue;
-        if (problem.m < band.lowest_m || problem.m > band.highest_m || problem.n > band.highest_n) continue;
-        ++summary.problems;
-        log_sum += std::log(*speedup);
-        summary.worst = std::min(summary.worst, *speedup);
+        const bool in_band =
+            problem.m >= band.lowest_m && problem.m <= band.highest_m && problem.n <= band.highest_n;
+        if (const auto speedup = row.speedup(); speedup && in_band && problem.family == family)
+          ratios.push_back(*speedup);
       }
-      if (summary.problems == 0) continue;
-      summary.mean = std::exp(log_sum / summary.problems);
-      summaries.push_back(summary);
+      if (!ratios.empty()) summaries.push_back({family, band.name, summarize_ratios(ratios)});
     }
   }
   return summaries;
+}
+
+Speedups summarize_against(std::span<const BenchRow> rows, std::size_t tables) {
+  std::vector<double> ratios;
+  for (const BenchRow& row : rows) {
+    if (row.failure.empty()) ratios.push_back(row.others.at(tables).us / row.ours.us);
+  }
+  return summarize_ratios(ratios);
 }
 
 }  // namespace tilesweep

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/selector.h"
 #include "runtime/tilesweep.h"
 #include "support/parallel.h"
 
@@ -83,7 +82,10 @@ class LibraryCall final : public Plan {
 }  // namespace
 
 Bench::Bench(Device& device, const BenchSettings& settings)
-    : harness_(device), vendor_(open_vendor_library(device)), settings_(settings) {}
+    : harness_(device), vendor_(open_vendor_library(device)), settings_(settings) {
+  for (const std::string& root : settings.other_tables)
+    others_.emplace_back(device.info(), std::vector<std::filesystem::path>{root});
+}
 
 void Bench::compile_for(const std::vector<Problem>& problems) {
   const DeviceInfo& device = harness_.device().info();
@@ -94,8 +96,10 @@ void Bench::compile_for(const std::vector<Problem>& problems) {
     const Family& family = family_named(problems[i].family);
     const Call call = dense_call(problems[i], family.operation);
     try {
-      const Config config = selector.select(family, call).config;
-      cache.get(config.kernel->program(config.values, call), *compiler);
+      for (std::size_t tables = 0; tables <= others_.size(); ++tables) {
+        const Config config = (tables == 0 ? selector : others_[tables - 1]).select(family, call).config;
+        cache.get(config.kernel->program(config.values, call), *compiler);
+      }
     } catch (const UsageError&) {
       return;  // `measure` reports it in the problem's row.
     }
@@ -103,7 +107,8 @@ void Bench::compile_for(const std::vector<Problem>& problems) {
 }
 
 BenchRow Bench::measure(const Problem& problem) {
-  const Operation& operation = family_named(problem.family).operation;
+  const Family& family = family_named(problem.family);
+  const Operation& operation = family.operation;
   const Call call = dense_call(problem, operation);
   const DeviceInfo& device = harness_.device().info();
   const LibraryCall ours(device.backend, operation, call);
@@ -119,17 +124,24 @@ BenchRow Bench::measure(const Problem& problem) {
   }
 
   Testbed testbed(harness_, operation, call);
-  if (const auto mismatch = testbed.verify(ours)) {
-    row.failure = "wrong result: " + mismatch->log;
-    return row;
+  std::vector<std::unique_ptr<Plan>> others;
+  std::vector<const Plan*> plans{&ours};
+  for (const Selector& tables : others_) {
+    plans.push_back(others.emplace_back(harness_.plan(tables.select(family, call).config, call)).get());
+  }
+  for (const Plan* plan : plans) {
+    if (const auto mismatch = testbed.verify(*plan)) {
+      row.failure = "wrong result: " + mismatch->log;
+      return row;
+    }
   }
   const std::vector<std::unique_ptr<Plan>> rivals = vendor_finalists(testbed, operation, call);
-  std::vector<const Plan*> plans{&ours};
   for (const auto& rival : rivals) plans.push_back(rival.get());
   const std::vector<Timing> timings = testbed.time_in_turn(plans, settings_.seconds);
+  const auto first_rival = timings.end() - std::ssize(rivals);
   row.ours = timings.front();
-  if (!rivals.empty())
-    row.vendor = *std::ranges::min_element(timings.begin() + 1, timings.end(), {}, &Timing::us);
+  row.others.assign(timings.begin() + 1, first_rival);
+  if (!rivals.empty()) row.vendor = *std::ranges::min_element(first_rival, timings.end(), {}, &Timing::us);
   return row;
 }
 

@@ -1,6 +1,7 @@
 // Times the library's calls beside the vendor's.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "families/vendor.h"
 #include "harness/testbed.h"
+#include "runtime/selector.h"
 
 namespace tilesweep {
 
@@ -19,6 +21,8 @@ struct BenchRow {
   Timing ours;
   std::optional<Timing> vendor;  // Its best algorithm that gave a right result.
 
+  std::vector<Timing> others;  // For each of BenchSettings::other_tables.
+
   std::optional<double> speedup() const {
     return vendor ? std::optional(vendor->us / ours.us) : std::nullopt;
   }
@@ -28,6 +32,8 @@ struct BenchSettings {
   // How many of the vendor's algorithms to try. 0 is its default alone for 16-bit inputs, and 16 for FP8.
   int vendor_algorithms = 0;
   double seconds = 0.1;  // For each problem.
+  // Trees whose configs are timed in the same rounds. Where one has no table, the cost model chooses.
+  std::vector<std::string> other_tables;
 };
 
 class Bench {
@@ -48,6 +54,7 @@ class Bench {
   Harness harness_;
   std::unique_ptr<VendorLibrary> vendor_;
   BenchSettings settings_;
+  std::deque<Selector> others_;
 };
 
 }  // namespace tilesweep

@@ -7,6 +7,7 @@
 #include "cli/problem_options.h"
 #include "configs/buckets.h"
 #include "report/text_table.h"
+#include "sweep/device_choice.h"
 
 namespace tilesweep::cli {
 namespace {
@@ -20,13 +21,11 @@ struct BenchOptions {
 };
 
 std::unique_ptr<Device> open_bench_device(const std::string& id) {
-  if (id != "auto") return open_device(id);
-  for (const Discovery& found : discover_devices()) {
-    if (found.devices.empty()) continue;
-    if (found.backend == Backend::cpu) fmt::print(stderr, "No GPU was found, so this runs on the CPU.\n");
-    return open_device(found.devices.front().id);
-  }
-  throw Error("no device can be used; `tilesweep devices` says why");
+  const std::vector<DeviceInfo> chosen = choose_devices(discover_devices(), id);
+  if (chosen.size() > 1) throw UsageError("bench takes one device, but '{}' names {}", id, chosen.size());
+  if (chosen.front().id == "cpu" && id != "cpu")
+    fmt::print(stderr, "No GPU was found, so this runs on the CPU.\n");
+  return open_device(chosen.front().id);
 }
 
 std::string origin_of(const nlohmann::json& choice) {
@@ -36,7 +35,8 @@ std::string origin_of(const nlohmann::json& choice) {
                                choice.at("tuned").get<bool>() ? "" : " (not tuned)"));
 }
 
-void print_bench_text(const std::vector<BenchRow>& rows, const std::string& vendor) {
+void print_bench_text(const std::vector<BenchRow>& rows, const std::string& vendor,
+                      const std::vector<std::string>& other_tables) {
   TextTable table({{"family"},
                    {"MxNxK"},
                    {"us", Align::right},
@@ -56,13 +56,23 @@ void print_bench_text(const std::vector<BenchRow>& rows, const std::string& vend
   fmt::print("{}", table.text());
 
   const std::vector<BandSummary> bands = summarize_bands(rows);
-  TextTable means(
-      {{"family"}, {"band"}, {"shapes", Align::right}, {"mean", Align::right}, {"worst", Align::right}});
-  for (const BandSummary& band : bands) {
-    means.add_row({band.family, band.band, std::to_string(band.problems), fmt::format("{:.3f}x", band.mean),
-                   fmt::format("{:.3f}x", band.worst)});
-  }
-  if (!bands.empty()) fmt::print("\n{}", means.text());
+  TextTable means({{"against"},
+                   {"family"},
+                   {"band"},
+                   {"shapes", Align::right},
+                   {"mean", Align::right},
+                   {"worst", Align::right},
+                   {"best", Align::right}});
+  const auto add_mean = [&means](const std::string& against, const BandSummary& summary) {
+    const auto& [problems, mean, worst, best] = summary.speedups;
+    means.add_row({printable(against), summary.family, summary.band, std::to_string(problems),
+                   fmt::format("{:.3f}x", mean), fmt::format("{:.3f}x", worst),
+                   fmt::format("{:.3f}x", best)});
+  };
+  for (const BandSummary& band : bands) add_mean(vendor, band);
+  for (std::size_t i = 0; i < other_tables.size(); ++i)
+    add_mean(other_tables[i], {"all", "all", summarize_against(rows, i)});
+  if (!bands.empty() || !other_tables.empty()) fmt::print("\n{}", means.text());
 }
 
 void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vendor,
@@ -76,12 +86,18 @@ void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vend
     result.update(row.failure.empty() ? nlohmann::json{{"time_us", row.ours.us}, {"spread", row.ours.spread}}
                                       : nlohmann::json{{"failure", row.failure}});
     if (row.vendor) result.update({{"vendor_us", row.vendor->us}, {"speedup", row.vendor->us / row.ours.us}});
+    for (const Timing& other : row.others) result["against_us"].push_back(other.us);
     results.push_back(std::move(result));
   }
   nlohmann::json bands = nlohmann::json::array();
-  for (const auto& [family, band, problems, mean, worst] : summarize_bands(rows)) {
-    bands.push_back(
-        {{"family", family}, {"band", band}, {"problems", problems}, {"mean", mean}, {"worst", worst}});
+  for (const auto& [family, band, speedups] : summarize_bands(rows)) {
+    const auto& [problems, mean, worst, best] = speedups;
+    bands.push_back({{"family", family},
+                     {"band", band},
+                     {"problems", problems},
+                     {"mean", mean},
+                     {"worst", worst},
+                     {"best", best}});
   }
   const nlohmann::json report{{"device", device.name},
                               {"driver", device.driver},
@@ -109,7 +125,7 @@ void run_bench(BenchOptions options) {
   if (options.json) {
     print_bench_json(rows, bench.vendor_name(), device->info());
   } else {
-    print_bench_text(rows, bench.vendor_name());
+    print_bench_text(rows, bench.vendor_name(), options.settings.other_tables);
   }
   const auto failed = std::ranges::count_if(rows, [](const BenchRow& row) { return !row.failure.empty(); });
   if (failed > 0) throw Error("{} of {} problems failed", failed, rows.size());
@@ -130,6 +146,10 @@ const Command bench_command([](CLI::App& program) {
   command->add_option("--seconds", options->settings.seconds, "How long to time each problem")
       ->check(CLI::Range(0.001, 60.0))
       ->capture_default_str();
+  command
+      ->add_option("--against", options->settings.other_tables,
+                   "Also time the configs of these tables, or with an empty folder the cost model's")
+      ->check(CLI::ExistingDirectory);
   command->add_flag("--json", options->json, "Print JSON, with each config");
   command->callback([options] { run_bench(*options); });
 });

@@ -13,13 +13,13 @@ TEST_CASE("a band's mean is geometric, and leaves out rows with no vendor time")
   const std::vector<BandSummary> bands = summarize_bands(rows);
   REQUIRE(bands.size() == 3);
   CHECK(bands[0].band == "decode");
-  CHECK(bands[0].problems == 2);
-  CHECK(bands[0].mean == Approx(2));
-  CHECK(bands[0].worst == Approx(1));
+  CHECK(bands[0].speedups.problems == 2);
+  CHECK(bands[0].speedups.mean == Approx(2));
+  CHECK(bands[0].speedups.worst == Approx(1));
   CHECK(bands[1].band == "decode, narrow");
-  CHECK(bands[1].mean == Approx(4));
+  CHECK(bands[1].speedups.mean == Approx(4));
   CHECK(bands[2].band == "large");
-  CHECK(bands[2].mean == Approx(0.9));
+  CHECK(bands[2].speedups.mean == Approx(0.9));
 }
 
 }  // namespace tilesweep

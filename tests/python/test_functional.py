@@ -4,10 +4,11 @@ pytest.importorskip("torch")
 
 import tilesweep
 import torch
-from cases import FAMILIES, FP8, GEMMS, assert_rounded, make_case
 from tilesweep import _library, _submit
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+
+from .cases import FAMILIES, FP8, GEMMS, assert_rounded, make_case
 
 M, N, K = 24, 144, 272
 

@@ -7,8 +7,9 @@ pytest.importorskip("torch")
 
 import tilesweep
 import torch
-from cases import FP8
 from torch import nn
+
+from .cases import FP8
 
 M, WIDTH = 24, 272
 

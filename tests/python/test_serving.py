@@ -10,8 +10,9 @@ pytest.importorskip("torch")
 
 import tilesweep
 import torch
-from cases import FAMILIES, GEMMS, assert_rounded, make_case
 from tilesweep import _library, _submit
+
+from .cases import FAMILIES, GEMMS, assert_rounded, make_case
 
 pytestmark = pytest.mark.gpu
 

@@ -8,7 +8,8 @@ pytest.importorskip("torch")
 
 import tilesweep as package
 import torch
-from cases import FAMILIES, make_case
+
+from .cases import FAMILIES, make_case
 
 
 def test_each_miss_is_logged_once_for_tune_to_read(restart_library, tilesweep, tmp_path):

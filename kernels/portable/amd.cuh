@@ -35,6 +35,9 @@ TS_INLINE void sync_cta() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+// No instruction moves across this. The scheduler would otherwise overlap steps until it had to spill.
+TS_INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
+
 // The size is static, so that the compiler both checks it and plans occupancy with it.
 TS_INLINE u8* shared_memory() {
   static TS_LDS Chunk chunks[Layout(kVariant, kUnit).shared_bytes / kChunkBytes];

@@ -36,6 +36,7 @@ class Epilogue {
   static constexpr int kQuad = 4;  // A thread's columns.
   static constexpr int kRowThreads = kBlockN / kQuad;
   static constexpr int kRowsAtOnce = kThreads / kRowThreads;
+  static constexpr int kRowsUnrolled = kClustered || kWarpsK > 1 ? 1 : 4;
   static constexpr int kBandRows = kLayout.staged_rows;
   static constexpr int kBands = (kBlockM + kBandRows - 1) / kBandRows;
 
@@ -78,7 +79,7 @@ class Epilogue {
     const int splits = kClustered ? args_.splits : 1;
     const int own = thread_index() / kRowThreads;
     if (own >= kRowsAtOnce) return;
-#pragma unroll(kClustered || kWarpsK > 1 ? 1 : 4)
+#pragma unroll kRowsUnrolled
     for (int row = own * splits + split_index(); row < rows; row += kRowsAtOnce * splits) {
       const int m = tile_.m + first + row;
       const float a_scale = kRowScaled ? args_.a_scale[m * args_.a_scale_step] : 1.0f;

@@ -60,7 +60,7 @@ class KLoop {
   }
 
   TS_INLINE void fill() {
-#pragma unroll(Feed::kSlots)
+#pragma unroll Feed::kSlots
     for (int tile = 0; tile < kLayout.ahead; ++tile) fetch_whole(tile % Feed::kSlots);
     clear(sums_);
     land(0, true);
@@ -75,6 +75,7 @@ class KLoop {
   // Registers are refilled before the barrier, which keeps the compiler from putting their loads off.
   TS_INLINE void land(int slot, bool fetch) {
     feed_.land(slot);
+    keep_order();
     if (fetch && !kLayout.async) fetch_whole(slot);
     sync_cta();
   }
@@ -95,6 +96,7 @@ class KLoop {
       if (fetch && kLayout.async && step == 1) feed_.fetch_rest(slot);
       if (kBlockScaled && step % kSliceSteps == kSliceSteps - 2) read_scales(step);
       multiply_step(step);
+      keep_order();
     }
   }
 

@@ -22,13 +22,14 @@ struct Variant {
 struct Unit {
   int lanes;
   int fragment_registers;
-  int overhead_registers;  // What its compiler spends on addresses and temporaries.
+  int overhead_registers;  // What its compiler spends on addresses and temporaries,
+  int shifting_registers;  // and on top of that for rows that are not aligned.
   bool copies_async;
 };
-constexpr Unit kMmaSync{32, 4, 40, true};
-constexpr Unit kMfma{64, 4, 76, false};
-constexpr Unit kWmma11{32, 8, 64, false};
-constexpr Unit kWmma12{32, 4, 64, false};
+constexpr Unit kMmaSync{32, 4, 40, 0, true};
+constexpr Unit kMfma{64, 4, 76, 16, false};
+constexpr Unit kWmma11{32, 8, 64, 56, false};
+constexpr Unit kWmma12{32, 4, 64, 24, false};
 
 // How a CTA's warps, registers and shared memory are spent.
 struct Layout {
@@ -77,14 +78,15 @@ struct Layout {
   constexpr void spend_registers(const Variant& variant, const Unit& unit) {
     constexpr int kComfort = 40;
     const int sums = blocks_m * blocks_n * kBlock * kBlock / unit.lanes * (variant.fp8 ? 2 : 1);
-    const int scales = variant.block_scaled ? 4 * blocks_m + blocks_n : 0;
+    constexpr int kFetchingScales = 16;
+    const int scales = variant.block_scaled ? 4 * blocks_m + blocks_n + kFetchingScales : 0;
     registers = unit.overhead_registers + sums + scales + 2 * (blocks_m + blocks_n) * unit.fragment_registers;
     ahead = variant.stages - 1;
     if (async) return;
     const int rows = threads / kSliceChunks;
     const int passes = (variant.block_m + rows - 1) / rows + (variant.block_n + rows - 1) / rows;
     const int tile = passes * variant.slices * (variant.aligned ? 4 : 8);
-    registers += 2 * passes;
+    registers += 2 * passes + (variant.aligned ? 0 : unit.shifting_registers);
     // A tile may be fetched before the one whose place it takes has left.
     ahead = least(ahead, registers + 2 * tile + most(tile, kComfort) <= kMaxRegisters ? 2 : 1);
     registers += ahead * tile;

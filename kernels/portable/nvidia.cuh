@@ -21,6 +21,7 @@ TS_INLINE int thread_index() { return threadIdx.x; }
 TS_INLINE int cta_index() { return blockIdx.x; }
 TS_INLINE int split_index() { return kClustered ? blockIdx.y : 0; }
 TS_INLINE void sync_cta() { __syncthreads(); }
+TS_INLINE void keep_order() {}  // ptxas stays within the registers by itself.
 TS_INLINE u8* shared_memory() { return ptx::shared_pointer<u8>(0); }
 
 // The word that starts `bytes` into a pair.

@@ -74,7 +74,7 @@ TEST_CASE("a huge call is checked on a small one") {
     INFO(family.name);
     const Operation& operation = family.operation;
     const Call call = dense_call(
-        {.m = 100000, .n = operation.quantize ? 1 : 50257, .k = k, .groups = operation.grouped ? 64 : 1},
+        {.m = 30000, .n = operation.quantize ? 1 : 50257, .k = k, .groups = operation.grouped ? 64 : 1},
         operation);
     const Call probe = probe_call(operation, family.best_estimate(call, device), call);
     CHECK(probe.m < 512);

@@ -50,6 +50,7 @@ inline unsigned align_byte(unsigned high, unsigned low, int bytes) {
 #define TS_LDS
 #define __builtin_amdgcn_workitem_id_x() emulator::machine->thread
 #define __builtin_amdgcn_workgroup_id_x() emulator::machine->cta_x
+#define __builtin_amdgcn_sched_barrier(mask)
 #define __builtin_amdgcn_fence(order, scope)
 #define __builtin_amdgcn_s_barrier() emulator::machine->sync_cta()
 #define __builtin_amdgcn_ds_bpermute(address, value) emulator::Gathered<int>(value)[(address) / 4]

@@ -26,19 +26,19 @@ TS_DEVICE void set_up(const Maps& maps, const Arguments& args, int warp) {
     if constexpr (kStoreColumns > 0) ptx::prefetch_map(maps.d);
   }
   if (warp == kConsumerWarps - 1 && ptx::elect()) {
-    if constexpr (kSplitK) reduction.init_barrier();
+    if constexpr (kSplitK) partials_arrived().init(1);
     if constexpr (kPingPong) team_turn(0).init(kTeamWarps), team_turn(1).init(kTeamWarps);
     Scheduler::init_barriers(args);
   }
-  if (kBlockScaled && warp == kScaleWarp && ptx::elect()) init_scale_barriers(args);
   init_ring_barriers(args, warp);
   ptx::fence_barrier_init();
   __syncthreads();
   // Multicast needs the peers' barriers at once. Split-K needs them only after the K loop, so it waits then.
-  if (kMulticast || (kSplitK && !reduction.lies_over_stages())) ptx::cluster_arrive();
+  if (multicasts(args) || (kSplitK && !reduction.lies_over_stages())) ptx::cluster_arrive();
+  if (kSplitK && threadIdx.x == 0) reduction.expect_partials();
   if (warp < kConsumerWarps) prefetch_weights(args, ptx::lane() * kConsumerWarps + warp, 32 * kConsumerWarps);
   __syncwarp();
-  if constexpr (kMulticast) ptx::cluster_wait();
+  if (multicasts(args)) ptx::cluster_wait();
   ptx::wait_for_previous_kernel();
 }
 
@@ -48,7 +48,7 @@ TS_DEVICE void meet_for_reduction(const Arguments& args) {
   const bool after_k_loop = SplitKReduction(args).lies_over_stages();
   __syncwarp();
   if (after_k_loop) ptx::cluster_arrive();
-  if (after_k_loop || !kMulticast) ptx::cluster_wait();
+  if (after_k_loop || !multicasts(args)) ptx::cluster_wait();
 }
 
 TS_DEVICE void help(const Maps& maps, const Arguments& args, int warp) {

@@ -12,8 +12,8 @@ class SplitKReduction {
  public:
   explicit TS_DEVICE SplitKReduction(const Arguments& args) : args_(args) {}
 
-  TS_DEVICE void init_barrier() const {
-    partials_arrived().init(1);
+  // One thread calls this.
+  TS_DEVICE void expect_partials() const {
     partials_arrived().arrive_expecting(owned_fragments() * (args_.splits - 1) * kFragmentBytes);
   }
 

@@ -13,10 +13,8 @@ constexpr int kMmaRows = 64;
 constexpr int kSlabRows = 16;        // One warp's part of kMmaRows.
 constexpr int kFragmentBytes = 512;  // A warp's FP32 sums for 16 rows and 8 columns.
 constexpr int kMaxStages = 16;
-constexpr int kMaxScaleChunks = 6;
-constexpr int kControlBytes =
-    16 * (kMaxStages + kMaxScaleChunks) + 64;  // Barriers, at the start of shared memory.
-constexpr int kScaleChunk = 4;                 // Slices whose block scales are fetched together.
+constexpr int kControlBytes = 16 * kMaxStages + 64;  // Barriers, at the start of shared memory.
+constexpr int kScaleChunk = 4;                       // Slices whose block scales are fetched together.
 constexpr int kTicketSlots = 4096;
 constexpr int kReciprocalBits = 20;
 
@@ -33,8 +31,8 @@ struct SharedLayout {
   int vectors;       // Bias and row scales,
   int vector_bytes;  // for each team of consumers.
   int scales;
-  int scale_chunk_bytes;
-  int scale_chunks;
+  int scale_entry_bytes;
+  int scale_entries;
   int stages;
   int stage_bytes;
   int output;  // Staged results, or the partial sums of split-K, which may lie over the stages.

@@ -46,7 +46,7 @@ constexpr int kHelperRegisters = TS_HELPER_REGISTERS;
 constexpr bool kSplitK = TS_SPLIT_K;
 constexpr bool kPeelRemainder = TS_PEEL_REMAINDER;
 constexpr Tail kHostTail{TS_HOT_LOOP, TS_TAIL_NUMBER};  // Number 0 leaves the choice to the kernel.
-constexpr bool kMulticast = TS_MULTICAST;
+constexpr bool kMulticast = TS_MULTICAST;  // Whether it can; the cluster's shape says whether it does.
 constexpr bool kDynamicScheduler = TS_DYNAMIC_SCHEDULER;
 
 constexpr int kStoreColumns = TS_STORE_COLUMNS;  // Of one staged box, or 0 to store from registers.
@@ -77,9 +77,7 @@ TS_DEVICE Mbarrier team_turn(int team) { return control_barrier(2 * kMaxStages +
 TS_DEVICE Mbarrier partials_arrived() { return control_barrier(2 * kMaxStages + 2); }
 TS_DEVICE Mbarrier ticket_full() { return control_barrier(2 * kMaxStages + 3); }
 TS_DEVICE Mbarrier ticket_empty() { return control_barrier(2 * kMaxStages + 4); }
-TS_DEVICE Mbarrier scales_full(int entry) { return control_barrier(2 * kMaxStages + 5 + entry); }
-TS_DEVICE Mbarrier scales_empty(int entry) { return scales_full(kMaxScaleChunks + entry); }
-constexpr int kTicketOffset = 8 * (2 * kMaxStages + 5 + 2 * kMaxScaleChunks);
+constexpr int kTicketOffset = 8 * (2 * kMaxStages + 5);
 static_assert(kTicketOffset + 4 <= kControlBytes);
 
 }  // namespace tilesweep::hopper

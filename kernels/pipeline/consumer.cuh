@@ -27,15 +27,17 @@ class Consumer {
 #pragma unroll 1
       do {
 #pragma unroll
-        for (int i = 0; i < KLoopTail::kDepth; ++i) take_k_tile(sums, false);
+        for (int i = 0; i < KLoopTail::kDepth; ++i) take_k_tile(sums, kSteps);
         left -= KLoopTail::kDepth;
       } while (left > KLoopTail::kDepth);
     }
+    const int k_left = args_.k - (range.first + range.count - 1) * kBlockK;
+    const int last_steps = kPeelRemainder ? (k_left + kStepK - 1) / kStepK : kSteps;
     KLoopTail::dispatch({false, tail.number}, [&](auto drain) {
 #pragma unroll
-      for (int i = 1; i < drain.kNumber; ++i) take_k_tile(sums, false);
+      for (int i = 1; i < drain.kNumber; ++i) take_k_tile(sums, kSteps);
     });
-    take_k_tile(sums, true);
+    take_k_tile(sums, last_steps);
 
     if constexpr (kHoldStage) finish_products(sums, held_stage_);
   }
@@ -44,21 +46,14 @@ class Consumer {
   // group.
   TS_DEVICE void idle_through_tile() {
 #pragma unroll 1
-    for (int left = k_range(args_).count; left > 0; --left, position_.advance(args_.stages)) {
+    for (int left = k_range(args_).count; left > 0; --left, position_.advance(args_)) {
       stage_full(position_.stage).wait(position_.phase);
       release(position_.stage);
-      if constexpr (kBlockScaled) {
-        scales_.acquire(args_);
-        scales_.release(args_, left == 1);
-      }
     }
   }
 
   // Passes over a tile that the other team takes.
-  TS_DEVICE void skip_tile() {
-    position_.skip(args_.stages, k_range(args_).count);
-    if constexpr (kBlockScaled) scales_.skip_tile(args_);
-  }
+  TS_DEVICE void skip_tile() { position_.skip(args_, k_range(args_).count); }
 
  private:
   static constexpr int kSliceSteps = 4;  // One product covers 32 bytes of K.
@@ -72,24 +67,22 @@ class Consumer {
   struct Operands {
     u32 rows;
     u32 columns;
+    int scale_entry;
   };
 
-  TS_DEVICE void take_k_tile(Accumulator& sums, bool last) {
+  TS_DEVICE void take_k_tile(Accumulator& sums, int steps) {
     constexpr u32 kWithinCta = 0x3ffff;
     const int stage = position_.stage;
     const u32 first_row = team_warp_ / 4 * kRowBlocks * kMmaRows;
     const Operands operands{((row_operand(args_, stage) & kWithinCta) + first_row * kRowBytes) / 16,
-                            (column_operand(args_, stage) & kWithinCta) / 16};
-    Promotion promotion;
-    if constexpr (kBlockScaled) read_scales(promotion);
+                            (column_operand(args_, stage) & kWithinCta) / 16, position_.scale_entry};
     stage_full(stage).wait(position_.phase);
-    position_.advance(args_.stages);
+    position_.advance(args_);
     if constexpr (kFp8) {
-      promote_from<0>(sums, promotion, operands);
+      multiply_and_promote(sums, operands);
       release(stage);
-      if constexpr (kBlockScaled) scales_.release(args_, last);
     } else {
-      multiply_in_place(sums, operands, kPeelRemainder && last ? steps_left() : kSteps);
+      multiply_in_place(sums, operands, steps);
       if constexpr (kHoldStage) {
         ptx::mma_wait<1>();
         if (held_stage_ >= 0) release(held_stage_);
@@ -98,12 +91,6 @@ class Consumer {
         finish_products(sums, stage);
       }
     }
-  }
-
-  // The products that the rest of K needs, from this CTA's last K tile on.
-  TS_DEVICE int steps_left() const {
-    const KRange range = k_range(args_);
-    return (args_.k - (range.first + range.count - 1) * kBlockK + kStepK - 1) / kStepK;
   }
 
   TS_DEVICE void multiply_step(ptx::Sums& sums, Operands operands, int row_block, int step, bool keep) const {
@@ -142,13 +129,17 @@ class Consumer {
     SliceScales scales[kUnits];
   };
 
-  TS_DEVICE void read_scales(Promotion& promotion) const {
-    const int offset = scales_.acquire(args_);
+  TS_DEVICE void multiply_and_promote(Accumulator& sums, Operands operands) const {
+    Promotion promotion;
+    if constexpr (kBlockScaled) {
 #pragma unroll
-    for (int unit = 0; unit < kUnits; ++unit) {
-      promotion.scales[unit] =
-          SliceScales(offset + 4 * (unit / kRowBlocks), slab_row(team_warp_, unit % kRowBlocks));
+      for (int unit = 0; unit < kUnits; ++unit) {
+        promotion.scales[unit] = SliceScales(args_, operands.scale_entry + unit / kRowBlocks,
+                                             slab_row(team_warp_, unit % kRowBlocks));
+      }
     }
+    promote_from<0>(sums, promotion, operands);
+    if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
   }
 
   template <int Unit>
@@ -197,14 +188,14 @@ class Consumer {
 
   // Under multicast, lane r tells the CTA of rank r.
   TS_DEVICE void release(int stage) const {
-    if (releases_) kMulticast ? stage_empty(stage).arrive_at(ptx::lane()) : stage_empty(stage).arrive();
+    if (releases_)
+      multicasts(args_) ? stage_empty(stage).arrive_at(ptx::lane()) : stage_empty(stage).arrive();
   }
 
   const Arguments& args_;
   int team_warp_;
   bool releases_;
   RingPosition position_{0, 0};
-  ScaleReader scales_;
   int held_stage_ = -1;
 };
 

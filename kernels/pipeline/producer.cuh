@@ -54,15 +54,15 @@ class Producer {
         w_.load(kSwap ? rows : columns, tile.group * args_.n + tile.n, k_tile * kBlockK, full);
         a_.load(kSwap ? columns : rows, tile.m, k_tile * kBlockK, full);
       }
-      position_.advance(args_.stages);
+      position_.advance(args_);
     }
   }
 
   // Keeps the CTA alive until its peers have released every stage, since they do so in its shared memory.
   TS_DEVICE void finish() {
-    if constexpr (kMulticast) {
+    if (multicasts(args_)) {
 #pragma unroll 1
-      for (int i = 0; i < args_.stages; ++i, position_.advance(args_.stages))
+      for (int i = 0; i < args_.stages; ++i, position_.advance(args_))
         stage_empty(position_.stage).wait(position_.phase);
     }
   }

@@ -12,17 +12,21 @@ namespace tilesweep::hopper {
 struct RingPosition {
   int stage;
   u32 phase;
+  int scale_entry = 0;  // Of the stage's first slice.
 
-  TS_DEVICE void advance(int stages) {
-    if (++stage == stages) {
+  TS_DEVICE void advance(const Arguments& args) {
+    if (++stage == args.stages) {
       stage = 0;
       phase ^= 1;
     }
+    scale_entry += kSlices;
+    if (scale_entry == args.shared.scale_entries) scale_entry = 0;
   }
-  TS_DEVICE void skip(int stages, int steps) {
-    const u32 ahead = stage + steps;
-    phase ^= ahead / stages & 1;
-    stage = ahead % stages;
+  TS_DEVICE void skip(const Arguments& args, int tiles) {
+    const u32 ahead = stage + tiles;
+    phase ^= ahead / args.stages & 1;
+    stage = ahead % args.stages;
+    if constexpr (kBlockScaled) scale_entry = (scale_entry + tiles * kSlices) % args.shared.scale_entries;
   }
 };
 
@@ -55,7 +59,7 @@ TS_DEVICE void init_ring_barriers(const Arguments& args, int warp) {
   if (!ptx::elect()) return;
 #pragma unroll 1
   for (int stage = warp; stage < args.stages; stage += kThreads / 32) {
-    stage_full(stage).init(1);
+    stage_full(stage).init(kBlockScaled ? 1 + 32 : 1);
     stage_empty(stage).init(kTeamWarps * readers);
   }
 }

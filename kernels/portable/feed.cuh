@@ -138,8 +138,8 @@ class AsyncFeed {
 #pragma unroll
       for (int i = 0; i < ScaleSources::kPerThread; ++i) {
         if (ScaleSources::in_tile(i))
-          ptx::copy_floats_async<1>(ptx::shared_address(buffer_ + ScaleSources::offset(i)),
-                                    from_.scales.at(i, from_.k));
+          ptx::copy_float_async(ptx::shared_address(buffer_ + ScaleSources::offset(i)),
+                                from_.scales.at(i, from_.k));
       }
     }
     ptx::commit_copies();

@@ -28,7 +28,7 @@ struct Mbarrier {
         "r"(bytes)
         : "memory");
   }
-  // Arrives once this thread's earlier copy_floats_async calls have landed.
+  // Arrives once this thread's earlier copy_float_async calls have landed.
   TS_DEVICE void arrive_after_copies() const {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }

@@ -53,14 +53,8 @@ TS_DEVICE void wait_for_box_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
-// One float, or four that are aligned, which then pass by L1.
-template <int Count>
-TS_DEVICE void copy_floats_async(u32 target, const float* source) {
-  if constexpr (Count == 4) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source) : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
-  }
+TS_DEVICE void copy_float_async(u32 target, const float* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
 }
 
 TS_DEVICE void wait_for_float_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

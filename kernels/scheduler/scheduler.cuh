@@ -50,13 +50,14 @@ class DynamicScheduler {
     }
   }
 
-  TS_DEVICE int next(const Arguments&, int) {
+  TS_DEVICE int next(const Arguments& args, int) {
     ticket_full().wait(phase_);
     phase_ ^= 1;
     const int index = ptx::Lanes::read(*ptx::shared_pointer<volatile int>(kTicketOffset), 0);
     // A load can wait behind the epilogue's stores while an arrival overtakes it, and would then read the
     // next ticket. Tickets are never negative, but asking makes the arrival wait for the load.
-    if (ptx::lane() == 0 && index >= 0) kMulticast ? ticket_empty().arrive_at(0) : ticket_empty().arrive();
+    if (ptx::lane() == 0 && index >= 0)
+      multicasts(args) ? ticket_empty().arrive_at(0) : ticket_empty().arrive();
     return index;
   }
 
@@ -70,7 +71,7 @@ class DynamicScheduler {
 
   static TS_DEVICE void announce(const Arguments& args, int index) {
     if (ptx::lane() >= ctas_per_split(args)) return;
-    if constexpr (kMulticast) {
+    if (multicasts(args)) {
       ticket_full().arrive_expecting_at(ptx::lane(), sizeof index);
       ptx::send(ptx::lane(), ptx::shared_address(kTicketOffset), index, ticket_full());
     } else {

@@ -31,6 +31,8 @@ TS_DEVICE int ctas_per_split(const Arguments& args) {
   return kMulticast ? args.cluster_m * args.cluster_n : 1;
 }
 
+TS_DEVICE bool multicasts(const Arguments& args) { return ctas_per_split(args) > 1; }
+
 TS_DEVICE Tile place_in_cluster(const Arguments& args, TileIndex index, int m_begin, int m_end, int group) {
   if constexpr (kMulticast) {
     index = {index.m * args.cluster_m + m_in_cluster(args), index.n * args.cluster_n + n_in_cluster()};

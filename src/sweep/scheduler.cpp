@@ -46,9 +46,13 @@ Scheduler::Scheduler(const DeviceInfo& device, std::vector<Entry> entries,
       }) {}
 
 std::size_t Scheduler::programs_per_wave() const {
-  // With few problems, the cores that would idle widen the search.
+  // Cores that would idle widen the search. So does a short run, whose problems have few programs to share.
+  constexpr std::size_t kProgramsPerCore = 6;
+  const auto cores = static_cast<std::size_t>(usable_cores());
   const std::size_t searches = std::max<std::size_t>(1, slots_.size() + unopened_);
-  return std::clamp(static_cast<std::size_t>(usable_cores()) / searches, kFewestPrograms, kMostPrograms);
+  return std::clamp(
+      std::max(cores / searches, kProgramsPerCore * cores / std::max<std::size_t>(1, entries_.size())),
+      kFewestPrograms, kMostPrograms);
 }
 
 void Scheduler::open(std::size_t index) {

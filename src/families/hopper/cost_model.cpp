@@ -1,9 +1,11 @@
 #include "families/hopper/cost_model.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
 #include <numeric>
 
+#include "kernels/scheduler/tile_order.h"
 #include "support/arithmetic.h"
 
 namespace tilesweep::hopper {
@@ -134,25 +136,36 @@ class CostModel {
            (partition_.splits > 1 ? reduction : 0);
   }
 
+  // Clusters are dealt to the groups of SMs in turn, and a group's requests for one tile are partly merged.
+  // This gives the share of one group's first requests for A, and for W, that are for different tiles.
+  std::pair<double, double> distinct_shares(int sm_groups) const {
+    const int tiles_m = static_cast<int>(std::ceil(tiles_m_ / static_cast<double>(call_.groups)));
+    const int tiles_n = static_cast<int>(partition_.tiles_n);
+    const int clusters = static_cast<int>(ctas_ / waves_ / cluster_);
+    const int per_group = static_cast<int>(std::min<std::int64_t>(std::int64_t{tiles_m} * tiles_n, clusters));
+    std::bitset<256> rows;
+    std::bitset<256> columns;
+    double requests = 0;
+    for (int index = 0; index < per_group; index += sm_groups, ++requests) {
+      const auto [m, n] = tile_at(index, tiles_m, tiles_n, t_.group_size_m);
+      rows.set(m % rows.size());
+      columns.set(n % columns.size());
+    }
+    if (requests == 0) return {1, 1};
+    return {static_cast<double>(rows.count()) / requests, static_cast<double>(columns.count()) / requests};
+  }
+
+  // The groups are uneven, so the dealing goes round 8 of them at first and 7 later.
   double l2_bytes() const {
+    const auto [a_of_8, w_of_8] = distinct_shares(8);
+    const auto [a_of_7, w_of_7] = distinct_shares(7);
+    const double weight = cluster_ == 1 ? c_.lone_round_of_7 : c_.round_of_7;
+    const double a_share = std::pow((a_of_8 + weight * a_of_7) / (1 + weight), c_.a_merging);
+    const double w_share = std::pow((w_of_8 + weight * w_of_7) / (1 + weight), c_.w_merging);
     const auto [along_m, along_n] = t_.cluster_shape();
     const double real_rows = std::min<double>(t_.block_m, static_cast<double>(call_.m));
-    // Clusters are dealt to the 8 groups of SMs in turn, and a group's requests for one tile are partly
-    // merged.
-    constexpr int kSmGroups = 8;
-    const int band = static_cast<int>(
-        std::min<double>(std::ceil(tiles_m_ / static_cast<double>(call_.groups)), t_.group_size_m));
-    const double neighbours = std::max(1.0, ctas_ / waves_ / cluster_ / kSmGroups);
-    const double a_tiles = band / std::pow(std::gcd(band, kSmGroups), c_.band_alignment);
-    const double w_tiles =
-        std::clamp(neighbours * kSmGroups / band, 1.0, static_cast<double>(partition_.tiles_n));
-    const auto unmerged = [&](double tiles, double merging) {
-      return std::pow(std::min(1.0, tiles / neighbours), merging);
-    };
-    const double a_rows =
-        real_rows / along_n * unmerged(operation_.grouped ? neighbours : a_tiles, c_.a_merging);
-    const double w_rows = 1.0 * t_.block_n / along_m * unmerged(w_tiles, c_.w_merging);
-    return ctas_ * slices_ * kRowBytes * (a_rows + w_rows) * (cluster_ == 1 ? c_.lone_cta_traffic : 1);
+    const double rows = a_share * real_rows / along_n + w_share * t_.block_n / along_m;
+    return ctas_ * slices_ * kRowBytes * rows * (cluster_ == 1 ? c_.lone_cta_traffic : 1);
   }
 
   // Each band of tile rows reads W again, and each wave its band of A, unless L2 still holds them.
@@ -169,7 +182,9 @@ class CostModel {
     };
     const double w_reads = 1 + (std::min(bands, waves_) - 1) * missed(w);
     const double a_reads = 1 + std::max(0.0, waves_ / bands / groups - 1) * missed(a / bands / groups);
-    return groups * w * w_reads + a * a_reads * missed(a) + c_.dram_write_weight * d;
+    const double far_reads =
+        c_.far_band_weight * std::min(bands - 1, 3.0) / waves_;  // By the other half of L2.
+    return groups * w * (w_reads + far_reads) + a * a_reads * missed(a) + c_.dram_write_weight * d;
   }
 
   double dram_us() const {

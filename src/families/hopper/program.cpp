@@ -59,7 +59,8 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
   define("HELPER_REGISTERS", resources.helper_registers);
   define("SPLIT_K", tiling.splits > 1);
   define("PEEL_REMAINDER", tiling.peel_remainder);
-  define("MULTICAST", tiling.multicast_ctas() > 1);
+  // One program serves every cluster shape, but for the smallest tiles, where a few instructions show.
+  define("MULTICAST", tiling.multicast_ctas() > 1 || tiling.block_m > 32);
   define("DYNAMIC_SCHEDULER", tiling.dynamic);
   define("STORE_COLUMNS", chunk);
   define("STORE_BUFFERS", chunk == 0 ? 1 : tiling.store_columns / buffer_columns(chunk));

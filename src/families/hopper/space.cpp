@@ -183,15 +183,16 @@ class SpaceBuilder {
     if (cta_count(tiling) > 3 * device_.sm_count) offer(tiling);
   }
 
-  // A variant for one tail shortens the code, which shows only while a CTA runs it once.
+  // A variant for one tail shortens the code, which shows only in the briefest kernels.
   void vary_tail(Tiling tiling) {
-    const bool one_wave = cta_count(tiling) <= device_.sm_count;
+    constexpr double kBriefUs = 4;
+    const bool brief = estimate_us(tiling, operation_, call_, device_) < kBriefUs;
     for (const int peel : {0, 1}) {
       for (const int host_tail : {0, 1}) {
         tiling.peel_remainder = peel;
         tiling.host_tail = host_tail;
         const Tiling running = specialize(tiling, call_);
-        if (running.peel_remainder == peel && running.host_tail == host_tail && (one_wave || host_tail == 0))
+        if (running.peel_remainder == peel && running.host_tail == host_tail && (brief || host_tail == 0))
           offer(tiling);
       }
     }

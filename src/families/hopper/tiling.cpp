@@ -157,11 +157,10 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
   layout.vector_bytes = 4 * (operation.scaling == Scaling::row ? 2 * max_n + max_m : max_n);
   layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
   if (operation.scaling == Scaling::block) {
-    layout.scale_chunk_bytes = 4 * kScaleChunk * (max_m + max_n / 8);
-    layout.scale_chunks =
-        std::min(kMaxScaleChunks, ceil_div(tiling.stages * resources.slices, kScaleChunk) + 1);
+    layout.scale_entry_bytes = round_up(4 * (max_m + max_n / 8), 16);
+    layout.scale_entries = (tiling.stages - 1) * resources.slices + 2 * kScaleChunk;
   }
-  layout.stages = round_up(layout.scales + layout.scale_chunks * layout.scale_chunk_bytes, 1024);
+  layout.stages = round_up(layout.scales + layout.scale_entries * layout.scale_entry_bytes, 1024);
   layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;
   layout.output = layout.stages + tiling.stages * layout.stage_bytes;
 

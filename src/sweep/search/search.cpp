@@ -11,7 +11,7 @@ namespace {
 
 // The expected gain, as a share of the best time, that pays for a measurement and for a compile.
 constexpr double kGainToMeasure = 1e-4;
-constexpr double kGainToCompile = 1.5e-3;
+constexpr double kGainToCompile = 4e-3;
 constexpr int kMaxWaves = 3;  // Of compiles.
 constexpr int kMaxTrials = 160;
 // This many are tried whatever Limits::seconds says, unless they take kLongSearch times as long.

@@ -13,14 +13,14 @@ constexpr float kKernelPart = 2;     // All configs of a kernel share it.
 constexpr float kSinglePart = 0.1F;  // Each parameter adds its own.
 constexpr float kJointPart = 0.7F;   // It depends on all parameters together.
 constexpr float kSlopePart = 15;     // The model overstates or understates the differences that it predicts.
-constexpr float kOwnPart = 0.04F;    // Noise, and what no neighbour shares.
+constexpr float kOwnPart = 0.15F;    // Noise, and what no neighbour shares.
 // How much of the joint part two configs share if they differ wholly in one parameter.
-constexpr float kJointDecay = 0.6F;
+constexpr float kJointDecay = 0.35F;
 // Two values of a parameter are at least this unlike, however near.
 constexpr float kLeastDistance = 0.4F;
 
 // What the error is taken to be at first, and how many observations that belief is worth.
-constexpr double kModelError = 0.06;
+constexpr double kModelError = 0.1;
 constexpr double kErrorWithoutModel = 0.3;
 constexpr double kPriorWeight = 6;
 // A config that is far slower than predicted has met a cliff, which says little about its neighbours.

@@ -63,10 +63,7 @@ inline void prefetch_line(const void* /*address*/) {}
 inline void copy_chunk_async(bool wanted, unsigned target, const void* source, bool zeros) {
   if (wanted) machine->copy_async(target, zeros ? nullptr : source, 16);
 }
-template <int Count>
-void copy_floats_async(unsigned target, const float* source) {
-  machine->copy_async(target, source, 4 * Count);
-}
+inline void copy_float_async(unsigned target, const float* source) { machine->copy_async(target, source, 4); }
 inline void commit_copies() { machine->commit_copies(); }
 template <int Pending>
 void wait_for_copies() {

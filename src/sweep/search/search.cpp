@@ -12,6 +12,8 @@ namespace {
 // The expected gain, as a share of the best time, that pays for a measurement and for a compile.
 constexpr double kGainToMeasure = 1e-4;
 constexpr double kGainToCompile = 4e-3;
+// With no cost model, every config promises a little.
+constexpr double kGainToMeasureBlind = 4e-4;
 constexpr int kMaxWaves = 3;  // Of compiles.
 constexpr int kMaxTrials = 160;
 // This many are tried whatever Limits::seconds says, unless they take kLongSearch times as long.
@@ -117,7 +119,8 @@ std::optional<std::size_t> Search::next(const Ready& ready) const {
   const double share = found() && waves_ < kMaxWaves ? (waves_ + 1.0) / (kMaxWaves + 1) : 1;
   if (spent() >= share) return std::nullopt;
   if (const auto suggested = first_ready(State::suggested)) return suggested;
-  return most_promising(surrogate_, best_, found() ? kGainToMeasure : 0, ready);
+  const double least_gain = surrogate_.has_cost_model() ? kGainToMeasure : kGainToMeasureBlind;
+  return most_promising(surrogate_, best_, found() ? least_gain : 0, ready);
 }
 
 std::vector<std::size_t> Search::wishes(std::size_t count, const Ready& ready) {

@@ -17,17 +17,13 @@ class KLoop {
     const Tail tail = Handler::of(k_tiles);
     if (tail.has_hot_loop) {
 #pragma unroll 1
-      for (int left = k_tiles - tail.number; left > 0; left -= Handler::kDepth) {
-#pragma unroll
-        for (int slot = 0; slot < Handler::kDepth; ++slot) multiply_tile(slot, true, true);
-      }
+      for (int left = k_tiles - tail.number; left > 0; left -= Handler::kDepth)
+        multiply_tiles<Handler::kDepth, true>();
     }
     // The drain is the same with a hot loop as without, so one copy of it serves both.
     Handler::dispatch(
         {false, tail.number}, [&](auto drain) __attribute__((always_inline)) {
-          constexpr int kTiles = decltype(drain)::kNumber;
-#pragma unroll
-          for (int slot = 0; slot < kTiles; ++slot) multiply_tile(slot, false, slot + 1 < kTiles);
+          multiply_tiles<decltype(drain)::kNumber, false>();
         });
     feed_.finish();
     sync_cta();
@@ -80,23 +76,28 @@ class KLoop {
     sync_cta();
   }
 
-  // Every argument is a constant once the callers are unrolled.
-  TS_INLINE void multiply_tile(int slot, bool fetch, bool more) {
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      if (step + 1 < kSteps) {
-        read_step(step + 1);
-      } else if (more) {
-        land((slot + 1) % Feed::kSlots, fetch);
-        buffer_ = next_buffer(buffer_);
-        read_step(0);
-      }
-      // Asynchronous copies are spread out, so that they do not hold up the fragments.
-      if (fetch && kLayout.async && step == 0) feed_.fetch_w(slot);
-      if (fetch && kLayout.async && step == 1) feed_.fetch_rest(slot);
-      if (kBlockScaled && step % kSliceSteps == kSliceSteps - 2) read_scales(step);
-      multiply_step(step);
-      keep_order();
+  // One step, and then the rest of `Tiles` tiles. A loop would do only if the compiler always unrolled it:
+  // one that indexes slots and fragments at run time puts them in memory.
+  template <int Tiles, bool Hot, int Slot = 0, int Step = 0>
+  TS_INLINE void multiply_tiles() {
+    constexpr bool kLastStep = Step + 1 == kSteps;
+    if constexpr (!kLastStep) {
+      read_step(Step + 1);
+    } else if constexpr (Hot || Slot + 1 < Tiles) {
+      land((Slot + 1) % Feed::kSlots, Hot);
+      buffer_ = next_buffer(buffer_);
+      read_step(0);
+    }
+    // Asynchronous copies are spread out, so that they do not hold up the fragments.
+    if constexpr (Hot && kLayout.async && Step == 0) feed_.fetch_w(Slot);
+    if constexpr (Hot && kLayout.async && Step == 1) feed_.fetch_rest(Slot);
+    if constexpr (kBlockScaled && Step % kSliceSteps == kSliceSteps - 2) read_scales(Step);
+    multiply_step(Step);
+    keep_order();
+    if constexpr (!kLastStep) {
+      multiply_tiles<Tiles, Hot, Slot, Step + 1>();
+    } else if constexpr (Slot + 1 < Tiles) {
+      multiply_tiles<Tiles, Hot, Slot + 1>();
     }
   }
 

@@ -26,10 +26,18 @@ constexpr double kTileStart = 1500;
 int ctas_per_sm(const Layout& layout, const Target& target) {
   constexpr int kReservedBytes = 1024;
   constexpr int kMostThreads = 1024;
+  // The compiler overlaps a tile's loads with the shifting of the last, as far as the registers go.
+  const int registers = std::min(kMaxRegisters, layout.async ? layout.registers : layout.registers * 3 / 2);
   return std::max(
-      1,
-      std::min({(target.shared_limit + kReservedBytes) / (layout.shared_bytes + kReservedBytes),
-                target.sm_registers / (layout.threads * layout.registers), kMostThreads / layout.threads}));
+      1, std::min({(target.shared_limit + kReservedBytes) / (layout.shared_bytes + kReservedBytes),
+                   target.sm_registers / (layout.threads * registers), kMostThreads / layout.threads}));
+}
+
+// A cluster lies within one group of up to 16 SMs, so large ones leave some SMs idle.
+double usable_share(int cluster) {
+  constexpr int kGroupSms = 16;
+  constexpr double kInWholeGroups = 0.91;
+  return cluster <= 2 ? 1 : kInWholeGroups * (kGroupSms - kGroupSms % cluster) / kGroupSms;
 }
 
 // What one slice of one CTA costs the busiest unit of its SM. Shared memory moves a slice's row a clock.
@@ -39,7 +47,11 @@ double busy_clocks(const Variant& variant, const Layout& layout, const Target& t
   const double read = 1.0 * layout.warps_m * layout.warps_n * (layout.blocks_m + layout.blocks_n) * kBlock *
                       target.unit.fragment_registers / 4;
   const double passes_through_l1 = layout.async ? 1 : variant.aligned ? 3 : 5;
-  const double shared = read + (variant.block_m + kBurstOfW * variant.block_n) * passes_through_l1;
+  // Through registers, every thread does the work of a row even if the tile has too few.
+  const int rows_at_once = layout.async ? 1 : layout.threads / kSliceChunks;
+  const double copied =
+      round_up(variant.block_m, rows_at_once) + kBurstOfW * round_up(variant.block_n, rows_at_once);
+  const double shared = read + copied * passes_through_l1;
   const double l2 = (rows_of_a + variant.block_n) * kSliceBytes / kL2BytesPerClock;
   return std::hypot(std::max(matrix, l2), 0.5 * shared) + std::max(0.0, shared - std::max(matrix, l2)) * 0.6;
 }
@@ -67,8 +79,7 @@ double estimate_us(const Tiling& tiling, const Operation& operation, const Call&
   const double tiles_m = std::max(std::min(groups, static_cast<double>(call.m)),
                                   static_cast<double>(division.tiles_m) - (groups - 1) / 2);
   const double ctas = tiles_m * static_cast<double>(division.tiles_n * division.splits);
-  // Clusters of more than two leave some SMs of each processing cluster idle.
-  const double sms = std::max(1, device.sm_count) * (division.splits > 2 ? 0.9 : 1.0);
+  const double sms = std::max(1, device.sm_count) * usable_share(division.splits);
   const int per_sm = ctas_per_sm(layout, target);
   const double load = std::ceil(ctas / sms);
   const double waves = std::ceil(load / per_sm);

@@ -67,15 +67,15 @@ struct Index { unsigned x, y; };
 )";
 
 // The instructions and the metadata, as text.
-std::string amd_listing(const Program& program, const std::string& arch) {
-  if (arch == "gfx950") {  // Newer than the packaged hipRTC.
+std::string amd_listing(const Program& program, const std::string& arch, const Compiler* hiprtc) {
+  if (hiprtc == nullptr) {
     return output_of({"clang++-22", "-x", "hip", "--offload-arch=" + arch, "--offload-device-only",
                       "-nogpuinc", "-nogpulib", "-std=c++17", "-O3", "-S", "-o", "-", "-"},
                      kHiprtcBuiltins + program.text);
   }
   const ScratchFolder folder;
   const std::string file = folder / "kernel.co";
-  write_file_atomically(file, open_hiprtc(arch)->compile(program), Durability::unsynced);
+  write_file_atomically(file, hiprtc->compile(program), Durability::unsynced);
   return output_of({"llvm-objdump-22", "--disassemble", file}) +
          output_of({"llvm-readelf-22", "--notes", file});
 }
@@ -101,8 +101,11 @@ TEST_CASE("AMD code has matrix instructions, no spills and LDS within the limit"
   const std::string arch = GENERATE("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201");
   const auto specimens =
       specimens_for({.backend = Backend::hip, .arch = arch, .sm_count = arch.starts_with("gfx9") ? 256 : 48});
-  const auto listings =
-      listings_of(specimens, [&](const Program& program) { return amd_listing(program, arch); });
+  // Opened here: ROCm 6.3 crashes at exit if another thread loaded it and the main one then called it.
+  const auto hiprtc =
+      arch == "gfx950" ? nullptr : open_hiprtc(arch);  // The packaged one is older than gfx950.
+  const auto listings = listings_of(
+      specimens, [&](const Program& program) { return amd_listing(program, arch, hiprtc.get()); });
   for (std::size_t i = 0; i < specimens.size(); ++i) {
     INFO(arch << ": " << specimens[i].name);
     CHECK(lists(listings[i], arch.starts_with("gfx9") ? "v_mfma_f32_16x16x" : "v_wmma_f32_16x16x16") ==

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "families/fields.h"
 #include "support/arithmetic.h"
 
 namespace tilesweep::hopper {
 namespace {
-
-struct Field {
-  int Tiling::*member;
-  Parameter parameter;
-};
 
 std::vector<int> steps_between(int first, int last, int step) {
   std::vector<int> values;
@@ -19,12 +15,12 @@ std::vector<int> steps_between(int first, int last, int step) {
   return values;
 }
 
-const std::vector<Field>& fields() {
-  static const std::vector<Field> all = [] {
+const Fields<Tiling>& fields() {
+  static const Fields<Tiling> all = [] {
     std::vector<nlohmann::json> clusters;
     clusters.reserve(kClusterShapes.size());
     for (const auto [m, n] : kClusterShapes) clusters.push_back({m, n, 1});
-    return std::vector<Field>{
+    return Fields<Tiling>{
         {&Tiling::block_m, {"BLOCK_SIZE_M", steps_between(8, 256, 8)}},
         {&Tiling::block_n, {"BLOCK_SIZE_N", steps_between(8, 256, 8)}},
         {&Tiling::block_k, {"BLOCK_SIZE_K", {64, 128, 256, 512}}},
@@ -90,28 +86,9 @@ std::optional<Objection> object_to_cluster(const Tiling& tiling, const Operation
 
 }  // namespace
 
-const std::vector<Parameter>& Tiling::parameters() {
-  static const std::vector<Parameter> all = [] {
-    std::vector<Parameter> list;
-    for (const Field& field : fields()) list.push_back(field.parameter);
-    return list;
-  }();
-  return all;
-}
-
-Tiling Tiling::from(const Values& values) {
-  Tiling tiling;
-  auto value = values.begin();
-  for (const Field& field : fields()) tiling.*field.member = *value++;
-  return tiling;
-}
-
-Values Tiling::values() const {
-  Values list;
-  list.reserve(fields().size());
-  for (const Field& field : fields()) list.push_back(this->*field.member);
-  return list;
-}
+const std::vector<Parameter>& Tiling::parameters() { return fields().parameters(); }
+Tiling Tiling::from(const Values& values) { return fields().read(values); }
+Values Tiling::values() const { return fields().write(*this); }
 
 Resources::Resources(const Tiling& tiling, const Operation& operation)
     : slices(tiling.block_k * element_bytes(operation) / kRowBytes),

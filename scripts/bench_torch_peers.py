@@ -42,17 +42,20 @@ def grouped() -> None:
     w = random(groups, n, k)  # Far larger than any cache.
     wq, w_scale = tilesweep.quantize_weight(w, "block")
 
-    def compare(rows: int) -> None:
+    def compare(rows: int, routing: str) -> None:
         x = random(groups * rows, k)
         xq, x_scale = tilesweep.quantize_rowwise(x, group_size=128)
-        offsets = rows * torch.arange(1, groups + 1, dtype=torch.int32, device=DEVICE)
+        shares = torch.ones(groups)
+        if routing == "uneven":  # Log-normal: the busiest group gets about three times the mean.
+            shares = torch.empty(groups).log_normal_(0, 0.6, generator=torch.Generator().manual_seed(0))
+        offsets = (shares.cumsum(0) / shares.sum() * groups * rows).round().to(DEVICE, torch.int32)
         sides: dict[str, Callable[[int], Tensor]] = {
             "torch": lambda _: torch._grouped_mm(x, w.mT, offsets),
             "bf16": lambda _: tilesweep.grouped_linear(x, w, offsets),
             "FP8": lambda _: tilesweep.grouped_linear(xq, wq, offsets, x_scale, w_scale),
         }
         times = time_spaced({**sides}, launches=3, rounds=7)
-        print(f"grouped, {groups} x {rows}x{n}x{k}: torch._grouped_mm {times['torch']:.1f} us")
+        print(f"grouped, {groups} x {rows}x{n}x{k}, {routing}: torch._grouped_mm {times['torch']:.1f} us")
         for name, tolerance in (("bf16", 0.005), ("FP8", 0.05)):
             error = relative_error(sides[name](0), sides["torch"](0))
             ratio = times["torch"] / times[name]
@@ -61,8 +64,9 @@ def grouped() -> None:
                 raise AssertionError(f"{name} does not match")
 
     for rows in (8, 128, 1024):
-        with part(f"grouped at {rows} rows"):
-            compare(rows)
+        for routing in ("even", "uneven"):
+            with part(f"grouped at {rows} rows"):
+                compare(rows, routing)
 
 
 def quantize_in_torch(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -186,10 +186,9 @@ class Consumer {
     release(stage);
   }
 
-  // Under multicast, lane r tells the CTA of rank r.
+  // Lane r tells the CTA of rank r, be it this one: a branch here costs the FP8 loop 4%.
   TS_DEVICE void release(int stage) const {
-    if (releases_)
-      multicasts(args_) ? stage_empty(stage).arrive_at(ptx::lane()) : stage_empty(stage).arrive();
+    if (releases_) kMulticast ? stage_empty(stage).arrive_at(ptx::lane()) : stage_empty(stage).arrive();
   }
 
   const Arguments& args_;

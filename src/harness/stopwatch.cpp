@@ -39,7 +39,7 @@ Timing less_stamps(std::vector<double> periods, double stamp_us) {
 template <typename T>
 const T* advanced(const T* pointer, std::size_t bytes) {
   if (pointer == nullptr) return nullptr;
-  return static_cast<const T*>(static_cast<const void*>(reinterpret_cast<const std::byte*>(pointer) + bytes));
+  return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(pointer) + bytes);
 }
 
 }  // namespace

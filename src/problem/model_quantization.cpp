@@ -67,8 +67,8 @@ class Exemptions {
   std::int64_t count(const ModelLayer& layer, std::int64_t depth) const {
     std::set<std::string> found;
     for (const auto& [path, depths] : depths_) {
-      const auto within = [&, &path = path](const std::string& module) {
-        return ("." + module + ".").find(path) != std::string::npos;
+      const auto within = [&part = path](const std::string& module) {
+        return ("." + module + ".").find(part) != std::string::npos;
       };
       if (std::ranges::any_of(layer.modules, within)) found.insert(depths.begin(), depths.end());
     }

@@ -4,8 +4,8 @@
 #include <random>
 #include <set>
 
-#include "helpers/testing.h"
 #include "harness/testbed.h"
+#include "helpers/testing.h"
 
 using namespace tilesweep;
 

@@ -57,13 +57,17 @@ class SpaceBuilder {
 
   void vary_tile(Tiling tiling) {
     // Uneven groups are often twice their mean.
-    const std::int64_t m = operation_.grouped ? 2 * group_rows_ : call_.m;
+    const auto m = operation_.grouped
+                       ? static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(2 * group_rows_))
+                       : call_.m;
     for (const int swap : {0, 1}) {
       if (swap == 0 && m <= 32) continue;
       const bool fine_m = swap != 0 && m <= 512 && !operation_.grouped;
       const bool fine_n = swap != 0 && m <= 64 && operation_.scaling != Scaling::block;
       for (const int block_m : tight_sizes(m, fine_m || m <= 16 ? 8 : 16)) {
         if (swap == 0 && block_m % kMmaRows != 0 && block_m < m - 15 && m > 256) continue;
+        // Routing is not known ahead, and is often padded to a power of two.
+        if (operation_.grouped && !std::has_single_bit(static_cast<unsigned>(block_m))) continue;
         for (const int block_n : tight_sizes(call_.n, fine_n ? 8 : 16)) {
           tiling.swap = swap;
           tiling.block_m = block_m;

@@ -226,3 +226,19 @@ def test_operators_keep_the_rules_of_pytorch(family):
         )
     else:
         torch.library.opcheck(torch.ops.tilesweep.quantize, (x, torch.int8, 128))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rows", [16, 512])
+@pytest.mark.parametrize("blocks", [False, True])
+def test_long_positive_fp8_sums_are_as_accurate_as_cublaslt_without_fast_accumulation(rows, blocks):
+    columns, depth = 1024, 16384
+    xq, wq = (torch.rand(size, depth, device="cuda").to(FP8) for size in (rows, columns))
+    one = torch.ones((), device="cuda")
+    shapes = [(rows, depth // 128), (columns // 128, depth // 128)] if blocks else [(rows,), (columns,)]
+    scales = [torch.ones(shape, device="cuda") for shape in shapes]
+    ours = tilesweep.scaled_linear(xq, wq, *scales, out_dtype=torch.float16)
+    theirs = torch._scaled_mm(xq, wq.T, one, one, out_dtype=torch.float16, use_fast_accum=False)
+    exact = xq.double() @ wq.double().T
+    # Sums that differ only in their order may round to different neighbours.
+    assert (ours - exact).norm() <= 1.02 * (theirs - exact).norm()

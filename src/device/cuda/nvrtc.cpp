@@ -15,7 +15,12 @@ class Nvrtc final : public Compiler {
     int (*version)(int*, int*) = nullptr;
     library.bind(version, "nvrtcVersion");
     version(&release_.first, &release_.second);
-    load_builtins_beside(reinterpret_cast<const void*>(version));
+    Dl_info self{};
+    std::error_code ignored;
+    if (dladdr(reinterpret_cast<const void*>(version), &self) != 0) {
+      folder_ = std::filesystem::canonical(self.dli_fname, ignored).parent_path();
+    }
+    load_builtins();
 
     // The "a" targets add the instructions that only that architecture has.
     const int capability = known_capability(library, arch);
@@ -30,17 +35,24 @@ class Nvrtc final : public Compiler {
     return fmt::format("NVRTC {}.{} {}", release_.first, release_.second, fmt::join(options_, " "));
   }
 
-  std::string compile(const Program& program) const override { return rtc_.compile(program, options_); }
+  // A user's kernel may include the toolkit's headers, which lie beside NVRTC in a toolkit, in a conda
+  // environment and in wheels.
+  std::string compile(const Program& program) const override {
+    std::vector<std::string> options = options_;
+    for (const char* headers :
+         {"../include", "../targets/x86_64-linux/include", "../../cuda_runtime/include"}) {
+      options.push_back("-I" + (folder_ / headers).string());
+    }
+    return rtc_.compile(program, options);
+  }
 
  private:
   // NVRTC opens its built-in library by name alone, which fails in a folder that the loader does not search,
   // such as a wheel's. One that is loaded already is found. If it is not here, NVRTC looks and reports
   // itself.
-  void load_builtins_beside(const void* nvrtc_function) const {
-    Dl_info nvrtc{};
-    if (dladdr(nvrtc_function, &nvrtc) == 0) return;
+  void load_builtins() const {
     const std::string name = fmt::format("libnvrtc-builtins.so.{}.{}", release_.first, release_.second);
-    dlopen(std::filesystem::path(nvrtc.dli_fname).replace_filename(name).c_str(), RTLD_LAZY | RTLD_LOCAL);
+    dlopen((folder_ / name).c_str(), RTLD_LAZY | RTLD_LOCAL);
   }
 
   int known_capability(const SharedLibrary& library, std::string_view arch) const {
@@ -59,6 +71,7 @@ class Nvrtc final : public Compiler {
   }
 
   Rtc rtc_;
+  std::filesystem::path folder_;
   std::pair<int, int> release_;
   std::vector<std::string> options_;
 };

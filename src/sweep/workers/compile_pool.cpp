@@ -59,6 +59,19 @@ const Build& CompilePool::request(Program program, double rank) {
   return entry.build;
 }
 
+std::shared_ptr<void> CompilePool::hold(const Deadline& deadline) {
+  std::shared_ptr<void> token(this, [this](void*) {
+    const std::lock_guard lock(mutex_);
+    --holds_;
+    wake_.notify_all();
+  });
+  std::unique_lock lock(mutex_);
+  for (++holds_; running_ > 0; rested_.wait_for(lock, kPollInterval)) {
+    if (deadline.passed()) throw Stopped();
+  }
+  return token;
+}
+
 std::optional<Attempt> CompilePool::compile(Worker& worker, const Program& program) const {
   try {
     worker.ask({{"op", WorkerOp::compile},
@@ -79,9 +92,10 @@ void CompilePool::work() {
   Worker worker({"TMPDIR=" + scratch_});
   while (true) {
     std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return !queue_.empty() || closing_.passed(); });
+    wake_.wait(lock, [this] { return (!queue_.empty() && holds_ == 0) || closing_.passed(); });
     if (closing_.passed()) return;
     const auto [entry, program] = std::move(queue_.extract(queue_.begin()).mapped());
+    ++running_;
     lock.unlock();
     try {
       entry->build.failure = compile(worker, program);
@@ -90,6 +104,10 @@ void CompilePool::work() {
     }
     entry->build.finished = true;
     ++compiled_;
+    lock.lock();
+    --running_;
+    lock.unlock();
+    rested_.notify_all();
     on_finished_();
   }
 }

@@ -34,6 +34,8 @@ class CompilePool {
   // Queues the program if need be. Lower ranks go first.
   const Build& request(Program program, double rank);
   int compiled() const { return compiled_; }
+  // Waits for the compiles that are running, and starts no more until the result is dropped. Throws Stopped.
+  [[nodiscard]] std::shared_ptr<void> hold(const Deadline& deadline);
 
  private:
   struct Entry {
@@ -55,6 +57,9 @@ class CompilePool {
 
   std::mutex mutex_;
   std::condition_variable wake_;
+  std::condition_variable rested_;
+  int running_ = 0;
+  int holds_ = 0;
   std::unordered_map<std::string, Entry> entries_;
   std::multimap<double, std::pair<Entry*, Program>> queue_;
   std::vector<std::jthread> threads_;

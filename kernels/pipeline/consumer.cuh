@@ -186,7 +186,7 @@ class Consumer {
     release(stage);
   }
 
-  // Lane r tells the CTA of rank r, be it this one: a branch here costs the FP8 loop 4%.
+  // Lane r tells the CTA of rank r, be it this one: a branch here slows the FP8 loop.
   TS_DEVICE void release(int stage) const {
     if (releases_) kMulticast ? stage_empty(stage).arrive_at(ptx::lane()) : stage_empty(stage).arrive();
   }

@@ -25,4 +25,8 @@ struct DeviceInfo {
   std::string compiler;  // Compiler::identity()
 };
 
+// A device's identity, such as "sm90-132sm-80gb". A GPU's name plays no part, because it varies with the
+// driver and the vendor of the board. A CPU's does, because its architecture is always "cpu".
+std::string device_model(const DeviceInfo& device);
+
 }  // namespace tilesweep

@@ -113,7 +113,10 @@ std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Fa
   };
   if (!choice->specialised && is_as_exported()) return std::nullopt;
   selection.note = doubt_about(choice->meta(), family, device_);
-  selection.tuned = choice->tuned && !choice->estimated && selection.note.empty();
+  // A sister model's table is a good start and earns no warning, but the miss log should still list the call.
+  const std::string& model = choice->meta().device_model;
+  const bool same_model = model.empty() || model == device_model(device_);
+  selection.tuned = choice->tuned && !choice->estimated && selection.note.empty() && same_model;
   return selection;
 }
 

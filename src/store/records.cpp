@@ -6,7 +6,6 @@
 #include <array>
 
 #include "problem/text.h"
-#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace tilesweep {
@@ -33,13 +32,6 @@ std::string_view effort_name(Effort effort) { return kEffortNames.at(static_cast
 Status parse_status(std::string_view name) { return parse_word<Status>(kStatusNames, name); }
 Method parse_method(std::string_view name) { return parse_word<Method>(kMethodNames, name); }
 Effort parse_effort(std::string_view name) { return parse_word<Effort>(kEffortNames, name); }
-
-std::string device_model(const DeviceInfo& device) {
-  if (device.backend == Backend::cpu) return fmt::format("cpu-{}core-{}", device.sm_count, device.name);
-  // Drivers and ECC keep back a varying few percent of the memory, so round up to the size that is sold.
-  const std::int64_t gib = round_up(ceil_div(device.memory_bytes, std::int64_t{1} << 30), 8);
-  return fmt::format("{}-{}sm-{}gb", device.arch, device.sm_count, gib);
-}
 
 const DeviceInfo& choose_device(const std::vector<DeviceInfo>& devices, std::string_view wanted) {
   if (devices.empty()) throw UsageError("the database holds no results");

@@ -76,10 +76,6 @@ Status parse_status(std::string_view name);
 Method parse_method(std::string_view name);
 Effort parse_effort(std::string_view name);
 
-// A device's identity, such as "sm90-132sm-80gb". A GPU's name plays no part, because it varies with the
-// driver and the vendor of the board. A CPU's does, because its architecture is always "cpu".
-std::string device_model(const DeviceInfo& device);
-
 // The device whose model, name or architecture is `wanted`, or else contains it, in any letter case. An empty
 // `wanted` picks the only device. Throws UsageError, with the choices, unless exactly one fits.
 const DeviceInfo& choose_device(const std::vector<DeviceInfo>& devices, std::string_view wanted);

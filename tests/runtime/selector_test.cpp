@@ -136,6 +136,18 @@ TEST_CASE("a table from another kernel or SM count is used, but not taken for tu
   CHECK_FALSE(selection.tuned);
 }
 
+TEST_CASE("a table from a sister model is used without a warning, but not taken for tuned") {
+  const bool same = GENERATE(false, true);
+  json meta = meta_note(4, plain_gemm().hash("cpu"));
+  meta["device_model"] = same ? device_model(kFourCores) : "cpu-4core-Another CPU";
+  const Tables tables;
+  tables.write("-N=512-K=256", {{"_meta", meta}, {"M_LEQ_16", marked_config(1)}, {"any", marked_config(2)}});
+  const ConfigChoice selection = tables.select(layer_call(16));
+  CHECK(selection.config.to_json() == marked_config(1));
+  CHECK(selection.note.empty());
+  CHECK(selection.tuned == same);
+}
+
 TEST_CASE("a grouped table is keyed on the mean rows a group") {
   const Family& family = family_named(kGroupedGemmA16W16);
   const Tables tables(family);

@@ -119,6 +119,7 @@ void Context::warm_up(std::span<const Request> requests, Stream stream) {
     binary_of(program, key);
   });
   for (const auto& [key, program] : programs) function_of(program);
+  if (!needs_self_check(device_->info())) return;
   for (const auto& [family, call] : calls)
     check_if_unproven(*family, call, selector_.select(*family, call), stream);
 }

@@ -13,8 +13,6 @@ constexpr double kRoundSeconds = 0.015;
 constexpr double kCpuRoundSeconds = 0.1;
 constexpr double kLeastMargin = 0.005;
 
-bool on_cpu(const Ledger& ledger) { return ledger.subject().provenance.device.backend == Backend::cpu; }
-
 }  // namespace
 
 Notify about(const Ledger& ledger, const Notify& notify) {
@@ -53,7 +51,7 @@ void Finals::enter_leaders(std::size_t count) {
     if (field_.size() == count || us > limit_us) break;
     // The limit is set by the runner-up, in case the leader was lucky.
     if (enter(config) && field_.size() == 2)
-      limit_us = us * (on_cpu(ledger_) ? kCpuScreeningError : kScreeningError);
+      limit_us = us * (ledger_.on_cpu() ? kCpuScreeningError : kScreeningError);
   }
   if (incumbent_) enter(*incumbent_);
 }
@@ -62,7 +60,7 @@ void Finals::run_round(std::span<const Config> configs, bool with_vendor) {
   double slowest_us = 0;
   for (const Config& config : configs) slowest_us = std::max(slowest_us, ledger_.time_of(config).value_or(0));
   last_round_ = measurer_.race(ledger_.subject(), configs, slowest_us, with_vendor,
-                               on_cpu(ledger_) ? kCpuRoundSeconds : kRoundSeconds);
+                               ledger_.on_cpu() ? kCpuRoundSeconds : kRoundSeconds);
   ledger_.record_round(configs, last_round_.timings);
   if (!last_round_.vendor_fault.empty()) notify_(last_round_.vendor_fault);
 }

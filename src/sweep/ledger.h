@@ -21,6 +21,7 @@ class Ledger {
 
   const Subject& subject() const { return subject_; }
   Call call() const { return dense_call(subject_.problem, subject_.family->operation); }
+  bool on_cpu() const { return subject().provenance.device.backend == Backend::cpu; }
   const std::vector<Measurement>& measurements() const { return results_.measurements; }
   const std::optional<Verdict>& verdict() const { return results_.verdict; }
   std::optional<Config> winner() const;

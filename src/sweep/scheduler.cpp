@@ -183,8 +183,7 @@ void Scheduler::serve(Measurer& measurer, TimeSpent& spent, const Notify& notify
     bool done = true;
     try {
       // The CPU's times would count the compilers that share its cores.
-      const bool on_cpu = ledger.subject().provenance.device.backend == Backend::cpu;
-      const std::shared_ptr<void> quiet = on_cpu ? pool_.hold(deadline_) : nullptr;
+      const std::shared_ptr<void> quiet = ledger.on_cpu() ? pool_.hold(deadline_) : nullptr;
       done = slot->task->visit(measurer, terms, spent, about(ledger, notify));
     } catch (const WorkerFailure& failure) {
       ledger.failure = failure.what();

@@ -61,8 +61,8 @@ bool SearchTask::open(const Terms& terms, const TablesInUse& tables) {
 }
 
 void SearchTask::start_search(bool retry_failures) {
-  const bool cpu = ledger_.subject().provenance.device.backend == Backend::cpu;
-  search_.emplace(candidates_, Search::Limits{exhaustive_, cpu ? kCpuScreeningSeconds : kScreeningSeconds});
+  search_.emplace(candidates_,
+                  Search::Limits{exhaustive_, ledger_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds});
   if (incumbent_) search_->require(place_of(*incumbent_));
   if (ledger_.measurements().empty()) return;
   for (std::size_t i = 0; i < configs_.size(); ++i) {

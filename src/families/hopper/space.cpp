@@ -128,10 +128,7 @@ class SpaceBuilder {
   // Staging pays on all but the smallest tiles, and more than the least of it only if tiles follow each
   // other.
   bool staging_suits(const Tiling& tiling) const {
-    if (tiling.store_columns == 0) {
-      const bool can_stage = tiling.splits == 1 && tiling.rows() % kSlabRows == 0 && tiling.block_n % 16 == 0;
-      return !can_stage || tiling.block_m < 64;
-    }
+    if (tiling.store_columns == 0) return tiling.splits > 1 || !tiling.can_stage() || tiling.block_m < 64;
     if (tiling.store_columns == 64) return tiling.block_m > 16;
     const int slab_columns = tiling.columns() * Resources(tiling, operation_).row_blocks;
     return cta_count(tiling) > device_.sm_count && tiling.block_m > 16 &&

@@ -55,7 +55,7 @@ std::optional<Objection> object_to_tile(const Tiling& tiling, const Operation& o
   if (tiling.rows() % kSlabRows != 0 && tiling.swap != 0 && operation.scaling == Scaling::block) {
     return {{row_size, "must be a multiple of 16 with block scales"}};
   }
-  if (tiling.store_columns != 0 && (tiling.rows() % kSlabRows != 0 || tiling.block_n % 16 != 0)) {
+  if (tiling.store_columns != 0 && !tiling.can_stage()) {
     return {{"STORE_COLUMNS",
              "must be 0 unless BLOCK_SIZE_N, and BLOCK_SIZE_M without SWAP_AB, are multiples of 16"}};
   }

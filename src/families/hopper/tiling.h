@@ -45,6 +45,8 @@ struct Tiling {
 
   int rows() const { return swap != 0 ? block_n : block_m; }
   int columns() const { return swap != 0 ? block_m : block_n; }
+  // Whether the tile is made of whole boxes for the copy engine to store.
+  bool can_stage() const { return rows() % kSlabRows == 0 && block_n % 16 == 0; }
   int team_warps() const { return ping_pong != 0 ? warps / 2 : warps; }
   ClusterShape cluster_shape() const { return kClusterShapes.at(cluster); }
   int multicast_ctas() const { return cluster_shape().m * cluster_shape().n; }

@@ -15,16 +15,19 @@ constexpr int kScaleWarp = kProducerWarp + 1;
 constexpr int kSchedulerWarp = kProducerWarp + (kBlockScaled ? 2 : 1);
 
 struct Maps {
-  ptx::TensorMap a, w, d;
+  OperandMaps a, w;
+  ptx::TensorMap d, a_scales;
 };
 
-TS_DEVICE void set_up(const Maps& maps, const Arguments& args, int warp) {
-  const SplitKReduction reduction(args);
-  if (warp == kProducerWarp && ptx::elect()) {
-    ptx::prefetch_map(maps.w);
-    ptx::prefetch_map(maps.a);
-    if constexpr (kStoreColumns > 0) ptx::prefetch_map(maps.d);
-  }
+TS_DEVICE void prefetch_maps(const Maps& maps, const Arguments& args) {
+  ptx::prefetch_map(maps.w.whole_box);
+  ptx::prefetch_map(maps.a.whole_box);
+  if constexpr (!kGrouped) ptx::prefetch_map(maps.a.last_box), ptx::prefetch_map(maps.w.last_box);
+  if (kBlockScaled && args.copies_a_scales) ptx::prefetch_map(maps.a_scales);
+  if constexpr (kStoreColumns > 0) ptx::prefetch_map(maps.d);
+}
+
+TS_DEVICE void init_barriers(const Arguments& args, int warp) {
   if (warp == kConsumerWarps - 1 && ptx::elect()) {
     if constexpr (kSplitK) partials_arrived().init(1);
     if constexpr (kPingPong) team_turn(0).init(kTeamWarps), team_turn(1).init(kTeamWarps);
@@ -32,14 +35,33 @@ TS_DEVICE void set_up(const Maps& maps, const Arguments& args, int warp) {
   }
   init_ring_barriers(args, warp);
   ptx::fence_barrier_init();
-  __syncthreads();
+}
+
+// Every warp calls this once, before it uses a barrier or reads global memory.
+TS_DEVICE void wait_for_start(const Arguments& args) {
+  const SplitKReduction reduction(args);
+  __syncwarp();
+  ptx::sync_cta();
   // Multicast needs the peers' barriers at once. Split-K needs them only after the K loop, so it waits then.
   if (multicasts(args) || (kSplitK && !reduction.lies_over_stages())) ptx::cluster_arrive();
   if (kSplitK && threadIdx.x == 0) reduction.expect_partials();
-  if (warp < kConsumerWarps) prefetch_weights(args, ptx::lane() * kConsumerWarps + warp, 32 * kConsumerWarps);
   __syncwarp();
   if (multicasts(args)) ptx::cluster_wait();
   ptx::wait_for_previous_kernel();
+}
+
+// A dense product has a tile for every CTA, which a loader finds while the barriers are being made. Where a
+// group's tiles lie is in global memory.
+template <typename Loader>
+TS_DEVICE void load_tiles(const Arguments& args, Loader& loader) {
+  bool started = kGrouped;
+  if (started) wait_for_start(args);
+  for_each_tile(args, [&](const Tile& tile) {
+    loader.start_tile(tile);
+    if (!started) wait_for_start(args);
+    started = true;
+    loader.load_tile();
+  });
 }
 
 // Every warp calls this when its share of the K loop is done. Afterwards the cluster is ready for partial
@@ -53,16 +75,18 @@ TS_DEVICE void meet_for_reduction(const Arguments& args) {
 
 TS_DEVICE void help(const Maps& maps, const Arguments& args, int warp) {
   if (warp == kProducerWarp) {
+    if (ptx::elect()) prefetch_maps(maps, args);
     Producer producer(args, maps.a, maps.w);
-    for_each_tile(args, [&](const Tile& tile) { producer.load_tile(tile); });
+    load_tiles(args, producer);
     ptx::let_next_kernel_start();
     producer.finish();
   } else if (kBlockScaled && warp == kScaleWarp) {
-    ScaleLoader loader(args);
-    for_each_tile(args, [&](const Tile& tile) { loader.load_tile(tile); });
+    ScaleLoader loader(args, maps.a_scales);
+    load_tiles(args, loader);
     ScaleLoader::finish();
-  } else if (warp == kSchedulerWarp) {
-    Scheduler::serve(args);
+  } else {
+    wait_for_start(args);
+    if (warp == kSchedulerWarp) Scheduler::serve(args);
   }
   if constexpr (kSplitK) meet_for_reduction(args);
 }
@@ -102,11 +126,13 @@ TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
 extern "C" __global__ void __launch_bounds__(kThreads, TS_MIN_CTAS_PER_SM)
     tilesweep_gemm_hopper(const __grid_constant__ Maps maps, const __grid_constant__ Arguments args) {
   const int warp = ptx::warp();
-  set_up(maps, args, warp);
   if (warp >= kConsumerWarps) {
     if constexpr (kConsumerRegisters > 0) ptx::give_up_registers<kHelperRegisters>();
     help(maps, args, warp);
   } else {
+    if constexpr (!kGrouped) prefetch_weights(args);
+    init_barriers(args, warp);
+    wait_for_start(args);
     if constexpr (kConsumerRegisters > 0) ptx::take_registers<kConsumerRegisters>();
     consume(maps, args, warp);
   }

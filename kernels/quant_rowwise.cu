@@ -40,8 +40,7 @@ struct Fragment {
   static TS_INLINE void prefetch(const INPUT* x, i32 left) {
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
-      if (i * i32{kVectorStride} < left)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(x + i * kVectorStride));
+      if (i * i32{kVectorStride} < left) ptx::prefetch_line(x + i * kVectorStride);
     }
   }
 #endif

@@ -7,6 +7,7 @@ quantisation as ours, so the two differ only in their products. The LM head stay
 
 import argparse
 import copy
+import functools
 import json
 import sys
 from pathlib import Path
@@ -28,6 +29,18 @@ class StockFp8Linear(tilesweep.Fp8Linear):
         scales = scale[:, None], self.weight_scale[None]
         result = torch._scaled_mm(q, self.weight.T, *scales, bias=self.bias, out_dtype=input.dtype)
         return result.unflatten(0, input.shape[:-1])
+
+
+class AbsentLinear(tilesweep.Fp8Linear):
+    """Launches nothing, which shows what the rest of a step costs."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return zeros((*input.shape[:-1], self.out_features))
+
+
+@functools.cache
+def zeros(shape: tuple[int, ...]) -> Tensor:
+    return torch.zeros(shape, dtype=torch.bfloat16, device=DEVICE)
 
 
 class FixedCache:
@@ -66,7 +79,11 @@ def build_models(config: Any) -> dict[str, Any]:
         for layer in theirs.modules():
             if isinstance(layer, (tilesweep.Linear, tilesweep.Fp8Linear)):
                 layer.__class__ = nn.Linear if isinstance(layer, nn.Linear) else StockFp8Linear
-        models |= {"stock FP8": theirs, "ours FP8": ours}
+        rest = sharing_tensors(ours)
+        for layer in rest.modules():
+            if isinstance(layer, tilesweep.Fp8Linear):
+                layer.__class__ = AbsentLinear
+        models |= {"stock FP8": theirs, "ours FP8": ours, "rest": rest}
     return models
 
 
@@ -120,6 +137,8 @@ def time_decode(models: dict[str, Any], config: Any, batch: int, context: int, r
                 untuned_layers(models[ours], batch),
                 flush=True,
             )
+    if "rest" in times:
+        print(f"batch {batch:3} without the decoder's linear layers: {times['rest']:.0f} us")
 
 
 def untuned_layers(model: nn.Module, batch: int) -> str:

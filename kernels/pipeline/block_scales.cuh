@@ -1,39 +1,79 @@
 // Scales for each 1x128 of A and 128x128 of W. They have a ring of their own, an entry for each slice of K,
-// which the stages' barriers guard. An entry holds a scale for each row of the A tile, then one for each 8
-// rows of W's.
+// which the stages' barriers guard.
 //
-// Their rows are too short and too oddly spaced for the copy engine, so they are gathered with cp.async. Each
-// row costs a request to L2 however little is read, so a gather takes kScaleChunk slices at once.
+// Each row of scales costs a request to L2 however little is read, so the ring is filled by chunks of
+// kScaleChunk entries. A chunk holds the scales for the rows of the A tile, then those for the runs of W's.
 #pragma once
 
 #include "kernels/pipeline/ring.cuh"
 
 namespace tilesweep::hopper {
 
-constexpr int kScaleBlock = 128;
+constexpr int kScaleRun = scale_run(kSwap, kColumns);
+constexpr int kRunScaleBytes = run_scale_bytes(kMaxBlockN, kScaleRun);
 
-TS_DEVICE int scale_entry(const Arguments& args, int entry) {
-  return args.shared.scales + entry * args.shared.scale_entry_bytes;
-}
+// Where an entry's scales lie. A's are by row, as the copy engine writes them, except in a swapped tile,
+// whose threads read two neighbouring rows at once.
+class ScaleEntry {
+ public:
+  static constexpr int kRowStep = kSwap ? 4 : 4 * kScaleChunk;
 
+  TS_DEVICE ScaleEntry(const Arguments& args, u32 entry)
+      : chunk_(args.shared.scales + entry / kScaleChunk * args.shared.scale_chunk_bytes),
+        slot_(entry % kScaleChunk) {}
+
+  // Within the same chunk.
+  TS_DEVICE ScaleEntry after(int slices) const {
+    ScaleEntry later = *this;
+    later.slot_ += slices;
+    return later;
+  }
+
+  TS_DEVICE int chunk() const { return chunk_; }
+  TS_DEVICE int a() const { return chunk_ + slot_ * (kSwap ? 4 * kMaxBlockM : 4); }
+  TS_DEVICE int w() const { return chunk_ + 4 * kMaxBlockM * kScaleChunk + slot_ * kRunScaleBytes; }
+
+ private:
+  int chunk_;
+  int slot_;
+};
+
+// The copy engine fetches A's scales where their rows are aligned for it and fill the tile. All others are
+// gathered with cp.async, a chunk ahead, since the slowest of a gather's requests takes longer than a tile of
+// A or W.
 class ScaleLoader {
  public:
-  explicit TS_DEVICE ScaleLoader(const Arguments& args) : args_(args) {}
+  TS_DEVICE ScaleLoader(const Arguments& args, const ptx::TensorMap& a_scales)
+      : args_(args), a_scales_(a_scales), position_(args, 1) {}
 
-  // A chunk is fetched a chunk ahead, since the slowest of its many requests takes longer than a tile of A or
-  // W. The barrier of its first stage waits for it.
-  TS_DEVICE void load_tile(const Tile& tile) {
+  TS_DEVICE void start_tile(const Tile& tile) {
+    tile_ = tile;
+    copies_a_ = !kSwap && args_.copies_a_scales && tile.m + block_m(args_) <= args_.m;
+  }
+
+  TS_DEVICE void load_tile() {
+    const KRange range = k_range(args_);
 #pragma unroll 1
-    for (int i = 0; i < k_range(args_).count; ++i) {
+    for (int i = 0; i < range.count; ++i, position_.advance(args_)) {
+      const Mbarrier full = stage_full(position_.stage);
+      const int slot = static_cast<u32>(position_.scale_entry) % kScaleChunk;
+      const int chunk_entry = position_.scale_entry - slot;
+      const int chunk_block = (range.first + i) * kSlices - slot;
       stage_empty(position_.stage).wait(position_.phase);
-      if (i % (kScaleChunk / kSlices) != 0) {
-        stage_full(position_.stage).arrive();
-      } else {
-        if (i == 0) gather(tile, 0, 0);
-        stage_full(position_.stage).arrive_after_copies();
-        gather(tile, i, kScaleChunk);
+      if (i > 0 && slot > 0) {
+        if (ptx::elect()) full.arrive();
+        continue;
       }
-      position_.advance(args_);
+      if (i == 0) gather(chunk_entry, chunk_block);
+      full.hold_for_copies();
+      __syncwarp();
+      if (ptx::elect()) {
+        full.arrive_expecting(copies_a_ ? 4 * kScaleChunk * block_m(args_) : 0);
+        const u32 target = ptx::shared_address(ScaleEntry(args_, chunk_entry).chunk());
+        if (copies_a_) ptx::load_box(a_scales_, {target, tile_.m, chunk_block, full});
+      }
+      const int next_entry = chunk_entry + kScaleChunk;
+      gather(next_entry < args_.shared.scale_entries ? next_entry : 0, chunk_block + kScaleChunk);
     }
   }
 
@@ -42,37 +82,42 @@ class ScaleLoader {
  private:
   static TS_DEVICE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
 
-  // Fetches the chunk that starts `ahead` slices after the current K tile, which is this CTA's `k_tile`th.
-  // Blocks past the end of K repeat the last one, and meet only zeros. Rows past M or N are never stored.
-  TS_DEVICE void gather(const Tile& tile, int k_tile, int ahead) const {
+  // Fetches this tile's part of a chunk. Blocks past the end of K repeat the last one, and meet only zeros.
+  // Rows past M or N are never stored.
+  TS_DEVICE void gather(int chunk_entry, int chunk_block) const {
     constexpr int kNoRow = 256;
     constexpr int kRowsAtOnce = 32 / kScaleChunk;
     const KRange range = k_range(args_);
-    const int slice = ahead + ptx::lane() % kScaleChunk;
-    const int first_row =
-        k_tile * kSlices + slice < range.count * kSlices ? ptx::lane() / kScaleChunk : kNoRow;
+    const int slot = ptx::lane() % kScaleChunk;
+    const bool in_range =
+        static_cast<u32>(chunk_block + slot - range.first * kSlices) < range.count * kSlices;
+    const int first = in_range ? ptx::lane() / kScaleChunk : kNoRow;
     const long long k_blocks = blocks_in(args_.k);
-    const int k_block = min((range.first + k_tile) * kSlices + slice, blocks_in(args_.k) - 1);
-    const int entry = position_.scale_entry + slice;
-    const u32 target = ptx::shared_address(
-        scale_entry(args_, entry < args_.shared.scale_entries ? entry : entry - args_.shared.scale_entries));
+    const int k_block = min(chunk_block + slot, blocks_in(args_.k) - 1);
+    const ScaleEntry entry = ScaleEntry(args_, chunk_entry).after(slot);
 
-    const float* source = args_.a_scale + (tile.m + first_row) * k_blocks + k_block;
-    const int rows = min(block_m(args_), tile.m_end - tile.m);
-#pragma unroll 4
-    for (int row = first_row; row < rows; row += kRowsAtOnce, source += kRowsAtOnce * k_blocks) {
-      ptx::copy_float_async(target + 4 * row, source);
-    }
 #pragma unroll 1
-    for (int row = 8 * first_row; row < min(block_n(args_), args_.n - tile.n); row += 8 * kRowsAtOnce) {
-      const int block = tile.group * blocks_in(args_.n) + (tile.n + row) / kScaleBlock;
-      ptx::copy_float_async(target + 4 * (kMaxBlockM + row / 8), args_.w_scale + block * k_blocks + k_block);
+    for (int run = first; run * kScaleRun < min(block_n(args_), args_.n - tile_.n); run += kRowsAtOnce) {
+      const int block = tile_.group * blocks_in(args_.n) + (tile_.n + run * kScaleRun) / kScaleBlock;
+      ptx::copy_float_async(ptx::shared_address(entry.w() + 4 * run),
+                            args_.w_scale + block * k_blocks + k_block);
+    }
+    if (!copies_a_) {
+      const float* source = args_.a_scale + (tile_.m + first) * k_blocks + k_block;
+      const int rows = min(block_m(args_), tile_.m_end - tile_.m);
+#pragma unroll 4
+      for (int row = first; row < rows; row += kRowsAtOnce, source += kRowsAtOnce * k_blocks) {
+        ptx::copy_float_async(ptx::shared_address(entry.a() + ScaleEntry::kRowStep * row), source);
+      }
     }
     __syncwarp();
   }
 
   const Arguments& args_;
-  RingPosition position_{0, 1};
+  const ptx::TensorMap& a_scales_;
+  RingPosition position_;
+  Tile tile_{};
+  bool copies_a_ = false;
 };
 
 // What one thread multiplies one slice's sums by, for the slab that starts at tile row `row`.
@@ -80,36 +125,40 @@ class SliceScales {
  public:
   // Reads all but a swapped tile's many scales of A now, before the products take shared memory's bandwidth.
   SliceScales() = default;
-  TS_DEVICE SliceScales(const Arguments& args, int entry, int row)
-      : a_(ptx::shared_pointer<float>(scale_entry(args, entry))) {
-    const float* w = a_ + kMaxBlockM;
+  TS_DEVICE SliceScales(const ScaleEntry& entry, int row) : a_(entry.a()) {
     if constexpr (kSwap) {
-      w_[0] = w[row / 8];
+      w_[0] = read<float>(entry.w() + 4 * (row / kScaleRun));
     } else {
-      rows_ = {a_[row + ptx::lane() / 4], a_[row + ptx::lane() / 4 + 8]};
+      const int upper = a_ + ScaleEntry::kRowStep * (row + ptx::lane() / 4);
+      rows_ = {read<float>(upper), read<float>(upper + 8 * ScaleEntry::kRowStep)};
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run) w_[run] = w[run * kRunGroups];
+      for (int run = 0; run < kRuns; run += 4) {
+        const float4 four = read<float4>(entry.w() + 4 * run);
+        w_[run] = four.x, w_[run + 1] = four.y, w_[run + 2] = four.z, w_[run + 3] = four.w;
+      }
     }
   }
 
   // For the four sums of a column group.
   TS_DEVICE float4 of(int group) const {
     if constexpr (kSwap) {
-      const float2 a = reinterpret_cast<const float2*>(a_)[4 * group + ptx::lane() % 4];
+      const float2 a = read<float2>(a_ + 8 * (4 * group + ptx::lane() % 4));
       return {a.x * w_[0], a.y * w_[0], a.x * w_[0], a.y * w_[0]};
     } else {
-      const float w = w_[group / kRunGroups];
+      const float w = w_[8 * group / kScaleRun];
       return {rows_.x * w, rows_.x * w, rows_.y * w, rows_.y * w};
     }
   }
 
  private:
-  // Tiles start at multiples of kColumns, so an aligned run of this many column groups never crosses a block
-  // of W.
-  static constexpr int kRunGroups = ((kColumns | kScaleBlock) & -(kColumns | kScaleBlock)) / 8;
-  static constexpr int kRuns = kSwap ? 1 : kColumnGroups / kRunGroups;
+  static constexpr int kRuns = kSwap ? 1 : kRunScaleBytes / 4;
 
-  const float* a_;
+  template <typename T>
+  static TS_DEVICE T read(int offset) {
+    return *ptx::shared_pointer<T>(offset);
+  }
+
+  int a_;
   float2 rows_;
   float w_[kRuns];
 };

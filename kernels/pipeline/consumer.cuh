@@ -1,8 +1,7 @@
 // The consumers' K loop: multiplies the ring's tiles into FP32 sums.
 #pragma once
 
-#include "kernels/pipeline/block_scales.cuh"
-#include "kernels/pipeline/ring.cuh"
+#include "kernels/pipeline/promotion.cuh"
 
 namespace tilesweep::hopper {
 
@@ -12,7 +11,8 @@ class Consumer {
       : args_(args),
         team_warp_(team_warp),
         releases_(kMulticast ? (ranks_sharing_a(args) | ranks_sharing_w(args)) >> ptx::lane() & 1
-                             : ptx::lane() == 0) {}
+                             : ptx::lane() == 0),
+        position_(args, 0) {}
 
   TS_DEVICE void multiply_tile(Accumulator& sums) {
     const KRange range = k_range(args_);
@@ -21,13 +21,16 @@ class Consumer {
 #pragma unroll
     for (int block = 0; block < kRowBlocks; ++block) sums[block].clear();
     held_stage_ = -1;
+    Promotion promotion;
+    // One K tile stands outside the hot loop and the drain: the first under kCarry, and otherwise the last.
+    if constexpr (kCarry) take_k_tile<false>(sums, promotion, kSteps);
 
     if (tail.has_hot_loop) {
       int left = range.count;
 #pragma unroll 1
       do {
 #pragma unroll
-        for (int i = 0; i < KLoopTail::kDepth; ++i) take_k_tile(sums, kSteps);
+        for (int i = 0; i < KLoopTail::kDepth; ++i) take_k_tile(sums, promotion, kSteps);
         left -= KLoopTail::kDepth;
       } while (left > KLoopTail::kDepth);
     }
@@ -35,10 +38,11 @@ class Consumer {
     const int last_steps = kPeelRemainder ? (k_left + kStepK - 1) / kStepK : kSteps;
     KLoopTail::dispatch({false, tail.number}, [&](auto drain) {
 #pragma unroll
-      for (int i = 1; i < drain.kNumber; ++i) take_k_tile(sums, kSteps);
+      for (int i = 1; i < drain.kNumber; ++i) take_k_tile(sums, promotion, kSteps);
     });
-    take_k_tile(sums, last_steps);
+    if constexpr (!kCarry) take_k_tile(sums, promotion, last_steps);
 
+    if constexpr (kCarry) promotion.finish(sums), release(held_stage_);
     if constexpr (kHoldStage) finish_products(sums, held_stage_);
   }
 
@@ -56,31 +60,23 @@ class Consumer {
   TS_DEVICE void skip_tile() { position_.skip(args_, k_range(args_).count); }
 
  private:
-  static constexpr int kSliceSteps = 4;  // One product covers 32 bytes of K.
   static constexpr int kSteps = kSlices * kSliceSteps;
   static constexpr int kStepK = kSliceK / kSliceSteps;
   // Leaving one K tile's products in flight keeps the tensor cores busy, but takes a stage from the producer.
   // Warpgroups with large tiles fill each other's gaps, and are better off with the stage.
   static constexpr bool kHoldStage = !kFp8 && (kTeamWarps == 4 || kRowBlocks * kColumns < 128);
 
-  // Where a stage's operands start, in the 16-byte units of a matrix descriptor.
-  struct Operands {
-    u32 rows;
-    u32 columns;
-    int scale_entry;
-  };
-
-  TS_DEVICE void take_k_tile(Accumulator& sums, int steps) {
-    constexpr u32 kWithinCta = 0x3ffff;
+  template <bool Follows = kCarry>
+  TS_DEVICE void take_k_tile(Accumulator& sums, Promotion& promotion, int steps) {
     const int stage = position_.stage;
-    const u32 first_row = team_warp_ / 4 * kRowBlocks * kMmaRows;
-    const Operands operands{((row_operand(args_, stage) & kWithinCta) + first_row * kRowBytes) / 16,
-                            (column_operand(args_, stage) & kWithinCta) / 16, position_.scale_entry};
+    const StageOperands operands(args_, stage, team_warp_);
+    const ScaleEntry scales(args_, position_.scale_entry);
     stage_full(stage).wait(position_.phase);
     position_.advance(args_);
     if constexpr (kFp8) {
-      multiply_and_promote(sums, operands);
-      release(stage);
+      promotion.multiply<Follows>(sums, operands, scales, team_warp_, [&] { release(held_stage_); });
+      held_stage_ = stage;
+      if constexpr (!kCarry) promotion.finish(sums), release(stage);
     } else {
       multiply_in_place(sums, operands, steps);
       if constexpr (kHoldStage) {
@@ -93,21 +89,12 @@ class Consumer {
     }
   }
 
-  TS_DEVICE void multiply_step(ptx::Sums& sums, Operands operands, int row_block, int step, bool keep) const {
-    const int slice = step / kSliceSteps;
-    const u32 in_row = step % kSliceSteps * (kRowBytes / kSliceSteps / 16);
-    const u32 rows =
-        operands.rows + slice * (row_slice_bytes(args_) / 16) + row_block * (kMmaRows * kRowBytes / 16);
-    const u32 columns = operands.columns + slice * (kColumnSliceBytes / 16);
-    ptx::mma(sums, ptx::operand_at(rows + in_row), ptx::operand_at(columns + in_row), keep);
-  }
-
-  TS_DEVICE void multiply_in_place(Accumulator& sums, Operands operands, int steps) const {
+  static TS_DEVICE void multiply_in_place(Accumulator& sums, const StageOperands& operands, int steps) {
     if (steps >= kSteps) {
       ptx::mma_begin();
 #pragma unroll
       for (int i = 0; i < kSteps * kRowBlocks; ++i)
-        multiply_step(sums[i % kRowBlocks], operands, i % kRowBlocks, i / kRowBlocks, true);
+        operands.multiply(sums[i % kRowBlocks], i % kRowBlocks, i / kRowBlocks, true);
       ptx::mma_commit();
       return;
     }
@@ -115,68 +102,9 @@ class Consumer {
     for (int step = 0; step < steps; ++step) {
       ptx::mma_begin();
 #pragma unroll
-      for (int block = 0; block < kRowBlocks; ++block)
-        multiply_step(sums[block], operands, block, step, true);
+      for (int block = 0; block < kRowBlocks; ++block) operands.multiply(sums[block], block, step, true);
       ptx::mma_commit();
     }
-  }
-
-  // FP8 tensor cores keep only about 14 bits of a sum. So each unit, one slice of one row block, is summed
-  // from zero and then added in FP32. Up to kPartials units are in flight while an earlier one is added.
-  static constexpr int kUnits = kSlices * kRowBlocks;
-  struct Promotion {
-    ptx::Sums partials[kFp8 ? kPartials : 1];
-    SliceScales scales[kUnits];
-  };
-
-  TS_DEVICE void multiply_and_promote(Accumulator& sums, Operands operands) const {
-    Promotion promotion;
-    if constexpr (kBlockScaled) {
-#pragma unroll
-      for (int unit = 0; unit < kUnits; ++unit) {
-        promotion.scales[unit] = SliceScales(args_, operands.scale_entry + unit / kRowBlocks,
-                                             slab_row(team_warp_, unit % kRowBlocks));
-      }
-    }
-    promote_from<0>(sums, promotion, operands);
-    if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
-  }
-
-  template <int Unit>
-  TS_DEVICE void promote_from(Accumulator& sums, Promotion& promotion, Operands operands) const {
-    if constexpr (kFp8 && Unit < kUnits) {
-      constexpr int kSets = kFp8 ? kPartials : 1;
-      constexpr int kStarted = Unit + kSets < kUnits ? Unit + kSets : kUnits;
-#pragma unroll
-      for (int unit = Unit == 0 ? 0 : Unit + kSets - 1; unit < kStarted; ++unit) {
-        start_unit(promotion.partials[unit % kSets], operands, unit);
-      }
-      ptx::mma_wait<kStarted - Unit - 1>();
-      add_unit(sums[Unit % kRowBlocks], promotion.partials[Unit % kSets], promotion.scales[Unit]);
-      promote_from<Unit + 1>(sums, promotion, operands);
-    }
-  }
-
-  TS_DEVICE void start_unit(ptx::Sums& partial, Operands operands, int unit) const {
-    partial.pin();
-    ptx::mma_begin();
-#pragma unroll
-    for (int i = 0; i < kSliceSteps; ++i) {
-      multiply_step(partial, operands, unit % kRowBlocks, unit / kRowBlocks * kSliceSteps + i, i > 0);
-    }
-    ptx::mma_commit();
-  }
-
-  static TS_DEVICE void add_unit(ptx::Sums& total, ptx::Sums& partial, const SliceScales& scales) {
-    partial.pin();
-#pragma unroll
-    for (int group = 0; group < kColumnGroups; ++group) {
-      const float4 scale = kBlockScaled ? scales.of(group) : float4{1, 1, 1, 1};
-      const float factors[] = {scale.x, scale.y, scale.z, scale.w};
-#pragma unroll
-      for (int i = 0; i < 4; ++i) total.value[4 * group + i] += factors[i] * partial.value[4 * group + i];
-    }
-    total.pin();  // An addition that the compiler put off would need a copy of `partial`.
   }
 
   TS_DEVICE void finish_products(Accumulator& sums, int stage) const {
@@ -194,7 +122,7 @@ class Consumer {
   const Arguments& args_;
   int team_warp_;
   bool releases_;
-  RingPosition position_{0, 0};
+  RingPosition position_;
   int held_stage_ = -1;
 };
 

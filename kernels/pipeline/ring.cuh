@@ -10,9 +10,13 @@
 namespace tilesweep::hopper {
 
 struct RingPosition {
-  int stage;
+  int stage = 0;
   u32 phase;
-  int scale_entry = 0;  // Of the stage's first slice.
+  int scale_entry;  // Of the stage's first slice.
+
+  // A split of K may start inside a chunk of scales.
+  TS_DEVICE RingPosition(const Arguments& args, u32 first_phase)
+      : phase(first_phase), scale_entry(k_range(args).first * kSlices % kScaleChunk) {}
 
   TS_DEVICE void advance(const Arguments& args) {
     if (++stage == args.stages) {
@@ -53,13 +57,14 @@ TS_DEVICE u32 ranks_sharing_a(const Arguments& args) {
   return ranks;
 }
 
-// Every warp calls this and takes a share, since even a warp's lanes initialise barriers one after another.
+// Every consumer warp calls this and takes a share, since even a warp's lanes initialise barriers one after
+// another.
 TS_DEVICE void init_ring_barriers(const Arguments& args, int warp) {
   const int readers = kMulticast ? args.cluster_m + args.cluster_n - 1 : 1;
   if (!ptx::elect()) return;
 #pragma unroll 1
-  for (int stage = warp; stage < args.stages; stage += kThreads / 32) {
-    stage_full(stage).init(kBlockScaled ? 1 + 32 : 1);
+  for (int stage = warp; stage < args.stages; stage += kConsumerWarps) {
+    stage_full(stage).init(kBlockScaled ? 2 : 1);
     stage_empty(stage).init(kTeamWarps * readers);
   }
 }

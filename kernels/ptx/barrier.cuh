@@ -28,9 +28,9 @@ struct Mbarrier {
         "r"(bytes)
         : "memory");
   }
-  // Arrives once this thread's earlier copy_float_async calls have landed.
-  TS_DEVICE void arrive_after_copies() const {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  // Keeps the phase from ending until this thread's earlier copy_float_async calls have landed.
+  TS_DEVICE void hold_for_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
   // Waits for the end of the phase with this parity. On a new barrier, parity 1 passes at once.
   TS_DEVICE void wait(u32 parity) const {
@@ -45,6 +45,9 @@ struct Mbarrier {
 
 // Makes new Mbarriers visible to the cluster and to the copy engine.
 TS_DEVICE void fence_barrier_init() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+// Unlike __syncthreads, warps may come to it at different places in the code.
+TS_DEVICE void sync_cta() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 TS_DEVICE void named_sync(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");

@@ -28,6 +28,9 @@ TS_DEVICE u32 address_at(u32 address, int rank) {
   return mapped;
 }
 
+// Starts the 128 bytes around `address` on their way to L2.
+TS_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 TS_DEVICE int lane() { return threadIdx.x % 32; }
 
 // The shuffle tells the compiler that all lanes agree, so what derives from this stays in uniform registers.

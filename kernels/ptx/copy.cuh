@@ -13,27 +13,37 @@ TS_DEVICE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Address and size are multiples of 16.
-TS_DEVICE void prefetch_to_l2(const void* address, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes) : "memory");
-}
+// A box of a matrix on its way to shared memory.
+struct BoxLoad {
+  u32 target;
+  int row;
+  int column;
+  Mbarrier done;
+  // If not 0, the box lands, and is counted, at the same addresses in every CTA whose rank is one of these
+  // bits.
+  unsigned short ranks = 0;
+  bool streamed = false;  // Its lines in L2 are the first to make room for others.
+};
 
-TS_DEVICE void load_box(u32 target, const TensorMap& map, int row, int column, Mbarrier done) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], "
-      "[%4];" ::"r"(target),
-      "l"(&map), "r"(column), "r"(row), "r"(done.address)
-      : "memory");
-}
-
-// The box lands, and is counted, at the same addresses in every CTA whose rank is a bit of `ranks`.
-TS_DEVICE void multicast_box(u32 target, const TensorMap& map, int row, int column, Mbarrier done,
-                             unsigned short ranks) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
-      "l"(&map), "r"(column), "r"(row), "r"(done.address), "h"(ranks)
-      : "memory");
+// Other loads take no cache hint. With evict_normal, those of many SMs for one tile take up to twice as long.
+TS_DEVICE void load_box(const TensorMap& map, BoxLoad box) {
+#define TS_LOAD_BOX(qualifiers, operands)                                                                   \
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers     \
+               " [%0], [%1, {%2, %3}], [%4]" operands ";" ::"r"(box.target),                                \
+               "l"(&map), "r"(box.column), "r"(box.row), "r"(box.done.address), "h"(box.ranks), "l"(policy) \
+               : "memory")
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  if (box.ranks != 0 && box.streamed) {
+    TS_LOAD_BOX(".multicast::cluster.L2::cache_hint", ", %5, %6");
+  } else if (box.ranks != 0) {
+    TS_LOAD_BOX(".multicast::cluster", ", %5");
+  } else if (box.streamed) {
+    TS_LOAD_BOX(".L2::cache_hint", ", %6");
+  } else {
+    TS_LOAD_BOX("", "");
+  }
+#undef TS_LOAD_BOX
 }
 
 // Lets the copy engine see this thread's writes to shared memory.

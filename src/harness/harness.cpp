@@ -84,7 +84,7 @@ Buffer Harness::borrow(std::size_t bytes) {
   if (fit != spare_.end()) return fit->buffer;
   std::erase_if(spare_, idle);
   // With room to grow, a run over ascending sizes allocates only now and then.
-  const std::size_t roomy = bytes + std::min(bytes / 2, 2 * rotation_bytes());
+  const std::size_t roomy = bytes + std::min(bytes / 2, 2 * eviction_bytes());
   Buffer buffer = allocate(roomy);
   spare_.insert(std::ranges::upper_bound(spare_, roomy, {}, &Sized::bytes), {buffer, roomy});
   return buffer;
@@ -96,7 +96,7 @@ Buffer Harness::pool(Role role, DType dtype, std::size_t bytes) {
   pools_.erase({role, dtype});
   const std::int64_t row_bytes = kPoolWidth * dtype_bytes(dtype);
   const std::int64_t rows =
-      ceil_div(static_cast<std::int64_t>(bytes + std::min(bytes / 4, rotation_bytes())) + 1, row_bytes);
+      ceil_div(static_cast<std::int64_t>(bytes + std::min(bytes / 4, eviction_bytes())) + 1, row_bytes);
   const Buffer buffer = allocate(rows * row_bytes);
   const harness::Pattern pattern =
       role == Role::scales ? harness::Pattern::scales : harness::Pattern::centred;
@@ -110,20 +110,31 @@ Buffer Harness::pool(Role role, DType dtype, std::size_t bytes) {
   return buffer;
 }
 
-std::size_t Harness::rotation_bytes() const {
+std::size_t Harness::eviction_bytes() const {
   const std::size_t bytes = 3 * std::max<std::size_t>(device_.info().cache_bytes, std::size_t{1} << 20);
   return device_.info().backend == Backend::cpu ? std::min(bytes, kMaxCpuRotationBytes) : bytes;
+}
+
+// Loads that ask to be evicted first leave older lines in the cache, however much they read. So on a GPU the
+// rotation is longer than a plan's turn, and another plan's loads clear those lines before they are met
+// again.
+std::size_t Harness::copies_to_rotate(std::size_t bytes) const {
+  constexpr std::size_t kMostCopies = 1024;
+  const DeviceInfo& info = device_.info();
+  const std::size_t longer =
+      info.backend == Backend::cpu ? 0 : std::min(32 * info.cache_bytes, info.memory_bytes / 32);
+  return std::max(eviction_bytes() / bytes, std::min(longer / bytes, kMostCopies)) + 1;
 }
 
 void Harness::evict_cache() {
   // Rotation alone has to do on the CPU, where this would take longer than most kernels.
   if (device_.info().backend == Backend::cpu || use_ == Use::verification_only) return;
   if (!eviction_) {
-    eviction_ = allocate(rotation_bytes());
-    device_.fill(eviction_.get(), 0, rotation_bytes(), stream());
+    eviction_ = allocate(eviction_bytes());
+    device_.fill(eviction_.get(), 0, eviction_bytes(), stream());
   }
   auto* const words = reinterpret_cast<u64*>(eviction_.get());
-  const auto count = static_cast<std::int64_t>(rotation_bytes() / sizeof(u64));
+  const auto count = static_cast<std::int64_t>(eviction_bytes() / sizeof(u64));
   run(HarnessJob::evict, harness::Evict{words, count, words}, count);
 }
 

@@ -48,8 +48,8 @@ class Harness {
   enum class Role : std::uint8_t { rotated, fixed, scales };
   Buffer pool(Role role, DType dtype, std::size_t bytes);
 
-  // How much must be read before a byte is certain to have left the cache.
-  std::size_t rotation_bytes() const;
+  // How many copies of an operand a benchmark must go through for each to be cold.
+  std::size_t copies_to_rotate(std::size_t bytes) const;
   void evict_cache();
 
  private:
@@ -58,6 +58,8 @@ class Harness {
     std::size_t bytes = 0;
   };
 
+  // How much must be read before a byte is certain to have left the cache.
+  std::size_t eviction_bytes() const;
   std::int64_t blocks_for(std::int64_t cells) const;
   Buffer allocate(std::size_t bytes);
 

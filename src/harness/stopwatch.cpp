@@ -57,7 +57,7 @@ Stopwatch::Stopwatch(Harness& harness, const OperandLayout& layout, const Operan
       rotates_a_(layout.w.rows == 0),
       weight_room_((rotates_a_ ? layout.a : layout.w).room()),
       scale_room_(padded_scales(layout.w_scale).room()),
-      copies_(harness.rotation_bytes() / weight_room_ + 1),
+      copies_(harness.copies_to_rotate(weight_room_)),
       stamps_(harness.borrow(kMostStamps * sizeof(u64))) {
   using Role = Harness::Role;
   const auto pool = [&](Role role, DType dtype, std::size_t bytes) {

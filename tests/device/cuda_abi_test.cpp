@@ -45,6 +45,7 @@ TEST_CASE("our declarations of the CUDA driver match NVIDIA's header") {
       {kStreamNonBlocking, CU_STREAM_NON_BLOCKING},
       {kTensorUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8},
       {kTensorUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
+      {kTensorUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32},
       {kTensorPromote256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B},
       {1, CU_TENSOR_MAP_SWIZZLE_32B},
       {2, CU_TENSOR_MAP_SWIZZLE_64B},

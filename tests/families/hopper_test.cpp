@@ -70,6 +70,7 @@ TEST_CASE("the tile, tail and cluster axes are all swept") {
   CHECK(offers(large, [&](const Tiling& t) { return t.group_size_m != large.front().group_size_m; }));
   const auto narrow = space_of(16, 256, 2040);
   CHECK(offers(narrow, [](const Tiling& t) { return t.swap != 0 && t.splits > 1; }));
+  CHECK(offers(narrow, [](const Tiling& t) { return t.stream_weights != 0; }));
   CHECK(offers(narrow, [](const Tiling& t) { return t.peel_remainder != 0; }));
   CHECK(offers(narrow, [](const Tiling& t) { return t.host_tail != 0; }));
 }

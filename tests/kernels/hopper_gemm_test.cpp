@@ -56,6 +56,8 @@ class CaseMaker {
     }
     add(27, 35, 3);
     add(9, 41, 12);
+    // Enough block scales for the copy engine, in chunks that splits begin inside.
+    if (operation_.scaling == Scaling::block) add(4, 2, 36);
   }
 
  private:
@@ -72,6 +74,10 @@ std::vector<KernelCase> cases_for(const Family& family, int tilings) {
   std::vector<KernelCase> cases;
   for (int i = 0; i < tilings; ++i) maker.add_cases(maker.next_tiling(), cases);
   return cases;
+}
+
+std::vector<KernelCase> edge_cases(const Family& family) {
+  return cases_for(family, family.name == kGemmA16W16 || family.name == kGemmA8W8Blockscale ? 42 : 14);
 }
 
 const Family& gemm_family_at(int index) {
@@ -108,7 +114,7 @@ TEST_CASE("every kind of Hopper config is right at every edge", "[gpu]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
   const Family& family = gemm_family_at(GENERATE(range(0, 5)));
   INFO(family.name);
-  check_cases(*hopper_harness(), family.operation, cases_for(family, family.name == kGemmA16W16 ? 42 : 14));
+  check_cases(*hopper_harness(), family.operation, edge_cases(family));
 }
 
 // Small enough to run under compute-sanitizer.

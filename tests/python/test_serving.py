@@ -25,6 +25,7 @@ SMALL_TILE = {
     "SWAP_AB": False,
     "PING_PONG": False,
     "STORE_COLUMNS": 0,
+    "STREAM_WEIGHTS": True,
     "K_REMAINDER": "masked",
     "NUM_KSPLIT": 1,
     "SCHEDULER": "static",

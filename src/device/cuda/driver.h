@@ -31,6 +31,7 @@ constexpr int kLaunchClusterDimension = 4;
 constexpr int kLaunchProgrammaticSerialization = 6;
 constexpr int kTensorUint8 = 0;
 constexpr int kTensorUint16 = 1;
+constexpr int kTensorUint32 = 2;
 constexpr int kTensorPromote256 = 3;
 
 struct LaunchAttribute {

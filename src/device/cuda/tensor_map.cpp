@@ -13,9 +13,9 @@ void BoxedMatrix::encode(const void* address, TensorMap& map) const {
                        static_cast<std::uint32_t>(box_rows)};
   const std::array<std::uint32_t, 2> steps{1, 1};
   const int swizzle = std::countr_zero(static_cast<unsigned>(box_row_bytes / 16));
-  check(driver().encode_tensor_map(&map, element_bytes == 1 ? kTensorUint8 : kTensorUint16, 2, address,
-                                   extents.data(), &stride_bytes, box.data(), steps.data(), 0, swizzle,
-                                   kTensorPromote256, 0),
+  const int type = element_bytes == 1 ? kTensorUint8 : element_bytes == 2 ? kTensorUint16 : kTensorUint32;
+  check(driver().encode_tensor_map(&map, type, 2, address, extents.data(), &stride_bytes, box.data(),
+                                   steps.data(), 0, swizzle, kTensorPromote256, 0),
         "describe a matrix to the copy engine");
 }
 

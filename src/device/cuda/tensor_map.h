@@ -15,9 +15,9 @@ struct BoxedMatrix {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t stride = 0;  // In elements; a multiple of 16 bytes.
-  int element_bytes = 2;    // 1 or 2
+  int element_bytes = 2;    // 1, 2 or 4
   int box_rows = 0;
-  int box_row_bytes = 128;  // 32, 64 or 128
+  int box_row_bytes = 128;  // 16, 32, 64 or 128
 
   // Reads outside the matrix give zeros, and writes outside it are dropped.
   void encode(const void* address, TensorMap& map) const;

@@ -67,8 +67,11 @@ class CostModel {
 
  private:
   double microseconds(double cycles) const { return cycles / c_.clock_ghz / 1e3; }
-  double slice_bytes() const { return kRowBytes * (t_.block_m + t_.block_n); }
-  double free_slices() const { return (t_.stages - c_.busy_stages) * resources_.slices; }
+  double slice_bytes() const { return kRowBytes * (real_rows() + t_.block_n); }
+  double real_rows() const { return std::min<double>(t_.block_m, static_cast<double>(call_.m)); }
+  double free_slices() const {
+    return (t_.stages - c_.busy_stages - (resources_.carries ? c_.carried_stages : 0)) * resources_.slices;
+  }
   double outputs() const { return t_.block_m * t_.block_n; }
   double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
   double tensor_cycles() const { return 2 * row_blocks() * t_.columns(); }
@@ -94,23 +97,24 @@ class CostModel {
         promote += t_.swap != 0 ? c_.swapped_scale_cycles : c_.scale_cycles;
       if (operation_.scaling == Scaling::block && t_.swap == 0)
         promote += c_.scale_run_cycles / std::gcd(t_.columns(), kScaleBlock);
-      block += (c_.drain_cycles + promote * columns) / resources_.partials;
+      block += ((resources_.carries ? c_.carried_drain_cycles : c_.drain_cycles) + promote * columns) /
+               resources_.partials;
     }
     return resources_.row_blocks * block + c_.stage_cycles / resources_.slices;
   }
 
   double busiest_sm_us() const {
-    const double scales = operation_.scaling == Scaling::block ? c_.scale_row_cycles * t_.block_m : 0;
+    const double scale_cycles =
+        copies_a_scales(t_, operation_, call_) ? c_.copied_row_cycles : c_.scale_row_cycles;
+    const double scales = operation_.scaling == Scaling::block ? scale_cycles * real_rows() : 0;
     const double latency =
         c_.load_latency_cycles + (t_.multicast_ctas() > 1 ? c_.multicast_latency_cycles : 0);
     const double ring = latency / free_slices();
-    const double slice =
-        soft_max({tiles_per_sm_ * tensor_cycles(),
-                  tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
-                  tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles +
-                                   c_.padding_row_cycles * std::max(0.0, t_.block_m - 1.0 * call_.m)),
-                  waves_ * ring, waves_ * warpgroup_cycles()},
-                 c_.sm_blend);
+    const double slice = soft_max({tiles_per_sm_ * tensor_cycles(),
+                                   tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
+                                   tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles),
+                                   waves_ * ring, waves_ * warpgroup_cycles()},
+                                  c_.sm_blend);
     const double between_tiles =
         (c_.tile_cycles + epilogue_cycles(false)) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
     return microseconds(slices_ * slice + (waves_ - 1) * between_tiles);
@@ -163,8 +167,7 @@ class CostModel {
     const double a_share = std::pow((a_of_8 + weight * a_of_7) / (1 + weight), c_.a_merging);
     const double w_share = std::pow((w_of_8 + weight * w_of_7) / (1 + weight), c_.w_merging);
     const auto [along_m, along_n] = t_.cluster_shape();
-    const double real_rows = std::min<double>(t_.block_m, static_cast<double>(call_.m));
-    const double rows = a_share * real_rows / along_n + w_share * t_.block_n / along_m;
+    const double rows = a_share * real_rows() / along_n + w_share * t_.block_n / along_m;
     return ctas_ * slices_ * kRowBytes * rows * (cluster_ == 1 ? c_.lone_cta_traffic : 1);
   }
 
@@ -184,7 +187,14 @@ class CostModel {
     const double a_reads = 1 + std::max(0.0, waves_ / bands / groups - 1) * missed(a / bands / groups);
     const double far_reads =
         c_.far_band_weight * std::min(bands - 1, 3.0) / waves_;  // By the other half of L2.
-    return groups * w * (w_reads + far_reads) + a * a_reads * missed(a) + c_.dram_write_weight * d;
+    // Streamed weights leave A and D in L2 if they fit, and otherwise find little room there.
+    const double crowding = missed(c_.crowding_weight * (a + d));
+    const bool streamed = t_.stream_weights != 0;
+    const double w_weight =
+        streamed ? 1 - c_.streaming_gain + c_.crowded_cost * crowding / resources_.slices : 1;
+    const double d_weight =
+        c_.dram_write_weight * (streamed ? std::lerp(c_.streamed_writes, 1.0, crowding) : 1);
+    return groups * w * w_weight * (w_reads + far_reads) + a * a_reads * missed(a) + d_weight * d;
   }
 
   double dram_us() const {

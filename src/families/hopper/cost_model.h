@@ -18,6 +18,10 @@ struct CostCoefficients {
   // Memory
   double dram_efficiency = 0.903;
   double dram_write_weight = 0.895;
+  double streaming_gain = 0.015;
+  double streamed_writes = 0.5;
+  double crowding_weight = 1.5;
+  double crowded_cost = 0.05;
   double bytes_to_saturate = 2.72e+06;
   double starving_cost = 0.102;
   double short_burst_cost = 0.003;
@@ -36,17 +40,20 @@ struct CostCoefficients {
   double shared_bytes_per_cycle = 173;
   double sm_bytes_per_cycle = 90.2;
   double box_cycles = 27.7;
-  double padding_row_cycles = 7.77;
   double stage_cycles = 4.78;
   double busy_stages = 0.0231;
+  double carried_stages = 0.2;
   double load_latency_cycles = 804;
   double multicast_latency_cycles = 1340;
   double drain_cycles = 115;
-  double promote_cycles = 0.978;  // This and the next three are for each column.
+  double carried_drain_cycles = 90;
+  double promote_cycles =
+      0.978;  // This and the next three are for each column, and the last two for each row.
   double scale_cycles = 0.853;
   double swapped_scale_cycles = 7.58;
   double scale_run_cycles = 13;
   double scale_row_cycles = 1.05;
+  double copied_row_cycles = 0.4;
 
   // The epilogue
   double tile_cycles = 1260;

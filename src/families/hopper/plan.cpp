@@ -1,6 +1,7 @@
 #include "families/hopper/plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "device/cuda/cuda.h"
 #include "device/cuda/tensor_map.h"
@@ -9,33 +10,79 @@
 namespace tilesweep::hopper {
 namespace {
 
+// These two are laid out as the kernel declares them.
+struct OperandMaps {
+  cuda::TensorMap whole_box, last_box;
+};
+struct Maps {
+  OperandMaps a, w;
+  cuda::TensorMap d, a_scales;
+};
+
+// A or W, as the copy engine loads it.
+class LoadedOperand {
+ public:
+  // A group's boxes start anywhere, so the last one has no fixed height.
+  LoadedOperand(const cuda::BoxedMatrix& matrix, bool grouped) : whole_(matrix), last_(matrix) {
+    if (!grouped) last_.box_rows = static_cast<int>((matrix.rows - 1) % matrix.box_rows) + 1;
+  }
+
+  LastBox last_box() const { return {static_cast<int>(last_.rows) - last_.box_rows, last_.box_rows}; }
+
+  void encode(const void* address, OperandMaps& maps) const {
+    const bool last_is_short = last_.box_rows < whole_.box_rows;
+    if (last_is_short) last_.encode(address, maps.last_box);
+    if (!last_is_short || whole_.rows > whole_.box_rows) whole_.encode(address, maps.whole_box);
+  }
+
+ private:
+  cuda::BoxedMatrix whole_;
+  cuda::BoxedMatrix last_;
+};
+
 Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, const Call& call) {
   const Partition partition(tiling, call);
-  const int fragments = ceil_div(tiling.rows(), kSlabRows) * tiling.columns() / 8;
-  const int fragments_per_owner = ceil_div(fragments, partition.splits);
-  return {.m = static_cast<int>(call.m),
-          .n = static_cast<int>(call.n),
-          .k = static_cast<int>(call.k),
-          .groups = static_cast<int>(call.groups),
-          .block_m = tiling.block_m,
-          .block_n = tiling.block_n,
-          .cluster_m = tiling.cluster_shape().m,
-          .cluster_n = tiling.cluster_shape().n,
-          .tiles_m = static_cast<int>(partition.tiles_m),
-          .tiles_n = static_cast<int>(partition.tiles_n),
-          .group_size_m = tiling.group_size_m,
-          .stages = tiling.stages,
-          .splits = partition.splits,
-          .k_tiles_per_split = partition.k_tiles / partition.splits,
-          .long_splits = partition.k_tiles % partition.splits,
-          .fragments_per_owner = fragments_per_owner,
-          .owner_reciprocal = ceil_div(1 << kReciprocalBits, fragments_per_owner),
-          .a_scale_step = call.a_scale_per_row ? 1 : 0,
-          .w_scale_step = call.w_scale_per_row ? 1 : 0,
-          .ticket_slot = -1,
-          .shared = shared_layout(tiling, operation),
-          .ldd = call.ldd,
-          .w_row_bytes = call.ldw * element_bytes(operation)};
+  const int fragments_per_owner = ceil_div(tiling.fragments(), partition.splits);
+  Arguments arguments{};
+  arguments.m = static_cast<int>(call.m);
+  arguments.n = static_cast<int>(call.n);
+  arguments.k = static_cast<int>(call.k);
+  arguments.groups = static_cast<int>(call.groups);
+  arguments.block_m = tiling.block_m;
+  arguments.block_n = tiling.block_n;
+  arguments.cluster_m = tiling.cluster_shape().m;
+  arguments.cluster_n = tiling.cluster_shape().n;
+  arguments.tiles_m = static_cast<int>(partition.tiles_m);
+  arguments.tiles_n = static_cast<int>(partition.tiles_n);
+  arguments.group_size_m = tiling.group_size_m;
+  arguments.stages = tiling.stages;
+  arguments.splits = partition.splits;
+  arguments.k_tiles_per_split = partition.k_tiles / partition.splits;
+  arguments.long_splits = partition.k_tiles % partition.splits;
+  arguments.fragments_per_owner = fragments_per_owner;
+  arguments.owner_reciprocal = ceil_div(1 << kReciprocalBits, fragments_per_owner);
+  arguments.a_scale_step = call.a_scale_per_row ? 1 : 0;
+  arguments.w_scale_step = call.w_scale_per_row ? 1 : 0;
+  arguments.streams_w = tiling.stream_weights;
+  arguments.ticket_slot = -1;
+  arguments.shared = shared_layout(tiling, operation);
+  arguments.ldd = call.ldd;
+  arguments.w_row_bytes = call.ldw * element_bytes(operation);
+  return arguments;
+}
+
+// Enough of W to keep memory busy until the first loads are under way. More would delay those.
+Prefetch first_weights(const Arguments& arguments, std::int64_t clusters) {
+  constexpr std::int64_t kMostBytes = 5 << 19;
+  constexpr std::int64_t kMostSlices = 4;
+  const std::int64_t tiles_n = ceil_div(clusters, std::min(arguments.tiles_m, arguments.group_size_m));
+  const auto rows = std::min<std::int64_t>(arguments.n, tiles_n * arguments.cluster_n * arguments.block_n);
+  const std::int64_t slices = std::min(kMostBytes / (rows * arguments.splits * kRowBytes), kMostSlices);
+  if (slices == 0) return {};
+  return {
+      .rows = static_cast<int>(rows),
+      .rows_per_cta = static_cast<int>(ceil_div(rows, clusters * arguments.cluster_m * arguments.cluster_n)),
+      .log_slices = static_cast<int>(std::bit_width(static_cast<unsigned>(slices))) - 1};
 }
 
 class HopperPlan final : public Plan {
@@ -45,32 +92,35 @@ class HopperPlan final : public Plan {
       : function_(std::move(function)),
         arguments_(fixed_arguments(tiling, operation, call)),
         dynamic_(tiling.dynamic != 0),
-        a_{call.m, call.k, call.lda, element_bytes(operation), tiling.block_m / arguments_.cluster_n},
-        w_{call.groups * call.n, call.k, call.ldw, element_bytes(operation),
-           tiling.block_n / arguments_.cluster_m} {
+        a_({call.m, call.k, call.lda, element_bytes(operation), tiling.block_m / arguments_.cluster_n},
+           operation.grouped),
+        w_({call.groups * call.n, call.k, call.ldw, element_bytes(operation),
+            tiling.block_n / arguments_.cluster_m},
+           operation.grouped) {
+    arguments_.a_last = a_.last_box();
+    arguments_.w_last = w_.last_box();
     if (const int chunk = store_chunk(tiling); chunk > 0) {
       const bool swap = tiling.swap != 0;
       d_ = cuda::BoxedMatrix{
           call.m, call.n, call.ldd, 2, swap ? chunk : kSlabRows, 2 * (swap ? kSlabRows : chunk)};
     }
-    geometry_.block = {Resources(tiling, operation).threads};
-    geometry_.cluster = {arguments_.cluster_m, arguments_.cluster_n, arguments_.splits};
-    geometry_.shared_bytes = arguments_.shared.total;
-    std::int64_t clusters = std::int64_t{arguments_.tiles_m} * arguments_.tiles_n;
-    if (arguments_.splits == 1) {
-      clusters = std::min<std::int64_t>(clusters, std::max(1, function_->resident_clusters(geometry_)));
+    if (copies_a_scales(tiling, operation, call)) {
+      const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
+      a_scales_ = cuda::BoxedMatrix{call.m, blocks, blocks, 4, tiling.block_m, 4 * kScaleChunk};
     }
-    geometry_.grid = geometry_.cluster;
-    geometry_.grid.x *= clusters;
-    geometry_ = with_clusters(geometry_, {.ctas_per_cga = geometry_.cluster});
+    lay_out_grid(Resources(tiling, operation).threads);
   }
 
   void launch(const Operands& operands, Stream stream) const override {
-    std::array<cuda::TensorMap, 3> maps{};
-    a_.encode(operands.a, maps[0]);
-    w_.encode(operands.w, maps[1]);
-    if (d_) d_->encode(operands.d, maps[2]);
+    Maps maps{};
     Arguments arguments = arguments_;
+    a_.encode(operands.a, maps.a);
+    w_.encode(operands.w, maps.w);
+    if (d_) d_->encode(operands.d, maps.d);
+    if (a_scales_ && reinterpret_cast<std::uintptr_t>(operands.a_scale) % 16 == 0) {
+      a_scales_->encode(operands.a_scale, maps.a_scales);
+      arguments.copies_a_scales = 1;
+    }
     arguments.w = static_cast<const char*>(operands.w);
     arguments.d = static_cast<unsigned short*>(operands.d);
     arguments.bias = static_cast<const unsigned short*>(operands.bias);
@@ -78,17 +128,37 @@ class HopperPlan final : public Plan {
     arguments.w_scale = operands.w_scale;
     arguments.offsets = operands.offsets;
     if (dynamic_) arguments.ticket_slot = claim_cuda_slot(stream, kTicketSlots);
-    std::array<void*, 2> parameters{maps.data(), &arguments};
+    std::array<void*, 2> parameters{&maps, &arguments};
     function_->launch(geometry_, parameters.data(), stream, Overlap::with_previous);
   }
 
  private:
+  void lay_out_grid(int threads) {
+    geometry_.block = {threads};
+    geometry_.cluster = {arguments_.cluster_m, arguments_.cluster_n, arguments_.splits};
+    geometry_.shared_bytes = arguments_.shared.total;
+    std::int64_t clusters = std::int64_t{arguments_.tiles_m} * arguments_.tiles_n;
+    if (arguments_.splits == 1) {
+      clusters = std::min<std::int64_t>(clusters, std::max(1, function_->resident_clusters(geometry_)));
+    }
+    // While the previous kernel holds some SMs, CTAs would pair up on the others, and stay so to the end.
+    Geometry one_to_an_sm = geometry_;
+    one_to_an_sm.shared_bytes = std::max(arguments_.shared.total, kHalfSharedLimit + 1024);
+    if (clusters <= function_->resident_clusters(one_to_an_sm)) geometry_ = one_to_an_sm;
+
+    geometry_.grid = geometry_.cluster;
+    geometry_.grid.x *= clusters;
+    geometry_ = with_clusters(geometry_, {.ctas_per_cga = geometry_.cluster});
+    arguments_.prefetch = first_weights(arguments_, clusters);
+  }
+
   std::shared_ptr<const Function> function_;
   Arguments arguments_;
   bool dynamic_;
-  cuda::BoxedMatrix a_;
-  cuda::BoxedMatrix w_;
+  LoadedOperand a_;
+  LoadedOperand w_;
   std::optional<cuda::BoxedMatrix> d_;
+  std::optional<cuda::BoxedMatrix> a_scales_;
   Geometry geometry_;
 };
 

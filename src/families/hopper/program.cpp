@@ -51,6 +51,7 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
   define("ROW_BLOCKS", resources.row_blocks);
   define("SLICES", resources.slices);
   define("PARTIALS", resources.partials);
+  define("CARRY", resources.carries);
   define("PING_PONG", tiling.ping_pong);
   define("CONSUMER_WARPS", tiling.warps);
   define("THREADS", resources.threads);

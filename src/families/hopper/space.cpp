@@ -24,6 +24,7 @@ class SpaceBuilder {
     grow(&SpaceBuilder::vary_shared_memory);
     keep_plausible();
     grow(&SpaceBuilder::vary_order);
+    grow(&SpaceBuilder::vary_streaming);
     grow(&SpaceBuilder::vary_tail);
     return std::move(tilings_);
   }
@@ -184,6 +185,17 @@ class SpaceBuilder {
     if (cta_count(tiling) > 3 * device_.sm_count) offer(tiling);
   }
 
+  // Streaming suits weights that a few neighbouring CTAs read once. It surely pays if A and D then stay in
+  // L2.
+  void vary_streaming(Tiling tiling) {
+    const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m);
+    const bool read_once = tiles_m <= std::min(8, tiling.group_size_m * tiling.cluster_shape().m);
+    const bool sure = !operation_.grouped && 8 * activation_bytes(operation_, call_) < device_.cache_bytes;
+    if (!read_once || !sure) offer(tiling);
+    tiling.stream_weights = 1;
+    if (read_once) offer(tiling);
+  }
+
   // A variant for one tail shortens the code, which shows only in the briefest kernels.
   void vary_tail(Tiling tiling) {
     constexpr double kBriefUs = 4;
@@ -222,6 +234,7 @@ Tiling default_tiling(const Operation& operation, std::int64_t m) {
     tiling.block_k *= 2;
     tiling.warps = 4;
     tiling.store_columns = 0;
+    tiling.stream_weights = operation.grouped ? 0 : 1;
     tiling.splits = operation.grouped ? 1 : 2;
   } else if (m > 512) {
     (fp8 ? tiling.block_m : tiling.block_n) = 256;

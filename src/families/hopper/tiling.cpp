@@ -30,6 +30,7 @@ const Fields<Tiling>& fields() {
         {&Tiling::ping_pong, Parameter::flag("PING_PONG")},
         {&Tiling::group_size_m, {"GROUP_SIZE_M", {1, 2, 4, 8, 16, 32}}},
         {&Tiling::store_columns, {"STORE_COLUMNS", {0, 64, 128, 256}}},
+        {&Tiling::stream_weights, Parameter::flag("STREAM_WEIGHTS")},
         {&Tiling::host_tail, Parameter::choice("TAIL_DISPATCH", {"device", "host"})},
         {&Tiling::peel_remainder, Parameter::choice("K_REMAINDER", {"masked", "peeled"})},
         {&Tiling::splits, {"NUM_KSPLIT", steps_between(1, kMaxClusterCtas, 1)}},
@@ -109,6 +110,8 @@ Resources::Resources(const Tiling& tiling, const Operation& operation)
     const int spare = (budget.consumer - addressing - 8) / block_sums - row_blocks;
     partials = std::max(1, std::min({spare, slices * row_blocks, kMaxPartials}));
   }
+  // Narrower tiles gain nothing for the stage that this holds, and three warpgroups fill each other's gaps.
+  carries = fp8 && tiling.columns() >= 112 && tiling.warps < 12;
   const int registers = (row_blocks + partials) * block_sums + addressing;
   // The compiler fits each instruction, whatever setmaxnreg grants, into the share that a thread starts with.
   registers_fit = registers <= budget.consumer && block_sums + 26 <= budget.equal_share;
@@ -129,15 +132,20 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
   const Resources resources(tiling, operation);
   const int max_m = tiling.swap != 0 ? tiling.columns() : resources.max_rows;
   const int max_n = tiling.swap != 0 ? resources.max_rows : tiling.columns();
+  constexpr int kBoxAlignment = 128;
   SharedLayout layout{};
   layout.vectors = kControlBytes;
   layout.vector_bytes = 4 * (operation.scaling == Scaling::row ? 2 * max_n + max_m : max_n);
   layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
   if (operation.scaling == Scaling::block) {
-    layout.scale_entry_bytes = round_up(4 * (max_m + max_n / 8), 16);
-    layout.scale_entries = (tiling.stages - 1) * resources.slices + 2 * kScaleChunk;
+    const int w_bytes = run_scale_bytes(max_n, scale_run(tiling.swap != 0, tiling.columns()));
+    layout.scales = round_up(layout.scales, kBoxAlignment);
+    layout.scale_chunk_bytes = round_up(kScaleChunk * (4 * max_m + w_bytes), kBoxAlignment);
+    // The stages' entries outlive them by one stage, and a gather fills the chunk after the current one.
+    layout.scale_entries = round_up(tiling.stages * resources.slices, kScaleChunk) + 2 * kScaleChunk;
   }
-  layout.stages = round_up(layout.scales + layout.scale_entries * layout.scale_entry_bytes, 1024);
+  layout.stages =
+      round_up(layout.scales + layout.scale_entries / kScaleChunk * layout.scale_chunk_bytes, 1024);
   layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;
   layout.output = layout.stages + tiling.stages * layout.stage_bytes;
 
@@ -146,8 +154,7 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
       layout.output + std::max(0, resources.max_rows - tiling.rows() - tiling.columns()) * kRowBytes;
   int output_bytes = tiling.warps * tiling.store_columns * kSlabRows * 2;
   if (tiling.splits > 1) {
-    const int fragments = ceil_div(tiling.rows(), kSlabRows) * tiling.columns() / 8;
-    output_bytes = (fragments + kMaxClusterCtas - 1) * kFragmentBytes;
+    output_bytes = (tiling.fragments() + kMaxClusterCtas - 1) * kFragmentBytes;
     const int limit = read_end <= kHalfSharedLimit ? kHalfSharedLimit : kSharedLimit;
     if (layout.output + output_bytes > limit) layout.output = layout.stages;
   }
@@ -184,6 +191,14 @@ Tiling specialize(Tiling tiling, const Call& call) {
   if (call.k % tiling.block_k == 0) tiling.peel_remainder = 0;
   if (!call.output_aligned || call.ldd % 8 != 0 || call.n % 8 != 0) tiling.store_columns = 0;
   return tiling;
+}
+
+bool copies_a_scales(const Tiling& tiling, const Operation& operation, const Call& call) {
+  // The copy engine asks L2 for each row apart, and all SMs asking for the same few lines would queue there.
+  constexpr std::int64_t kFewestScales = 4096;
+  const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
+  return operation.scaling == Scaling::block && tiling.swap == 0 && tiling.block_m <= call.m &&
+         blocks % kScaleChunk == 0 && call.m * blocks >= kFewestScales;
 }
 
 int store_chunk(const Tiling& tiling) {

@@ -7,6 +7,7 @@
 #include "families/kernel.h"
 #include "kernels/hopper/arguments.h"
 #include "launch/cluster.h"
+#include "support/arithmetic.h"
 
 namespace tilesweep::hopper {
 
@@ -32,6 +33,7 @@ struct Tiling {
   int ping_pong = 0;
   int group_size_m = 1;
   int store_columns = 0;
+  int stream_weights = 0;
   int host_tail = 0;
   int peel_remainder = 0;
   int splits = 1;
@@ -47,6 +49,7 @@ struct Tiling {
   int columns() const { return swap != 0 ? block_m : block_n; }
   // Whether the tile is made of whole boxes for the copy engine to store.
   bool can_stage() const { return rows() % kSlabRows == 0 && block_n % 16 == 0; }
+  int fragments() const { return ceil_div(rows(), kSlabRows) * columns() / 8; }
   int team_warps() const { return ping_pong != 0 ? warps / 2 : warps; }
   ClusterShape cluster_shape() const { return kClusterShapes.at(cluster); }
   int multicast_ctas() const { return cluster_shape().m * cluster_shape().n; }
@@ -58,6 +61,11 @@ struct Tiling {
 
 inline int element_bytes(const Operation& operation) { return operation.scaling == Scaling::none ? 2 : 1; }
 
+// Of A and D together.
+inline std::int64_t activation_bytes(const Operation& operation, const Call& call) {
+  return call.m * (call.k * element_bytes(operation) + 2 * call.n);
+}
+
 // How a CTA's threads and registers are spent.
 struct Resources {
   Resources(const Tiling& tiling, const Operation& operation);
@@ -66,6 +74,7 @@ struct Resources {
   int row_blocks;  // For each warpgroup.
   int max_rows;
   int partials = 0;
+  bool carries;  // Whether a K tile's last FP8 products run on into the next.
   bool registers_fit;
   int threads;
   int consumer_registers = 0;  // After setmaxnreg, or 0 if it is not needed.
@@ -91,6 +100,9 @@ struct Partition {
 
 // The tiling as it runs on one call: settings that the call cannot use, or does not need, are off.
 Tiling specialize(Tiling tiling, const Call& call);
+
+// Whether the copy engine can fetch A's block scales, given an aligned pointer.
+bool copies_a_scales(const Tiling& tiling, const Operation& operation, const Call& call);
 
 // The columns of one staged store, or 0 for stores from registers.
 int store_chunk(const Tiling& tiling);

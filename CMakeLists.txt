@@ -21,7 +21,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Modules.cmake)
 
 # In dependency order: a module links only to those before it.
-foreach(module support problem configs launch device families harness store report export runtime sweep bench cli)
+foreach(module support problem configs launch device families harness store report export runtime sweep bench cli fitting)
   add_subdirectory(src/${module})
 endforeach()
 

@@ -94,7 +94,7 @@ def quantization(compiled_peer: bool) -> None:
 
 
 def bursts() -> None:
-    """Block-scaled FP8 as kernel libraries usually time it: back to back, in a few replays of a short graph."""
+    """Block-scaled FP8 as kernel libraries often time it: back to back, in a short graph."""
 
     def measure(m: int, n: int, k: int) -> None:
         # Streamed weights need the longer rotation, and large products must end before the clock falls.

@@ -1,0 +1,106 @@
+#!/usr/bin/env python3
+"""Fits the Hopper cost model's coefficients to the times in tuning databases. It needs SciPy."""
+
+import argparse
+import contextlib
+import ctypes
+import json
+import re
+import sqlite3
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+ROOT = Path(__file__).resolve().parent.parent
+HEADER = ROOT / "src/families/hopper/cost_model.h"
+COEFFICIENT = re.compile(r"(?<=  double )(\w+) = ([\d.e+-]+);")
+QUERY = """
+    SELECT family, m, n, k, groups, config, time_us, sm_count, cache_bytes, memory_gbps
+    FROM results JOIN devices USING (model)
+    WHERE status = 'ok' AND config ->> 'kernel' = 'hopper'"""
+
+
+class Samples:
+    """Measured times, and the model's estimates for them. Both are logarithms."""
+
+    def __init__(self, databases: list[Path]) -> None:
+        subprocess.run([ROOT / "scripts/build.sh", "tilesweep_fitting"], check=True)
+        self.model = ctypes.CDLL(str(ROOT / "build/libtilesweep_fitting.so"))
+        self.model.add_sample.restype = ctypes.c_bool
+        self.rows: list[dict[str, Any]] = []
+        searches: dict[tuple[object, ...], int] = {}
+        numbers = []
+        for path in databases:
+            with contextlib.closing(
+                sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
+            ) as database:
+                database.row_factory = sqlite3.Row
+                for row in database.execute(QUERY):
+                    if self.model.add_sample(json.dumps(dict(row)).encode()):
+                        self.rows.append(dict(row))
+                        numbers.append(searches.setdefault((path, *row[:5]), len(searches)))
+        if not self.rows:
+            raise SystemExit("The databases have no times of the Hopper kernel")
+        self.search = np.array(numbers)
+        self.times = np.log([row["time_us"] for row in self.rows])
+        best = np.full(len(searches), np.inf)
+        np.minimum.at(best, self.search, self.times)
+        self.lag = self.times - best[self.search]
+
+    def estimates(self, coefficients: Any) -> Any:
+        us = np.empty(len(self.rows))
+        self.model.estimate_samples(coefficients.ctypes, us.ctypes)
+        return np.log(us)
+
+    def regret(self, coefficients: Any) -> str:
+        """How much slower than a search's best the model's favourite among its samples is."""
+        order = np.lexsort((self.estimates(coefficients), self.search))
+        _, firsts = np.unique(self.search[order], return_index=True)
+        lags = self.lag[order[firsts]]
+        return f"{np.expm1(lags.mean()):.1%} on average and {np.expm1(lags.max()):.0%} at worst"
+
+
+def fit(samples: Samples, start: Any, steps: int) -> Any:
+    """Ranking matters most, so near winners weigh more, and errors that a whole search shares less."""
+    weights = 0.15 + 0.85 * np.exp(-4 * samples.lag)
+    totals = np.bincount(samples.search, weights**2)
+
+    def residuals(changes: Any) -> Any:
+        errors = samples.estimates(start * np.exp(changes)) - samples.times
+        shared = np.bincount(samples.search, errors * weights**2) / totals
+        return np.concatenate([(errors - 0.7 * shared[samples.search]) * weights, 0.04 * changes])
+
+    # The model computes partly in single precision, which SciPy's own differences are too fine for.
+    def slopes(changes: Any) -> Any:
+        here = residuals(changes)
+        return np.stack([(residuals(changes + step) - here) / 1e-3 for step in 1e-3 * np.eye(len(start))], 1)
+
+    solution = least_squares(
+        residuals, np.zeros_like(start), slopes, loss="soft_l1", f_scale=0.02, max_nfev=steps
+    )
+    return start * np.exp(solution.x)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("databases", type=Path, nargs="+")
+    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--write", action="store_true", help=f"put the result into {HEADER.name}")
+    options = parser.parse_args()
+
+    samples = Samples(options.databases)
+    header = HEADER.read_text()
+    start = np.array([float(value) for _, value in COEFFICIENT.findall(header)])
+    print(f"{len(samples.rows)} times. The first choice loses {samples.regret(start)}.", flush=True)
+    fitted = fit(samples, start, options.steps)
+    print(f"After the fit it loses {samples.regret(fitted)}.")
+    if options.write:
+        values = iter(fitted)
+        HEADER.write_text(COEFFICIENT.sub(lambda match: f"{match[1]} = {next(values):.3g};", header))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+// Lets scripts/fit_cost_model.py run the Hopper cost model with coefficients of its choice.
+#include <cstring>
+
+#include "families/family.h"
+#include "families/hopper/cost_model.h"
+
+namespace tilesweep::hopper {
+namespace {
+
+struct Sample {
+  Tiling tiling;
+  Operation operation;
+  Call call;
+  DeviceInfo device;
+};
+
+Sample read_sample(const nlohmann::json& row) {
+  const Family& family = family_named(row.at("family").get<std::string>());
+  const auto config = nlohmann::json::parse(row.at("config").get<std::string>());
+  const Problem problem{family.name, DType::bf16, row.at("m"), row.at("n"), row.at("k"), row.at("groups")};
+  return {Tiling::from(std::get<Config>(family.parse(config, "sm90")).values),
+          family.operation,
+          dense_call(problem, family.operation),
+          {.sm_count = row.at("sm_count"),
+           .cache_bytes = row.at("cache_bytes"),
+           .memory_gbps = row.at("memory_gbps")}};
+}
+
+std::vector<Sample>& samples() {
+  static std::vector<Sample> all;
+  return all;
+}
+
+}  // namespace
+
+// Takes a row of the database as a JSON object. False if its config is not legal for today's kernel.
+extern "C" [[gnu::visibility("default")]] bool add_sample(const char* row) {
+  try {
+    samples().push_back(read_sample(nlohmann::json::parse(row)));
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+// `values` are CostCoefficients' members in order. Writes microseconds for each sample.
+extern "C" [[gnu::visibility("default")]] void estimate_samples(const double* values, double* estimates) {
+  CostCoefficients coefficients;
+  std::memcpy(static_cast<void*>(&coefficients), values, sizeof coefficients);
+  for (const Sample& sample : samples())
+    *estimates++ = estimate_us(sample.tiling, sample.operation, sample.call, sample.device, coefficients);
+}
+
+}  // namespace tilesweep::hopper

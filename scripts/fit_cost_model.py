@@ -16,7 +16,7 @@ from scipy.optimize import least_squares
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADER = ROOT / "src/families/hopper/cost_model.h"
-COEFFICIENT = re.compile(r"(?<=  double )(\w+) = ([\d.e+-]+);")
+COEFFICIENT = re.compile(r"(?<=  double )(\w+) =\s+([\d.e+-]+);")
 QUERY = """
     SELECT family, m, n, k, groups, config, time_us, sm_count, cache_bytes, memory_gbps
     FROM results JOIN devices USING (model)

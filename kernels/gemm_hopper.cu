@@ -1,7 +1,7 @@
 // D = A * W^T (+ bias) on Hopper, for 16-bit and scaled FP8 inputs, dense or grouped.
 //
-// Consumer warpgroups come first in a CTA. After them are the helper warps: the producer, then the loader of
-// block scales and the dynamic scheduler where there are any.
+// Consumer warpgroups come first in a CTA. After them are the helper warps: the two producers, then the
+// loader of block scales and the dynamic scheduler where there are any.
 #include "kernels/epilogue/split_k.cuh"
 #include "kernels/epilogue/store.cuh"
 #include "kernels/pipeline/consumer.cuh"
@@ -10,22 +10,14 @@
 
 namespace tilesweep::hopper {
 
-constexpr int kProducerWarp = kConsumerWarps;
-constexpr int kScaleWarp = kProducerWarp + 1;
-constexpr int kSchedulerWarp = kProducerWarp + (kBlockScaled ? 2 : 1);
+constexpr int kWeightWarp = kConsumerWarps;
+constexpr int kScaleWarp = kConsumerWarps + 2;
+constexpr int kSchedulerWarp = kConsumerWarps + kLoaderWarps;
 
 struct Maps {
   OperandMaps a, w;
   ptx::TensorMap d, a_scales;
 };
-
-TS_DEVICE void prefetch_maps(const Maps& maps, const Arguments& args) {
-  ptx::prefetch_map(maps.w.whole_box);
-  ptx::prefetch_map(maps.a.whole_box);
-  if constexpr (!kGrouped) ptx::prefetch_map(maps.a.last_box), ptx::prefetch_map(maps.w.last_box);
-  if (kBlockScaled && args.copies_a_scales) ptx::prefetch_map(maps.a_scales);
-  if constexpr (kStoreColumns > 0) ptx::prefetch_map(maps.d);
-}
 
 TS_DEVICE void init_barriers(const Arguments& args, int warp) {
   if (warp == kConsumerWarps - 1 && ptx::elect()) {
@@ -74,13 +66,19 @@ TS_DEVICE void meet_for_reduction(const Arguments& args) {
 }
 
 TS_DEVICE void help(const Maps& maps, const Arguments& args, int warp) {
-  if (warp == kProducerWarp) {
-    if (ptx::elect()) prefetch_maps(maps, args);
-    Producer producer(args, maps.a, maps.w);
+  if (warp < kScaleWarp) {
+    const OperandMaps& operand = warp == kWeightWarp ? maps.w : maps.a;
+    if (ptx::elect()) {
+      ptx::prefetch_map(operand.whole_box);
+      if constexpr (!kGrouped) ptx::prefetch_map(operand.last_box);
+      if (kStoreColumns > 0 && warp != kWeightWarp) ptx::prefetch_map(maps.d);
+    }
+    Producer producer(args, operand, warp == kWeightWarp);
     load_tiles(args, producer);
     ptx::let_next_kernel_start();
     producer.finish();
   } else if (kBlockScaled && warp == kScaleWarp) {
+    if (!kSwap && args.copies_a_scales && ptx::elect()) ptx::prefetch_map(maps.a_scales);
     ScaleLoader loader(args, maps.a_scales);
     load_tiles(args, loader);
     ScaleLoader::finish();

@@ -37,6 +37,7 @@ constexpr bool kCarry = TS_CARRY;       // A K tile's last FP8 products run on i
 // A team works on one tile. There are two, taking turns, under kPingPong.
 constexpr bool kPingPong = TS_PING_PONG;
 constexpr int kConsumerWarps = TS_CONSUMER_WARPS;
+constexpr int kLoaderWarps = kBlockScaled ? 3 : 2;
 constexpr int kTeamWarps = kPingPong ? kConsumerWarps / 2 : kConsumerWarps;
 constexpr int kMaxRows = kTeamWarps * kRowBlocks * kSlabRows;
 constexpr int kMaxBlockM = kSwap ? kColumns : kMaxRows;

@@ -61,17 +61,16 @@ class ScaleLoader {
       const int chunk_block = (range.first + i) * kSlices - slot;
       stage_empty(position_.stage).wait(position_.phase);
       if (i > 0 && slot > 0) {
-        if (ptx::elect()) full.arrive();
+        full.arrive();
         continue;
       }
-      if (i == 0) gather(chunk_entry, chunk_block);
-      full.hold_for_copies();
-      __syncwarp();
-      if (ptx::elect()) {
-        full.arrive_expecting(copies_a_ ? 4 * kScaleChunk * block_m(args_) : 0);
+      if (copies_a_ && ptx::elect()) {
         const u32 target = ptx::shared_address(ScaleEntry(args_, chunk_entry).chunk());
-        if (copies_a_) ptx::load_box(a_scales_, {target, tile_.m, chunk_block, full});
+        full.expect(4 * kScaleChunk * block_m(args_));
+        ptx::load_box(a_scales_, {target, tile_.m, chunk_block, full});
       }
+      if (i == 0) gather(chunk_entry, chunk_block);
+      full.arrive_after_copies();
       const int next_entry = chunk_entry + kScaleChunk;
       gather(next_entry < args_.shared.scale_entries ? next_entry : 0, chunk_block + kScaleChunk);
     }

@@ -116,6 +116,7 @@ class Consumer {
 
   // Lane r tells the CTA of rank r, be it this one: a branch here slows the FP8 loop.
   TS_DEVICE void release(int stage) const {
+    if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
     if (releases_) kMulticast ? stage_empty(stage).arrive_at(ptx::lane()) : stage_empty(stage).arrive();
   }
 

@@ -1,4 +1,4 @@
-// The producer warp, which fills the ring with tiles of A and W.
+// The two producer warps, which fill the ring: one with tiles of W, and one with tiles of A.
 #pragma once
 
 #include "kernels/pipeline/ring.cuh"
@@ -9,92 +9,48 @@ struct OperandMaps {
   ptx::TensorMap whole_box, last_box;
 };
 
-// Loads one operand. Where CTAs share its tile, each fetches an equal run of the rows for all of them.
-class OperandLoader {
- public:
-  // The CTAs that use the same tile: how many, which of them this is, and their ranks as bits.
-  struct Sharers {
-    int count;
-    int position;
-    u32 ranks;
-  };
-
-  TS_DEVICE OperandLoader(const OperandMaps& maps, const LastBox& last, int rows, Sharers sharers,
-                          bool streamed)
-      : maps_(maps),
-        last_(last),
-        tile_rows_(rows),
-        box_rows_(kMulticast ? rows >> (__ffs(sharers.count) - 1) : rows),
-        row_in_tile_(box_rows_ * sharers.position),
-        ranks_(kMulticast && sharers.count > 1 ? sharers.ranks : 0),
-        streamed_(streamed) {}
-
-  // Returns how many rows of the tile the sharers load between them. A run that lies past the end repeats the
-  // last box, since waiting for each other's loads is what keeps a cluster in step.
-  TS_DEVICE int start_tile(int first_row) {
-    row_ = first_row + row_in_tile_;
-    map_ = &maps_.whole_box;
-    if constexpr (kGrouped) return tile_rows_;
-    if (row_ >= last_.first_row && last_.rows < box_rows_) map_ = &maps_.last_box;
-    row_ = min(row_, last_.first_row);
-    if constexpr (!kMulticast) return first_row < last_.first_row ? tile_rows_ : last_.rows;
-    int rows = 0;
-#pragma unroll 1
-    for (int row = 0; row < tile_rows_; row += box_rows_)
-      rows += first_row + row < last_.first_row ? box_rows_ : last_.rows;
-    return rows;
-  }
-
-  TS_DEVICE void load(u32 target, int k, Mbarrier full) const {
-#pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      const u32 box = target + (slice * tile_rows_ + row_in_tile_) * kRowBytes;
-      ptx::load_box(*map_, {box, row_, k + slice * kSliceK, full, ranks_, streamed_});
-    }
-  }
-
- private:
-  const OperandMaps& maps_;
-  const LastBox& last_;
-  int tile_rows_;
-  int box_rows_;
-  int row_in_tile_;
-  unsigned short ranks_;
-  bool streamed_;
-  const ptx::TensorMap* map_ = nullptr;
-  int row_ = 0;
-};
-
+// Where CTAs share an operand's tile, each fetches an equal run of its rows for all of them.
 class Producer {
  public:
-  TS_DEVICE Producer(const Arguments& args, const OperandMaps& a, const OperandMaps& w)
+  TS_DEVICE Producer(const Arguments& args, const OperandMaps& maps, bool loads_w)
       : args_(args),
-        a_(a, args.a_last, block_m(args), {args.cluster_n, n_in_cluster(), ranks_sharing_a(args)}, false),
-        w_(w, args.w_last, block_n(args), {args.cluster_m, m_in_cluster(args), ranks_sharing_w(args)},
-           args.streams_w),
+        maps_(maps),
+        loads_w_(loads_w),
+        last_(loads_w ? args.w_last : args.a_last),
+        sharers_(!kMulticast ? 1
+                 : loads_w   ? args.cluster_m
+                             : args.cluster_n),
+        ranks_(loads_w ? ranks_sharing_w(args) : ranks_sharing_a(args)),
+        tile_rows_(loads_w ? block_n(args) : block_m(args)),
+        box_rows_(tile_rows_ >> (__ffs(sharers_) - 1)),
+        row_in_tile_(box_rows_ * (loads_w ? m_in_cluster(args) : n_in_cluster())),
         position_(args, 1) {}
 
+  // A run that lies past the end repeats the last box, since waiting for each other's loads is what keeps a
+  // cluster in step.
   TS_DEVICE void start_tile(const Tile& tile) {
-    stage_bytes_ =
-        (a_.start_tile(tile.m) + w_.start_tile(tile.group * args_.n + tile.n)) * kSlices * kRowBytes;
+    const int first_row = loads_w_ ? tile.group * args_.n + tile.n : tile.m;
+    row_ = first_row + row_in_tile_;
+    map_ = &maps_.whole_box;
+    int rows = tile_rows_;
+    if (!kGrouped && first_row + tile_rows_ > last_.first_row + last_.rows) {
+      if (row_ >= last_.first_row && last_.rows < box_rows_) map_ = &maps_.last_box;
+      row_ = min(row_, last_.first_row);
+#pragma unroll 1
+      for (int run = 0; run < sharers_; ++run) {
+        if (first_row + run * box_rows_ >= last_.first_row) rows -= box_rows_ - last_.rows;
+      }
+    }
+    stage_bytes_ = rows * kSlices * kRowBytes;
   }
 
-  // The copy engine fills what lies past the end of K with zeros. Rows past M or N may hold anything, as
-  // their results are never stored.
+  // With small tiles this warp sets the pace, so each kind of load has a loop with no choice in it.
   TS_DEVICE void load_tile() {
-    const KRange range = k_range(args_);
-#pragma unroll 1
-    for (int k_tile = range.first; k_tile < range.first + range.count; ++k_tile) {
-      stage_empty(position_.stage).wait(position_.phase);
-      if (ptx::elect()) {
-        const Mbarrier full = stage_full(position_.stage);
-        const u32 rows = row_operand(args_, position_.stage);
-        const u32 columns = column_operand(args_, position_.stage);
-        full.arrive_expecting(stage_bytes_);
-        w_.load(kSwap ? rows : columns, k_tile * kBlockK, full);
-        a_.load(kSwap ? columns : rows, k_tile * kBlockK, full);
-      }
-      position_.advance(args_);
+    const bool streams = loads_w_ && args_.streams_w;
+    if (sharers_ > 1) {
+      streams ? load_k_tiles<true, true>() : load_k_tiles<true, false>();
+    } else {
+      streams ? load_k_tiles<false, true>() : load_k_tiles<false, false>();
     }
   }
 
@@ -108,10 +64,41 @@ class Producer {
   }
 
  private:
+  // The copy engine fills what lies past the end of K with zeros. Rows past M or N may hold anything, as
+  // their results are never stored.
+  template <bool Multicast, bool Streamed>
+  TS_DEVICE void load_k_tiles() {
+    const KRange range = k_range(args_);
+    const u32 first_box =
+        (loads_w_ == kSwap ? row_operand(args_, 0) : column_operand(args_, 0)) + row_in_tile_ * kRowBytes;
+#pragma unroll 1
+    for (int k_tile = range.first; k_tile < range.first + range.count; ++k_tile, position_.advance(args_)) {
+      const Mbarrier full = stage_full(position_.stage);
+      const u32 box = first_box + position_.stage * args_.shared.stage_bytes;
+      stage_empty(position_.stage).wait(position_.phase);
+      if (!ptx::elect()) continue;
+      full.arrive_expecting(stage_bytes_);
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) {
+        ptx::load_box<Multicast, Streamed>(*map_, {box + slice * tile_rows_ * kRowBytes, row_,
+                                                   k_tile * kBlockK + slice * kSliceK, full, ranks_});
+      }
+    }
+  }
+
   const Arguments& args_;
-  OperandLoader a_;
-  OperandLoader w_;
+  const OperandMaps& maps_;
+  bool loads_w_;
+  LastBox last_;
+  int sharers_;
+  unsigned short ranks_;
+  int tile_rows_;
+  int box_rows_;
+  int row_in_tile_;
   RingPosition position_;
+  // Of the current tile
+  const ptx::TensorMap* map_ = nullptr;
+  int row_ = 0;
   int stage_bytes_ = 0;
 };
 

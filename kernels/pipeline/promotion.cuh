@@ -42,7 +42,6 @@ class Promotion {
   TS_DEVICE void finish(Accumulator& sums) {
     ptx::mma_wait<0>();
     add<kLastUnit>(sums, scales_[kLastUnit]);
-    if constexpr (kBlockScaled) __syncwarp();  // All lanes have read their scales.
   }
 
  private:

@@ -1,4 +1,4 @@
-// The ring of stages between the producer and the consumers.
+// The ring of stages between the producers and the consumers.
 //
 // A stage holds one K tile: the row operand's slices, then the column operand's. Its `full` barrier counts
 // the bytes that land in it. Its `empty` barrier counts the consumer warps of every CTA that this one
@@ -64,7 +64,7 @@ TS_DEVICE void init_ring_barriers(const Arguments& args, int warp) {
   if (!ptx::elect()) return;
 #pragma unroll 1
   for (int stage = warp; stage < args.stages; stage += kConsumerWarps) {
-    stage_full(stage).init(kBlockScaled ? 2 : 1);
+    stage_full(stage).init(kBlockScaled ? 2 + 32 : 2);  // Each producer, and each lane that gathers scales.
     stage_empty(stage).init(kTeamWarps * readers);
   }
 }

@@ -18,6 +18,9 @@ struct Mbarrier {
   TS_DEVICE void arrive_at(int rank) const {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_at(address, rank)) : "memory");
   }
+  TS_DEVICE void expect(int bytes) const {
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
   TS_DEVICE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
@@ -28,9 +31,9 @@ struct Mbarrier {
         "r"(bytes)
         : "memory");
   }
-  // Keeps the phase from ending until this thread's earlier copy_float_async calls have landed.
-  TS_DEVICE void hold_for_copies() const {
-    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  // Arrives once this thread's earlier copy_float_async calls have landed.
+  TS_DEVICE void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
   // Waits for the end of the phase with this parity. On a new barrier, parity 1 passes at once.
   TS_DEVICE void wait(u32 parity) const {

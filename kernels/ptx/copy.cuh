@@ -19,30 +19,25 @@ struct BoxLoad {
   int row;
   int column;
   Mbarrier done;
-  // If not 0, the box lands, and is counted, at the same addresses in every CTA whose rank is one of these
-  // bits.
   unsigned short ranks = 0;
-  bool streamed = false;  // Its lines in L2 are the first to make room for others.
 };
 
-// Other loads take no cache hint. With evict_normal, those of many SMs for one tile take up to twice as long.
+// Under `Multicast` the box lands, and is counted, at the same addresses in every CTA whose rank is a bit of
+// `ranks`. If `Streamed`, its lines in L2 are the first to make room for others. Other loads take no hint at
+// all: with evict_normal, those of many SMs for one tile take up to twice as long.
+template <bool Multicast = false, bool Streamed = false>
 TS_DEVICE void load_box(const TensorMap& map, BoxLoad box) {
 #define TS_LOAD_BOX(qualifiers, operands)                                                                   \
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers     \
                " [%0], [%1, {%2, %3}], [%4]" operands ";" ::"r"(box.target),                                \
                "l"(&map), "r"(box.column), "r"(box.row), "r"(box.done.address), "h"(box.ranks), "l"(policy) \
                : "memory")
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  if (box.ranks != 0 && box.streamed) {
-    TS_LOAD_BOX(".multicast::cluster.L2::cache_hint", ", %5, %6");
-  } else if (box.ranks != 0) {
-    TS_LOAD_BOX(".multicast::cluster", ", %5");
-  } else if (box.streamed) {
-    TS_LOAD_BOX(".L2::cache_hint", ", %6");
-  } else {
-    TS_LOAD_BOX("", "");
-  }
+  u64 policy = 0;
+  if constexpr (Streamed) asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  if constexpr (Multicast && Streamed) TS_LOAD_BOX(".multicast::cluster.L2::cache_hint", ", %5, %6");
+  if constexpr (Multicast && !Streamed) TS_LOAD_BOX(".multicast::cluster", ", %5");
+  if constexpr (!Multicast && Streamed) TS_LOAD_BOX(".L2::cache_hint", ", %6");
+  if constexpr (!Multicast && !Streamed) TS_LOAD_BOX("", "");
 #undef TS_LOAD_BOX
 }
 

@@ -26,7 +26,7 @@ __device__ TicketCounter ticket_counters[kTicketSlots];
 class DynamicScheduler {
  public:
   static TS_DEVICE void init_barriers(const Arguments& args) {
-    constexpr int kReaders = kConsumerWarps + (kBlockScaled ? 2 : 1);
+    constexpr int kReaders = kConsumerWarps + kLoaderWarps;
     ticket_full().init(1);
     ticket_empty().init(kReaders * ctas_per_split(args));
   }
@@ -53,7 +53,8 @@ class DynamicScheduler {
   TS_DEVICE int next(const Arguments& args, int) {
     ticket_full().wait(phase_);
     phase_ ^= 1;
-    const int index = ptx::Lanes::read(*ptx::shared_pointer<volatile int>(kTicketOffset), 0);
+    const int index =
+        ptx::Lanes::read(ptx::lane() == 0 ? *ptx::shared_pointer<volatile int>(kTicketOffset) : 0, 0);
     // A load can wait behind the epilogue's stores while an arrival overtakes it, and would then read the
     // next ticket. Tickets are never negative, but asking makes the arrival wait for the load.
     if (ptx::lane() == 0 && index >= 0)

@@ -110,11 +110,12 @@ class CostModel {
     const double latency =
         c_.load_latency_cycles + (t_.multicast_ctas() > 1 ? c_.multicast_latency_cycles : 0);
     const double ring = latency / free_slices();
-    const double slice = soft_max({tiles_per_sm_ * tensor_cycles(),
-                                   tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
-                                   tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles),
-                                   waves_ * ring, waves_ * warpgroup_cycles()},
-                                  c_.sm_blend);
+    const double slice =
+        soft_max({tiles_per_sm_ * tensor_cycles(),
+                  tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
+                  tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
+                  waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()},
+                 c_.sm_blend);
     const double between_tiles =
         (c_.tile_cycles + epilogue_cycles(false)) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
     return microseconds(slices_ * slice + (waves_ - 1) * between_tiles);

@@ -39,8 +39,9 @@ struct CostCoefficients {
   double product_floor_cycles = 18.7;
   double shared_bytes_per_cycle = 170;
   double sm_bytes_per_cycle = 115;
-  double box_cycles = 78.6;
+  double box_cycles = 30;
   double stage_cycles = 1.39;
+  double issue_cycles = 130;  // A producer's, for each stage.
   double busy_stages = 0.0207;
   double carried_stages = 1.18;
   double load_latency_cycles = 248;

@@ -117,7 +117,7 @@ Resources::Resources(const Tiling& tiling, const Operation& operation)
   registers_fit = registers <= budget.consumer && block_sums + 26 <= budget.equal_share;
 
   constexpr int kComfort = 16;  // With this many more, the compiler need not spill.
-  const int helper_warps = 1 + (operation.scaling == Scaling::block ? 1 : 0) + tiling.dynamic;
+  const int helper_warps = 2 + (operation.scaling == Scaling::block ? 1 : 0) + tiling.dynamic;
   threads = 32 * (tiling.warps + helper_warps);
   if (registers + kComfort > budget.equal_share && tiling.warps > 4) {
     threads = 32 * (tiling.warps + 4);

@@ -108,6 +108,15 @@ def test_forms_of_row_scales(device):
     assert tilesweep.scaled_linear(xq, wq, x_scale, w_scale, bias.half()).dtype == torch.float16
 
 
+def test_block_scales_at_any_address_give_the_same_bits(device):
+    case = make_case("GEMM-A8W8_BLOCKSCALE", 520, 1024 if device == "cuda" else N, 1024, device)
+    aligned = case.run()
+    case.check(aligned)
+    scales = case.operands[2]
+    case.operands[2] = scales.new_empty(scales.numel() + 1)[1:].view_as(scales).copy_(scales)
+    assert torch.equal(case.run(), aligned)
+
+
 def test_int8_with_a_scale_for_each_group(device):
     (x,) = operands(device, (2, 3, 300), dtype=torch.float32)
     q, scale = tilesweep.quantize_rowwise(x, torch.int8, 128)

@@ -64,14 +64,15 @@ class Samples:
 
 
 def fit(samples: Samples, start: Any, steps: int) -> Any:
-    """Ranking matters most, so near winners weigh more, and errors that a whole search shares less."""
+    """Ranking matters most, so errors weigh less if they are a whole search's, or slow a loser."""
     weights = 0.15 + 0.85 * np.exp(-4 * samples.lag)
     totals = np.bincount(samples.search, weights**2)
 
     def residuals(changes: Any) -> Any:
         errors = samples.estimates(start * np.exp(changes)) - samples.times
         shared = np.bincount(samples.search, errors * weights**2) / totals
-        return np.concatenate([(errors - 0.7 * shared[samples.search]) * weights, 0.04 * changes])
+        errors -= 0.7 * shared[samples.search]
+        return np.concatenate([errors * np.where(errors < 0, 1, weights), 0.25 * changes])
 
     # The model computes partly in single precision, which SciPy's own differences are too fine for.
     def slopes(changes: Any) -> Any:

@@ -32,7 +32,7 @@ constexpr int kSliceSteps = 4;  // One product covers 32 bytes of K.
 constexpr int kSliceK = kFp8 ? kRowBytes : kRowBytes / 2;
 constexpr int kBlockK = kSlices * kSliceK;
 constexpr int kPartials = TS_PARTIALS;  // Sets of FP8 sums in the tensor cores at once.
-constexpr bool kCarry = TS_CARRY;       // A K tile's last FP8 products run on into the next.
+constexpr bool kCarry = TS_CARRY;       // A K tile's last products run on into the next.
 
 // A team works on one tile. There are two, taking turns, under kPingPong.
 constexpr bool kPingPong = TS_PING_PONG;

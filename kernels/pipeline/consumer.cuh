@@ -22,8 +22,9 @@ class Consumer {
     for (int block = 0; block < kRowBlocks; ++block) sums[block].clear();
     held_stage_ = -1;
     Promotion promotion;
-    // One K tile stands outside the hot loop and the drain: the first under kCarry, and otherwise the last.
-    if constexpr (kCarry) take_k_tile<false>(sums, promotion, kSteps);
+    // One K tile stands outside the hot loop and the drain: the first if promotion is carried, or else the
+    // last.
+    if constexpr (kCarriesPromotion) take_k_tile<false>(sums, promotion, kSteps);
 
     if (tail.has_hot_loop) {
       int left = range.count;
@@ -40,10 +41,10 @@ class Consumer {
 #pragma unroll
       for (int i = 1; i < drain.kNumber; ++i) take_k_tile(sums, promotion, kSteps);
     });
-    if constexpr (!kCarry) take_k_tile(sums, promotion, last_steps);
+    if constexpr (!kCarriesPromotion) take_k_tile(sums, promotion, last_steps);
 
-    if constexpr (kCarry) promotion.finish(sums), release(held_stage_);
-    if constexpr (kHoldStage) finish_products(sums, held_stage_);
+    if constexpr (kCarriesPromotion) promotion.finish(sums), release(held_stage_);
+    if constexpr (kCarry && !kFp8) finish_products(sums, held_stage_);
   }
 
   // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of a
@@ -62,9 +63,7 @@ class Consumer {
  private:
   static constexpr int kSteps = kSlices * kSliceSteps;
   static constexpr int kStepK = kSliceK / kSliceSteps;
-  // Leaving one K tile's products in flight keeps the tensor cores busy, but takes a stage from the producer.
-  // Warpgroups with large tiles fill each other's gaps, and are better off with the stage.
-  static constexpr bool kHoldStage = !kFp8 && (kTeamWarps == 4 || kRowBlocks * kColumns < 128);
+  static constexpr bool kCarriesPromotion = kCarry && kFp8;
 
   template <bool Follows = kCarry>
   TS_DEVICE void take_k_tile(Accumulator& sums, Promotion& promotion, int steps) {
@@ -79,7 +78,7 @@ class Consumer {
       if constexpr (!kCarry) promotion.finish(sums), release(stage);
     } else {
       multiply_in_place(sums, operands, steps);
-      if constexpr (kHoldStage) {
+      if constexpr (kCarry) {
         ptx::mma_wait<1>();
         if (held_stage_ >= 0) release(held_stage_);
         held_stage_ = stage;

@@ -70,7 +70,7 @@ class CostModel {
   double slice_bytes() const { return kRowBytes * (real_rows() + t_.block_n); }
   double real_rows() const { return std::min<double>(t_.block_m, static_cast<double>(call_.m)); }
   double free_slices() const {
-    return (t_.stages - c_.busy_stages - (resources_.carries ? c_.carried_stages : 0)) * resources_.slices;
+    return (t_.stages - (resources_.carries ? c_.carried_stages : 0)) * resources_.slices;
   }
   double outputs() const { return t_.block_m * t_.block_n; }
   double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
@@ -100,22 +100,20 @@ class CostModel {
       block += ((resources_.carries ? c_.carried_drain_cycles : c_.drain_cycles) + promote * columns) /
                resources_.partials;
     }
-    return resources_.row_blocks * block + c_.stage_cycles / resources_.slices;
+    return resources_.row_blocks * block;
   }
 
   double busiest_sm_us() const {
     const double scale_cycles =
         copies_a_scales(t_, operation_, call_) ? c_.copied_row_cycles : c_.scale_row_cycles;
     const double scales = operation_.scaling == Scaling::block ? scale_cycles * real_rows() : 0;
-    const double latency =
-        c_.load_latency_cycles + (t_.multicast_ctas() > 1 ? c_.multicast_latency_cycles : 0);
-    const double ring = latency / free_slices();
+    const double ring =
+        (c_.load_latency_cycles + c_.busy_stages * resources_.slices * tensor_cycles()) / free_slices();
     const double slice =
-        soft_max({tiles_per_sm_ * tensor_cycles(),
+        std::max({tiles_per_sm_ * tensor_cycles(),
                   tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
                   tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
-                  waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()},
-                 c_.sm_blend);
+                  waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()});
     const double between_tiles =
         (c_.tile_cycles + epilogue_cycles(false)) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
     return microseconds(slices_ * slice + (waves_ - 1) * between_tiles);
@@ -129,8 +127,8 @@ class CostModel {
     if (t_.store_columns == 0) return outputs() * c_.direct_cycles;
     const double unstaged =
         last_tile ? 0 : std::max(0.0, 1 - 1.0 * t_.store_columns / (t_.columns() * resources_.row_blocks));
-    return outputs() *
-           (c_.staged_cycles + c_.stalled_cycles * unstaged + (t_.swap != 0 ? c_.swapped_store_cycles : 0));
+    const int box_columns = t_.swap != 0 ? kSlabRows : store_chunk(t_);
+    return outputs() * (c_.staged_cycles + c_.stalled_cycles * unstaged + c_.box_row_cycles / box_columns);
   }
 
   // The last K tile's products and the last stores overlap with nothing.
@@ -160,16 +158,25 @@ class CostModel {
     return {static_cast<double>(rows.count()) / requests, static_cast<double>(columns.count()) / requests};
   }
 
-  // The groups are uneven, so the dealing goes round 8 of them at first and 7 later.
+  // The groups are uneven, and differ from card to card, so the dealing may go round 8 of them or 7.
+  double merged_share(double of_8, double of_7, double merging) const {
+    const double unsteadiness =
+        (t_.ping_pong != 0 ? c_.ping_pong_unmerging : c_.unmerging) * (1 - 1 / waves_);
+    return std::pow(std::lerp(std::min(of_8, of_7), std::max(of_8, of_7), c_.worse_round),
+                    merging / (1 + unsteadiness));
+  }
+
   double l2_bytes() const {
     const auto [a_of_8, w_of_8] = distinct_shares(8);
     const auto [a_of_7, w_of_7] = distinct_shares(7);
-    const double weight = cluster_ == 1 ? c_.lone_round_of_7 : c_.round_of_7;
-    const double a_share = std::pow((a_of_8 + weight * a_of_7) / (1 + weight), c_.a_merging);
-    const double w_share = std::pow((w_of_8 + weight * w_of_7) / (1 + weight), c_.w_merging);
+    const double a_share = merged_share(a_of_8, a_of_7, c_.a_merging);
+    const double w_share = merged_share(w_of_8, w_of_7, c_.w_merging);
     const auto [along_m, along_n] = t_.cluster_shape();
     const double rows = a_share * real_rows() / along_n + w_share * t_.block_n / along_m;
-    return ctas_ * slices_ * kRowBytes * rows * (cluster_ == 1 ? c_.lone_cta_traffic : 1);
+    // A store of under 128 bytes costs L2 as much as a whole line.
+    const double store_columns = t_.swap != 0 || t_.store_columns == 0 ? kSlabRows : store_chunk(t_);
+    const double stores = static_cast<double>(call_.m * call_.n) * c_.store_request_bytes / store_columns;
+    return ctas_ * slices_ * kRowBytes * rows * (cluster_ == 1 ? c_.lone_cta_traffic : 1) + stores;
   }
 
   // Each band of tile rows reads W again, and each wave its band of A, unless L2 still holds them.
@@ -188,6 +195,7 @@ class CostModel {
     const double a_reads = 1 + std::max(0.0, waves_ / bands / groups - 1) * missed(a / bands / groups);
     const double far_reads =
         c_.far_band_weight * std::min(bands - 1, 3.0) / waves_;  // By the other half of L2.
+    const double far_a_reads = c_.far_a_weight * (1 - 1 / static_cast<double>(partition_.tiles_n));
     // Streamed weights leave A and D in L2 if they fit, and otherwise find little room there.
     const double crowding = missed(c_.crowding_weight * (a + d));
     const bool streamed = t_.stream_weights != 0;
@@ -195,7 +203,8 @@ class CostModel {
         streamed ? 1 - c_.streaming_gain + c_.crowded_cost * crowding / resources_.slices : 1;
     const double d_weight =
         c_.dram_write_weight * (streamed ? std::lerp(c_.streamed_writes, 1.0, crowding) : 1);
-    return groups * w * w_weight * (w_reads + far_reads) + a * a_reads * missed(a) + d_weight * d;
+    return groups * w * w_weight * (w_reads + far_reads) + a * (a_reads + far_a_reads) * missed(a) +
+           d_weight * d;
   }
 
   double dram_us() const {
@@ -212,7 +221,7 @@ class CostModel {
 
   // Under full load the clock falls to what the power allows, so work that is spared anywhere is time gained.
   double power_us() const {
-    const double tensor = c_.tensor_energy * (resources_.partials > 0 ? c_.fp8_energy : 1) * tensor_cycles();
+    const double tensor = (resources_.partials > 0 ? c_.fp8_energy : c_.tensor_energy) * tensor_cycles();
     const double on_sms = ctas_ * slices_ * (tensor + c_.shared_energy * operand_bytes());
     return microseconds(on_sms / device_.sm_count);
   }

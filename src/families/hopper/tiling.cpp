@@ -110,8 +110,11 @@ Resources::Resources(const Tiling& tiling, const Operation& operation)
     const int spare = (budget.consumer - addressing - 8) / block_sums - row_blocks;
     partials = std::max(1, std::min({spare, slices * row_blocks, kMaxPartials}));
   }
-  // Narrower tiles gain nothing for the stage that this holds, and three warpgroups fill each other's gaps.
-  carries = fp8 && tiling.columns() >= 112 && tiling.warps < 12;
+  // Products left in flight keep the tensor cores busy, but take a stage from the producers. In FP8 that pays
+  // for wide tiles. In 16 bits, warpgroups with large tiles fill each other's gaps, as three always do in
+  // FP8.
+  carries = fp8 ? tiling.columns() >= 112 && tiling.warps < 12
+                : tiling.team_warps() == 4 || row_blocks * tiling.columns() < 128;
   const int registers = (row_blocks + partials) * block_sums + addressing;
   // The compiler fits each instruction, whatever setmaxnreg grants, into the share that a thread starts with.
   registers_fit = registers <= budget.consumer && block_sums + 26 <= budget.equal_share;

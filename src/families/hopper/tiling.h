@@ -74,7 +74,7 @@ struct Resources {
   int row_blocks;  // For each warpgroup.
   int max_rows;
   int partials = 0;
-  bool carries;  // Whether a K tile's last FP8 products run on into the next.
+  bool carries;  // Whether a K tile's last products run on into the next.
   bool registers_fit;
   int threads;
   int consumer_registers = 0;  // After setmaxnreg, or 0 if it is not needed.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "support/error.h"
+#include "support/parallel.h"
 
 namespace tilesweep {
 namespace {
@@ -30,22 +31,20 @@ std::optional<LeastLoss> best_of_bucket(const Database& database, FamilyResults&
   return least_loss(list, barred, family.pool);
 }
 
-// Null if there is no cost model, or its pick has failed on this layer.
-nlohmann::json model_pick(FamilyResults& family, const PointList& points, const std::set<ConfigId>& barred,
-                          std::int64_t m) {
-  if (family.bundled == nullptr) return {};
-  Problem problem = points.back()->problem;
+// Absent if there is no cost model, or no kernel takes this M.
+std::optional<Config> model_pick(const FamilyResults& family, Problem problem, std::int64_t m) {
+  if (family.bundled == nullptr) return std::nullopt;
   problem.m = std::min(m, kMaxExtent / problem.groups);
   try {
-    const Config pick =
-        family.bundled->best_estimate(dense_call(problem, family.bundled->operation), family.device);
-    const ConfigId id = family.pool.id(pick.text());
-    const auto unfit = [&](const MeasuredPoint* point) { return std::ranges::count(point->unfit, id) > 0; };
-    if (barred.contains(id) || std::ranges::any_of(points, unfit)) return {};
-    return pick.to_json();
+    return family.bundled->best_estimate(dense_call(problem, family.bundled->operation), family.device);
   } catch (const UsageError&) {
-    return {};  // No kernel takes this M.
+    return std::nullopt;
   }
+}
+
+bool has_failed(ConfigId id, const PointList& points, const std::set<ConfigId>& barred) {
+  const auto unfit = [&](const MeasuredPoint* point) { return std::ranges::count(point->unfit, id) > 0; };
+  return barred.contains(id) || std::ranges::any_of(points, unfit);
 }
 
 // Of two that are as near it gives the higher, whose larger tiles cost less at a small M than the reverse.
@@ -86,14 +85,24 @@ Segments measured_segments(const Database& database, FamilyResults& family, cons
 Segments with_estimates(const Segments& segments, FamilyResults& family, const PointList& points,
                         const std::set<ConfigId>& barred, const Bounds& bounds) {
   const std::vector<Bucket> buckets = buckets_of(bounds);
+  std::vector<std::size_t> gaps;
+  for (std::size_t i = 0; i < segments.size(); ++i) {
+    if (segments[i].config.is_null()) gaps.push_back(i);
+  }
+  // Each pick ranks a whole search space.
+  std::vector<std::optional<Config>> picks(gaps.size());
+  parallel_for(gaps.size(), [&](std::size_t gap) {
+    const Bucket& bucket = buckets[bucket_index(bounds, segments[gaps[gap]].range.low)];
+    picks[gap] = model_pick(family, points.back()->problem, bucket.top());
+  });
   Segments filled = segments;
-  for (std::size_t i = 0; i < filled.size(); ++i) {
-    Segment& segment = filled[i];
-    if (!segment.config.is_null()) continue;
+  for (std::size_t gap = 0; gap < gaps.size(); ++gap) {
+    const std::optional<Config>& pick = picks[gap];
+    Segment& segment = filled[gaps[gap]];
     segment.estimated = true;
-    segment.config =
-        model_pick(family, points, barred, buckets[bucket_index(bounds, segment.range.low)].top());
-    if (segment.config.is_null()) segment.config = nearest_config(segments, i);
+    segment.config = pick && !has_failed(family.pool.id(pick->text()), points, barred)
+                         ? pick->to_json()
+                         : nearest_config(segments, gaps[gap]);
   }
   return filled;
 }

@@ -63,7 +63,7 @@ TEST_CASE("the portable kernel against the vendor's library", "[.][portable-spee
       {"odd K", 14, {1, 16, 128, 2048}, {{4096, 4095}, {768, 50257}, {5001, 1023}}},
       {"decode", 28, {1, 16, 48, 128}, suite},
       {"odd N", 6, {1, 16, 128, 2048}, {{50257, 768}, {4097, 4096}}},
-      {"large", 6, {4096}, suite}};
+      {"large", 24, {4096}, suite}};
   const DeviceInfo& device = harness->device().info();
   const auto kernel = make_portable_kernel({});
   for (const SpeedBand& band : bands) {

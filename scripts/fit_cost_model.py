@@ -30,9 +30,8 @@ class Samples:
         subprocess.run([ROOT / "scripts/build.sh", "tilesweep_fitting"], check=True)
         self.model = ctypes.CDLL(str(ROOT / "build/libtilesweep_fitting.so"))
         self.model.add_sample.restype = ctypes.c_bool
-        self.rows: list[dict[str, Any]] = []
         searches: dict[tuple[object, ...], int] = {}
-        numbers = []
+        numbers, times = [], []
         for path in databases:
             with contextlib.closing(
                 sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
@@ -40,18 +39,18 @@ class Samples:
                 database.row_factory = sqlite3.Row
                 for row in database.execute(QUERY):
                     if self.model.add_sample(json.dumps(dict(row)).encode()):
-                        self.rows.append(dict(row))
+                        times.append(row["time_us"])
                         numbers.append(searches.setdefault((path, *row[:5]), len(searches)))
-        if not self.rows:
+        if not times:
             raise SystemExit("The databases have no times of the Hopper kernel")
         self.search = np.array(numbers)
-        self.times = np.log([row["time_us"] for row in self.rows])
+        self.times = np.log(times)
         best = np.full(len(searches), np.inf)
         np.minimum.at(best, self.search, self.times)
         self.lag = self.times - best[self.search]
 
     def estimates(self, coefficients: Any) -> Any:
-        us = np.empty(len(self.rows))
+        us = np.empty_like(self.times)
         self.model.estimate_samples(coefficients.ctypes, us.ctypes)
         return np.log(us)
 
@@ -95,7 +94,7 @@ def main() -> None:
     samples = Samples(options.databases)
     header = HEADER.read_text()
     start = np.array([float(value) for _, value in COEFFICIENT.findall(header)])
-    print(f"{len(samples.rows)} times. The first choice loses {samples.regret(start)}.", flush=True)
+    print(f"{len(samples.times)} times. The first choice loses {samples.regret(start)}.", flush=True)
     fitted = fit(samples, start, options.steps)
     print(f"After the fit it loses {samples.regret(fitted)}.")
     if options.write:

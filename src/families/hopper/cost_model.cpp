@@ -73,6 +73,8 @@ class CostModel {
     return (t_.stages - (resources_.carries ? c_.carried_stages : 0)) * resources_.slices;
   }
   double outputs() const { return t_.block_m * t_.block_n; }
+  // The neighbouring outputs of one row that are written together.
+  double store_width() const { return t_.swap != 0 || t_.store_columns == 0 ? kSlabRows : store_chunk(t_); }
   double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
   double tensor_cycles() const { return 2 * row_blocks() * t_.columns(); }
   double operand_bytes() const {
@@ -127,8 +129,7 @@ class CostModel {
     if (t_.store_columns == 0) return outputs() * c_.direct_cycles;
     const double unstaged =
         last_tile ? 0 : std::max(0.0, 1 - 1.0 * t_.store_columns / (t_.columns() * resources_.row_blocks));
-    const int box_columns = t_.swap != 0 ? kSlabRows : store_chunk(t_);
-    return outputs() * (c_.staged_cycles + c_.stalled_cycles * unstaged + c_.box_row_cycles / box_columns);
+    return outputs() * (c_.staged_cycles + c_.stalled_cycles * unstaged + c_.box_row_cycles / store_width());
   }
 
   // The last K tile's products and the last stores overlap with nothing.
@@ -174,8 +175,7 @@ class CostModel {
     const auto [along_m, along_n] = t_.cluster_shape();
     const double rows = a_share * real_rows() / along_n + w_share * t_.block_n / along_m;
     // A store of under 128 bytes costs L2 as much as a whole line.
-    const double store_columns = t_.swap != 0 || t_.store_columns == 0 ? kSlabRows : store_chunk(t_);
-    const double stores = static_cast<double>(call_.m * call_.n) * c_.store_request_bytes / store_columns;
+    const double stores = static_cast<double>(call_.m * call_.n) * c_.store_request_bytes / store_width();
     return ctas_ * slices_ * kRowBytes * rows * (cluster_ == 1 ? c_.lone_cta_traffic : 1) + stores;
   }
 
@@ -197,7 +197,7 @@ class CostModel {
         c_.far_band_weight * std::min(bands - 1, 3.0) / waves_;  // By the other half of L2.
     const double far_a_reads = c_.far_a_weight * (1 - 1 / static_cast<double>(partition_.tiles_n));
     // Streamed weights leave A and D in L2 if they fit, and otherwise find little room there.
-    const double crowding = missed(c_.crowding_weight * (a + d));
+    const double crowding = missed(c_.crowding_weight * activation_bytes(operation_, call_));
     const bool streamed = t_.stream_weights != 0;
     const double w_weight =
         streamed ? 1 - c_.streaming_gain + c_.crowded_cost * crowding / resources_.slices : 1;

@@ -190,7 +190,8 @@ class SpaceBuilder {
   void vary_streaming(Tiling tiling) {
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m);
     const bool read_once = tiles_m <= std::min(8, tiling.group_size_m * tiling.cluster_shape().m);
-    const bool sure = !operation_.grouped && 8 * activation_bytes(operation_, call_) < device_.cache_bytes;
+    const bool sure = !operation_.grouped &&
+                      8 * activation_bytes(operation_, call_) < static_cast<double>(device_.cache_bytes);
     if (!read_once || !sure) offer(tiling);
     tiling.stream_weights = 1;
     if (read_once) offer(tiling);

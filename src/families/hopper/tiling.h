@@ -62,8 +62,8 @@ struct Tiling {
 inline int element_bytes(const Operation& operation) { return operation.scaling == Scaling::none ? 2 : 1; }
 
 // Of A and D together.
-inline std::int64_t activation_bytes(const Operation& operation, const Call& call) {
-  return call.m * (call.k * element_bytes(operation) + 2 * call.n);
+inline double activation_bytes(const Operation& operation, const Call& call) {
+  return static_cast<double>(call.m) * static_cast<double>(call.k * element_bytes(operation) + 2 * call.n);
 }
 
 // How a CTA's threads and registers are spent.

@@ -2,6 +2,7 @@
 //
 // Consumer warpgroups come first in a CTA. After them are the helper warps: the two producers, then the
 // loader of block scales and the dynamic scheduler where there are any.
+#include "kernels/epilogue/handover.cuh"
 #include "kernels/epilogue/split_k.cuh"
 #include "kernels/epilogue/store.cuh"
 #include "kernels/pipeline/consumer.cuh"
@@ -97,14 +98,20 @@ TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
   for_each_tile(args, [&](const Tile& tile) {
     // Under ping-pong the teams take alternate tiles, and one stores while the other multiplies.
     const u32 turn = tiles_seen++;
-    if (kPingPong && turn % 2 != team) return consumer.skip_tile();
+    if (kPingPong && turn % 2 != team) return consumer.skip_tile(tile.k);
     if constexpr (kGrouped && !kSwap && kTeamWarps > 4 && !kBias) {
-      if (tile.m + slab_row(warp / 4 * 4, 0) >= tile.m_end) return consumer.idle_through_tile();
+      if (tile.m + slab_row(warp / 4 * 4, 0) >= tile.m_end) return consumer.idle_through_tile(tile.k);
     }
     const Finisher finisher(args, tile, team);
     Accumulator sums;
+    if (kStreamK && tile.k.first > 0) {
+      Handover(args, warp % kTeamWarps).receive(sums);
+    } else {
+#pragma unroll
+      for (int block = 0; block < kRowBlocks; ++block) sums[block].clear();
+    }
     if (kPingPong && turn > 0) team_turn(team).wait((turn - 1) / 2 % 2);
-    consumer.multiply_tile(sums);
+    consumer.multiply_tile(sums, tile.k);
     if (kPingPong && ptx::lane() == 0) team_turn(1 - team).arrive();
 
     if constexpr (kSplitK) {
@@ -113,6 +120,8 @@ TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
       reduction.send(sums, warp);
       finisher.share_vectors();
       reduction.add_and_store(tile, finisher, warp);
+    } else if (kStreamK && tile.k.first + tile.k.count < args.k_tiles_per_split) {
+      Handover(args, warp % kTeamWarps).send(sums);
     } else {
       finisher.share_vectors();
       store.store(tile, sums, finisher);

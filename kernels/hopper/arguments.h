@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/pipeline/tail.h"
+#include "kernels/scheduler/stream_k.h"
 
 namespace tilesweep::hopper {
 
@@ -17,6 +18,7 @@ constexpr int kControlBytes = 16 * kMaxStages + 64;  // Barriers, at the start o
 constexpr int kScaleBlock = 128;
 constexpr int kScaleChunk = 4;  // Slices whose block scales are fetched together.
 constexpr int kTicketSlots = 4096;
+constexpr int kFlagBytes = 32 << 10;  // At the start of stream-K's workspace: 8 for each consumer warp.
 constexpr int kReciprocalBits = 20;
 
 // The consumers' hot loop takes two K tiles a turn.
@@ -92,6 +94,8 @@ struct Arguments {
   const float* a_scale;
   const float* w_scale;
   const int* offsets;
+  char* workspace;
+  StreamK stream_k;
 };
 
 }  // namespace tilesweep::hopper

@@ -47,6 +47,7 @@ constexpr int kConsumerRegisters = TS_CONSUMER_REGISTERS;  // 0 if every warp ke
 constexpr int kHelperRegisters = TS_HELPER_REGISTERS;
 
 constexpr bool kSplitK = TS_SPLIT_K;
+constexpr bool kStreamK = TS_STREAM_K;
 constexpr bool kPeelRemainder = TS_PEEL_REMAINDER;
 constexpr Tail kHostTail{TS_HOT_LOOP, TS_TAIL_NUMBER};  // Number 0 leaves the choice to the kernel.
 constexpr bool kMulticast = TS_MULTICAST;  // Whether it can; the cluster's shape says whether it does.
@@ -58,6 +59,7 @@ constexpr bool kStorePairs = TS_STORE_PAIRS;  // Neighbouring outputs can be wri
 
 static_assert(kColumns % 8 == 0 && kColumns <= 256 && kTeamWarps % 4 == 0);
 static_assert(!kSplitK || !(kPingPong || kDynamicScheduler || kGrouped), "split-K runs one tile a cluster");
+static_assert(!kStreamK || !(kSplitK || kDynamicScheduler || kGrouped || kHostTail.number != 0));
 static_assert(kFp8 == (kPartials > 0), "FP8 sums must be promoted");
 
 TS_DEVICE int tile_rows(const Arguments& args) { return kSwap ? args.block_n : args.block_m; }

@@ -52,7 +52,7 @@ class ScaleLoader {
   }
 
   TS_DEVICE void load_tile() {
-    const KRange range = k_range(args_);
+    const KRange range = tile_.k;
 #pragma unroll 1
     for (int i = 0; i < range.count; ++i, position_.advance(args_)) {
       const Mbarrier full = stage_full(position_.stage);
@@ -86,7 +86,7 @@ class ScaleLoader {
   TS_DEVICE void gather(int chunk_entry, int chunk_block) const {
     constexpr int kNoRow = 256;
     constexpr int kRowsAtOnce = 32 / kScaleChunk;
-    const KRange range = k_range(args_);
+    const KRange range = tile_.k;
     const int slot = ptx::lane() % kScaleChunk;
     const bool in_range =
         static_cast<u32>(chunk_block + slot - range.first * kSlices) < range.count * kSlices;

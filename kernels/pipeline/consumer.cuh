@@ -14,12 +14,12 @@ class Consumer {
                              : ptx::lane() == 0),
         position_(args, 0) {}
 
-  TS_DEVICE void multiply_tile(Accumulator& sums) {
-    const KRange range = k_range(args_);
+  // Adds to what `sums` holds.
+  TS_DEVICE void multiply_tile(Accumulator& sums, KRange range) {
     const Tail tail =
         kHostTail.number != 0 ? Tail{kHostTail.has_hot_loop, kHostTail.number} : KLoopTail::of(range.count);
 #pragma unroll
-    for (int block = 0; block < kRowBlocks; ++block) sums[block].clear();
+    for (int block = 0; block < kRowBlocks; ++block) sums[block].pin();
     held_stage_ = -1;
     Promotion promotion;
     // One K tile stands outside the hot loop and the drain: the first if promotion is carried, or else the
@@ -49,16 +49,16 @@ class Consumer {
 
   // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of a
   // group.
-  TS_DEVICE void idle_through_tile() {
+  TS_DEVICE void idle_through_tile(KRange range) {
 #pragma unroll 1
-    for (int left = k_range(args_).count; left > 0; --left, position_.advance(args_)) {
+    for (int left = range.count; left > 0; --left, position_.advance(args_)) {
       stage_full(position_.stage).wait(position_.phase);
       release(position_.stage);
     }
   }
 
   // Passes over a tile that the other team takes.
-  TS_DEVICE void skip_tile() { position_.skip(args_, k_range(args_).count); }
+  TS_DEVICE void skip_tile(KRange range) { position_.skip(args_, range.count); }
 
  private:
   static constexpr int kSteps = kSlices * kSliceSteps;

@@ -42,6 +42,7 @@ class Producer {
       }
     }
     stage_bytes_ = rows * kSlices * kRowBytes;
+    range_ = tile.k;
   }
 
   // With small tiles this warp sets the pace, so each kind of load has a loop with no choice in it.
@@ -68,11 +69,11 @@ class Producer {
   // their results are never stored.
   template <bool Multicast, bool Streamed>
   TS_DEVICE void load_k_tiles() {
-    const KRange range = k_range(args_);
     const u32 first_box =
         (loads_w_ == kSwap ? row_operand(args_, 0) : column_operand(args_, 0)) + row_in_tile_ * kRowBytes;
 #pragma unroll 1
-    for (int k_tile = range.first; k_tile < range.first + range.count; ++k_tile, position_.advance(args_)) {
+    for (int k_tile = range_.first; k_tile < range_.first + range_.count;
+         ++k_tile, position_.advance(args_)) {
       const Mbarrier full = stage_full(position_.stage);
       const u32 box = first_box + position_.stage * args_.shared.stage_bytes;
       stage_empty(position_.stage).wait(position_.phase);
@@ -100,6 +101,7 @@ class Producer {
   const ptx::TensorMap* map_ = nullptr;
   int row_ = 0;
   int stage_bytes_ = 0;
+  KRange range_{};
 };
 
 // Starts the first wave's weights on their way to L2, well before the copy engine asks for them. Unlike a
@@ -109,7 +111,8 @@ TS_DEVICE void prefetch_weights(const Arguments& args) {
   const Prefetch& prefetch = args.prefetch;
   const int first = (n_in_cluster() + blockIdx.x * (kMulticast ? args.cluster_n : 1)) * prefetch.rows_per_cta;
   const int end = min(first + prefetch.rows_per_cta, prefetch.rows);
-  const long long slice = k_range(args).first * kSlices + (threadIdx.x & ((1 << prefetch.log_slices) - 1));
+  const long long slice =
+      split_range(args).first * kSlices + (threadIdx.x & ((1 << prefetch.log_slices) - 1));
   if (slice * kSliceK >= args.k) return;
 #pragma unroll 1
   for (int row = first + (threadIdx.x >> prefetch.log_slices); row < end;

@@ -16,7 +16,7 @@ struct RingPosition {
 
   // A split of K may start inside a chunk of scales.
   TS_DEVICE RingPosition(const Arguments& args, u32 first_phase)
-      : phase(first_phase), scale_entry(k_range(args).first * kSlices % kScaleChunk) {}
+      : phase(first_phase), scale_entry(split_range(args).first * kSlices % kScaleChunk) {}
 
   TS_DEVICE void advance(const Arguments& args) {
     if (++stage == args.stages) {

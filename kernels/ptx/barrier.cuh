@@ -59,6 +59,16 @@ TS_DEVICE void named_sync(int id, int threads) {
 TS_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
 TS_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
+// For a flag in global memory that one CTA sets and another waits for.
+TS_DEVICE void store_release(u64* flag, u64 value) {
+  asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag), "l"(value) : "memory");
+}
+TS_DEVICE u64 load_acquire(const u64* flag) {
+  u64 value;
+  asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+  return value;
+}
+
 // A kernel may start while the one before it runs. Until this returns, it must not touch global memory.
 TS_DEVICE void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 TS_DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }

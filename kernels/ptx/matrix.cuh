@@ -15,6 +15,10 @@ struct Sums {
   TS_DEVICE float4 fragment(int group) const {
     return {value[4 * group], value[4 * group + 1], value[4 * group + 2], value[4 * group + 3]};
   }
+  TS_DEVICE void set_fragment(int group, float4 four) {
+    value[4 * group] = four.x, value[4 * group + 1] = four.y;
+    value[4 * group + 2] = four.z, value[4 * group + 3] = four.w;
+  }
   // Keeps the compiler from moving uses of the registers across this point, while products write them.
   TS_DEVICE void pin() { asm volatile("" : TS_MMA_SUMS(value)::"memory"); }
   // Assigning {} can become a loop over memory, which takes the sums out of registers.

@@ -12,6 +12,7 @@ struct Tile {
   int n;      // The first column of D.
   int m_end;  // The end of the matrix or group.
   int group;
+  KRange k;
   bool last = false;  // Known to be this CTA's last.
 };
 
@@ -33,31 +34,30 @@ TS_DEVICE int ctas_per_split(const Arguments& args) {
 
 TS_DEVICE bool multicasts(const Arguments& args) { return ctas_per_split(args) > 1; }
 
-TS_DEVICE Tile place_in_cluster(const Arguments& args, TileIndex index, int m_begin, int m_end, int group) {
-  if constexpr (kMulticast) {
-    index = {index.m * args.cluster_m + m_in_cluster(args), index.n * args.cluster_n + n_in_cluster()};
-  }
-  return {m_begin + index.m * block_m(args), index.n * block_n(args), m_end, group};
-}
-
-struct KRange {
-  int first;  // In K tiles.
-  int count;
-};
-
-TS_DEVICE KRange k_range(const Arguments& args) {
+// This CTA's share of K under split-K, and otherwise all of it.
+TS_DEVICE KRange split_range(const Arguments& args) {
   if constexpr (!kSplitK) return {0, args.k_tiles_per_split};
   const int split = split_index();
   return {split * args.k_tiles_per_split + min(split, args.long_splits),
           args.k_tiles_per_split + (split < args.long_splits ? 1 : 0)};
 }
 
+TS_DEVICE Tile place_in_cluster(const Arguments& args, TileIndex index, int m_begin, int m_end, int group) {
+  if constexpr (kMulticast) {
+    index = {index.m * args.cluster_m + m_in_cluster(args), index.n * args.cluster_n + n_in_cluster()};
+  }
+  return {m_begin + index.m * block_m(args), index.n * block_n(args), m_end, group, split_range(args)};
+}
+
 struct DenseTiles {
   TS_DEVICE bool locate(const Arguments& args, int index, Tile& tile) const {
-    if (index >= args.tiles_m * args.tiles_n) return false;
-    tile =
-        place_in_cluster(args, tile_at(index, args.tiles_m, args.tiles_n, args.group_size_m), 0, args.m, 0);
-    tile.last = !kDynamicScheduler && index + cluster_count(args) >= args.tiles_m * args.tiles_n;
+    const int tiles = args.tiles_m * args.tiles_n;
+    WorkUnit unit{index, split_range(args), !kDynamicScheduler && index + cluster_count(args) >= tiles};
+    if (kStreamK ? !args.stream_k.locate(cluster_index(args), index, unit) : index >= tiles) return false;
+    tile = place_in_cluster(args, tile_at(unit.tile, args.tiles_m, args.tiles_n, args.group_size_m), 0,
+                            args.m, 0);
+    tile.k = unit.k;
+    tile.last = unit.last;
     return true;
   }
 };

@@ -36,14 +36,18 @@ std::vector<BandSummary> summarize_bands(std::span<const BenchRow> rows) {
   for (const std::string& family : families) {
     for (const Band& band : kBands) {
       std::vector<double> ratios;
+      double bundled = 0;
       for (const BenchRow& row : rows) {
         const Problem& problem = row.problem;
         const bool in_band =
             problem.m >= band.lowest_m && problem.m <= band.highest_m && problem.n <= band.highest_n;
-        if (const auto speedup = row.speedup(); speedup && in_band && problem.family == family)
+        if (const auto speedup = row.speedup(); speedup && in_band && problem.family == family) {
           ratios.push_back(*speedup);
+          bundled += row.from_vendor ? 0 : 1;
+        }
       }
-      if (!ratios.empty()) summaries.push_back({family, band.name, summarize_ratios(ratios)});
+      if (!ratios.empty())
+        summaries.push_back({family, band.name, summarize_ratios(ratios), bundled / std::ssize(ratios)});
     }
   }
   return summaries;

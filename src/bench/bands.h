@@ -21,6 +21,7 @@ struct BandSummary {
   std::string family;
   std::string band;  // "decode", "decode, narrow", "mid" or "large"
   Speedups speedups;
+  double bundled_share = 1;  // Of its problems, those that our own kernels served.
 };
 
 // Only the bands that have a speed-up.

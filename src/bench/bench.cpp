@@ -1,6 +1,8 @@
 #include "bench/bench.h"
 
 #include <algorithm>
+#include <cmath>
+#include <random>
 
 #include "runtime/tilesweep.h"
 #include "support/parallel.h"
@@ -19,6 +21,8 @@ class LibraryCall final : public Plan {
   LibraryCall(Backend backend, const Operation& operation, const Call& call)
       : backend_(static_cast<int>(backend)), operation_(operation), call_(call) {}
 
+  std::size_t workspace_bytes() const override { return backend_ == TILESWEEP_CUDA ? kMaxWorkspaceBytes : 0; }
+
   void launch(const Operands& operands, Stream stream) const override {
     if (operation_.quantize) {
       const tilesweep_quantize_args args = quantize_args(operands);
@@ -30,12 +34,14 @@ class LibraryCall final : public Plan {
   }
 
   nlohmann::json explain(Stream stream) const {
+    alignas(256) static std::array<char, 1> placeholder;
     const char* text = nullptr;
     if (operation_.quantize) {
       const tilesweep_quantize_args args = quantize_args({});
       raise_unless_ok(tilesweep_explain_quantize(&args, stream, &text));
     } else {
-      const tilesweep_gemm_args args = gemm_args({.bias = this});
+      const tilesweep_gemm_args args =
+          gemm_args({.bias = placeholder.data(), .workspace = placeholder.data()});
       raise_unless_ok(tilesweep_explain_gemm(&args, stream, &text));
     }
     return nlohmann::json::parse(text);
@@ -58,7 +64,9 @@ class LibraryCall final : public Plan {
             .bias = call_.bias ? operands.bias : nullptr,
             .a_scale = scaled ? operands.a_scale : nullptr,
             .w_scale = scaled ? operands.w_scale : nullptr,
-            .offsets = operation_.grouped ? operands.offsets : nullptr};
+            .offsets = operation_.grouped ? operands.offsets : nullptr,
+            .workspace = operands.workspace,
+            .workspace_bytes = workspace_bytes()};
   }
 
   tilesweep_quantize_args quantize_args(const Operands& operands) const {
@@ -81,8 +89,22 @@ class LibraryCall final : public Plan {
 
 }  // namespace
 
-Bench::Bench(Device& device, const BenchSettings& settings)
-    : harness_(device), vendor_(open_vendor_library(device)), settings_(settings) {
+std::vector<std::int64_t> draw_sizes(const Problem& layer, int count, std::uint32_t seed) {
+  constexpr double kMostRows = 16384;
+  // A grouped layer's M is a mean over its groups, and 131,072 rows in all is the most that is tuned.
+  const double most = std::clamp(8 * kMostRows / static_cast<double>(layer.groups), 1.0, kMostRows);
+  std::seed_seq seeds{seed, static_cast<std::uint32_t>(layer.n), static_cast<std::uint32_t>(layer.k)};
+  std::mt19937 random(seeds);
+  std::vector<std::int64_t> sizes;
+  for (int part = 0; part < count; ++part) {
+    const double position = (part + 0x1p-32 * static_cast<double>(random())) / count;
+    const auto m = static_cast<std::int64_t>(std::pow(most + 1, position));
+    if (sizes.empty() || sizes.back() != m) sizes.push_back(m);
+  }
+  return sizes;
+}
+
+Bench::Bench(Device& device, const BenchSettings& settings) : harness_(device), settings_(settings) {
   for (const std::string& root : settings.other_tables)
     others_.emplace_back(device.info(), std::vector<std::filesystem::path>{root});
 }
@@ -98,7 +120,7 @@ void Bench::compile_for(const std::vector<Problem>& problems) {
     try {
       for (std::size_t tables = 0; tables <= others_.size(); ++tables) {
         const Config config = (tables == 0 ? selector : others_[tables - 1]).select(family, call).config;
-        cache.get(config.kernel->program(config.values, call), *compiler);
+        if (const auto program = config.program(call)) cache.get(*program, *compiler);
       }
     } catch (const UsageError&) {
       return;  // `measure` reports it in the problem's row.
@@ -118,12 +140,14 @@ BenchRow Bench::measure(const Problem& problem) {
       throw UsageError("its operands do not fit in the device's memory");
     }
     row.choice = ours.explain(harness_.stream());
+    const Config config = std::get<Config>(family.parse(row.choice.at("config"), device.arch));
+    row.from_vendor = config.kernel->origin() == Origin::vendor;
   } catch (const UsageError& refusal) {
     row.failure = refusal.what();
     return row;
   }
 
-  Testbed testbed(harness_, operation, call);
+  Testbed testbed(harness_, call, test_data_.find(operation, call));
   std::vector<std::unique_ptr<Plan>> others;
   std::vector<const Plan*> plans{&ours};
   for (const Selector& tables : others_) {
@@ -137,7 +161,8 @@ BenchRow Bench::measure(const Problem& problem) {
   }
   const std::vector<std::unique_ptr<Plan>> rivals = vendor_finalists(testbed, operation, call);
   for (const auto& rival : rivals) plans.push_back(rival.get());
-  const std::vector<Timing> timings = testbed.time_in_turn(plans, settings_.seconds);
+  const std::vector<Timing> timings = settings_.sustained ? testbed.time_sustained(plans, settings_.seconds)
+                                                          : testbed.time_in_turn(plans, settings_.seconds);
   const auto first_rival = timings.end() - std::ssize(rivals);
   row.ours = timings.front();
   row.others.assign(timings.begin() + 1, first_rival);
@@ -149,11 +174,10 @@ std::vector<std::unique_ptr<Plan>> Bench::vendor_finalists(Testbed& testbed, con
                                                            const Call& call) {
   constexpr std::size_t kFinalists = 3;
   constexpr int kScreeningLaunches = 6;
-  if (!vendor_) return {};
   const int usual = operation.scaling == Scaling::none ? 1 : 16;
   std::multimap<double, std::unique_ptr<Plan>> by_time;
-  for (auto& plan : vendor_->plans(operation, call,
-                                   settings_.vendor_algorithms > 0 ? settings_.vendor_algorithms : usual)) {
+  for (auto& plan : vendor_plans(harness_.device().info(), operation, call,
+                                 settings_.vendor_algorithms > 0 ? settings_.vendor_algorithms : usual)) {
     try {
       if (testbed.verify(*plan, DataSet::vendor)) continue;
       const double us = testbed.screen(*plan, kScreeningLaunches).us;

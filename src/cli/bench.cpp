@@ -5,7 +5,6 @@
 #include "bench/bands.h"
 #include "cli/command.h"
 #include "cli/problem_options.h"
-#include "configs/buckets.h"
 #include "report/text_table.h"
 #include "sweep/device_choice.h"
 
@@ -17,6 +16,8 @@ struct BenchOptions {
   std::string device = "auto";
   std::string configs;
   BenchSettings settings;
+  int draws = 14;
+  std::uint32_t seed = 1;
   bool json = false;
 };
 
@@ -42,16 +43,18 @@ void print_bench_text(const std::vector<BenchRow>& rows, const std::string& vend
                    {"us", Align::right},
                    {vendor.empty() ? "vendor us" : vendor + " us", Align::right},
                    {"speed-up", Align::right},
+                   {"kernel"},
                    {"launched from"}});
   for (const BenchRow& row : rows) {
     if (!row.failure.empty()) {
-      table.add_row({row.problem.family, shape_text(row.problem), "-", "-", "-", printable(row.failure)});
+      table.add_row(
+          {row.problem.family, shape_text(row.problem), "-", "-", "-", "-", printable(row.failure)});
       continue;
     }
     table.add_row({row.problem.family, shape_text(row.problem), fmt::format("{:.2f}", row.ours.us),
                    row.vendor ? fmt::format("{:.2f}", row.vendor->us) : "-",
                    row.vendor ? fmt::format("{:.2f}x", row.vendor->us / row.ours.us) : "-",
-                   origin_of(row.choice)});
+                   row.choice.at("config").at("kernel").get<std::string>(), origin_of(row.choice)});
   }
   fmt::print("{}", table.text());
 
@@ -62,16 +65,17 @@ void print_bench_text(const std::vector<BenchRow>& rows, const std::string& vend
                    {"shapes", Align::right},
                    {"mean", Align::right},
                    {"worst", Align::right},
-                   {"best", Align::right}});
-  const auto add_mean = [&means](const std::string& against, const BandSummary& summary) {
+                   {"best", Align::right},
+                   {"our kernels", Align::right}});
+  const auto add_mean = [&means](const std::string& against, const BandSummary& summary, bool with_share) {
     const auto& [problems, mean, worst, best] = summary.speedups;
     means.add_row({printable(against), summary.family, summary.band, std::to_string(problems),
-                   fmt::format("{:.3f}x", mean), fmt::format("{:.3f}x", worst),
-                   fmt::format("{:.3f}x", best)});
+                   fmt::format("{:.3f}x", mean), fmt::format("{:.3f}x", worst), fmt::format("{:.3f}x", best),
+                   with_share ? fmt::format("{:.0f}%", 100 * summary.bundled_share) : "-"});
   };
-  for (const BandSummary& band : bands) add_mean(vendor, band);
+  for (const BandSummary& band : bands) add_mean(vendor, band, true);
   for (std::size_t i = 0; i < other_tables.size(); ++i)
-    add_mean(other_tables[i], {"all", "all", summarize_against(rows, i)});
+    add_mean(other_tables[i], {"all", "all", summarize_against(rows, i)}, false);
   if (!bands.empty() || !other_tables.empty()) fmt::print("\n{}", means.text());
 }
 
@@ -90,14 +94,15 @@ void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vend
     results.push_back(std::move(result));
   }
   nlohmann::json bands = nlohmann::json::array();
-  for (const auto& [family, band, speedups] : summarize_bands(rows)) {
+  for (const auto& [family, band, speedups, bundled_share] : summarize_bands(rows)) {
     const auto& [problems, mean, worst, best] = speedups;
     bands.push_back({{"family", family},
                      {"band", band},
                      {"problems", problems},
                      {"mean", mean},
                      {"worst", worst},
-                     {"best", best}});
+                     {"best", best},
+                     {"bundled_share", bundled_share}});
   }
   const nlohmann::json report{{"device", device.name},
                               {"driver", device.driver},
@@ -108,11 +113,19 @@ void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vend
 }
 
 void run_bench(BenchOptions options) {
-  options.workload.suite = options.workload.suite || options.workload.empty();
+  const bool suites_layers = options.workload.empty();
+  options.workload.suite = options.workload.suite || suites_layers;
   Workload workload = resolve_workload(options.workload);
   report_skipped(workload);
+  if (suites_layers && options.workload.m.empty()) {
+    for (const Problem& problem : std::exchange(workload.problems, {})) {
+      if (std::ranges::count(workload.layers, with_m(problem, 0)) == 0)
+        workload.layers.push_back(with_m(problem, 0));
+    }
+  }
   for (const Problem& layer : workload.layers) {
-    for (const std::int64_t m : standard_bounds()) workload.problems.emplace_back(layer).m = m;
+    for (const std::int64_t m : draw_sizes(layer, options.draws, options.seed))
+      workload.problems.push_back(with_m(layer, m));
   }
   if (!options.configs.empty()) setenv("TILESWEEP_CONFIG_DIR", options.configs.c_str(), 1);
 
@@ -120,12 +133,14 @@ void run_bench(BenchOptions options) {
   fmt::print(stderr, "Timing {} problems on {}.\n", workload.problems.size(), device->info().name);
   Bench bench(*device, options.settings);
   bench.compile_for(workload.problems);
-  std::vector<BenchRow> rows;
-  for (const Problem& problem : workload.problems) rows.push_back(bench.measure(problem));
+  // Backwards, because the reference for a layer's largest M serves its others.
+  std::vector<BenchRow> rows(workload.problems.size());
+  for (std::size_t i = rows.size(); i-- > 0;) rows[i] = bench.measure(workload.problems[i]);
+  const std::string vendor = vendor_name(device->info());
   if (options.json) {
-    print_bench_json(rows, bench.vendor_name(), device->info());
+    print_bench_json(rows, vendor, device->info());
   } else {
-    print_bench_text(rows, bench.vendor_name(), options.settings.other_tables);
+    print_bench_text(rows, vendor, options.settings.other_tables);
   }
   const auto failed = std::ranges::count_if(rows, [](const BenchRow& row) { return !row.failure.empty(); });
   if (failed > 0) throw Error("{} of {} problems failed", failed, rows.size());
@@ -134,7 +149,7 @@ void run_bench(BenchOptions options) {
 const Command bench_command([](CLI::App& program) {
   const auto options = std::make_shared<BenchOptions>();
   CLI::App* command = program.add_subcommand(
-      "bench", "Time the library's calls beside the vendor's; by default on the suite");
+      "bench", "Time the library's calls beside the vendor's; by default on the suite's layers, at random M");
   add_problem_options(*command, options->workload);
   command->add_option("--device", options->device, "auto, cuda:I, hip:I or cpu")->capture_default_str();
   command->add_option("--configs", options->configs, "Tables to search before the shipped ones")
@@ -150,6 +165,12 @@ const Command bench_command([](CLI::App& program) {
       ->add_option("--against", options->settings.other_tables,
                    "Also time the configs of these tables, or with an empty folder the cost model's")
       ->check(CLI::ExistingDirectory);
+  command->add_option("--draws", options->draws, "How many M to draw for each layer, from 1 to 16,384")
+      ->check(CLI::Range(1, 1000))
+      ->capture_default_str();
+  command->add_option("--seed", options->seed, "Draws other M")->capture_default_str();
+  command->add_flag("--sustained", options->settings.sustained,
+                    "Run each side on its own for --seconds, so that the power limit sets the clock");
   command->add_flag("--json", options->json, "Print JSON, with each config");
   command->callback([options] { run_bench(*options); });
 });

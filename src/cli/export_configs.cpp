@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "cli/bounds_option.h"
 #include "cli/command.h"
 #include "export/export.h"
 #include "report/text_table.h"
@@ -65,11 +66,10 @@ const Command kExportCommand([](CLI::App& program) {
       ->required();
   command.add_option("--layout", options->layout, "Default: the one that the tree has, else flat")
       ->check(CLI::IsMember({"flat", "nested"}));
-  command
-      .add_option("--bounds", options->request.bounds,
-                  "Where buckets end, such as 16,128,1024 (default: 1,4,8,...,8192)")
-      ->type_name("LIST")
-      ->delimiter(',');
+  add_bounds_option(
+      command, options->request.bounds,
+      "Where buckets end: 16,128,1024, or standard (default: where tune found that they should)");
+  command.add_flag("--bundled-only", options->request.bundled_only, "Write no config that needs cuBLASLt");
   command.add_option("--device", options->request.device, "Export only this device, by name or model")
       ->type_name("NAME");
   command.callback([options] { run_export(*options); });

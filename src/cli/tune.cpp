@@ -3,11 +3,11 @@
 #include <cmath>
 #include <csignal>
 
+#include "cli/bounds_option.h"
 #include "cli/command.h"
 #include "cli/problem_options.h"
 #include "cli/slurm_options.h"
 #include "cli/tune_output.h"
-#include "configs/bounds.h"
 #include "families/manifest/manifest.h"
 #include "sweep/shard.h"
 
@@ -105,7 +105,6 @@ void run_tune(const CLI::App& command, const TuneOptions& options) {
   TuneRequest request = options.request;
   const double budget = parse_duration("--budget", options.budget).value_or(kForever);
   request.timeout = parse_duration("--timeout", options.timeout);
-  if (!valid_bounds(request.bounds)) throw UsageError("--bounds must be {}", kBoundsRule);
   if (options.workload.empty())
     throw UsageError("name what to tune with --shape, --nk, --shapes, --model or --suite");
   std::optional<Family> own_family;
@@ -118,7 +117,7 @@ void run_tune(const CLI::App& command, const TuneOptions& options) {
     request.workload = shard_of(std::move(request.workload), index, count);
   }
   if (options.dry_run) {
-    print_dry_run(searched_problems(request.workload, request.bounds), request.workload, options.json);
+    print_dry_run(searched_problems(request.workload, request.buckets), request.workload, options.json);
   } else if (!submit_if_slurm(command, request.database)) {
     tune_and_print(request, budget, options.json);
   }
@@ -134,11 +133,12 @@ const Command tune_command([](CLI::App& program) {
   command->add_option("--device", request.device, "auto, all, or cuda:I, hip:I or cpu with commas between")
       ->capture_default_str();
   command->add_option("--db", request.database, "The database (default: tilesweep.db)")->type_name("FILE");
-  command
-      ->add_option("--bounds", request.bounds,
-                   "Where the buckets of --nk and --model end (default: 1,4,8,...,8192)")
-      ->type_name("LIST")
-      ->delimiter(',');
+  add_bounds_option(
+      *command, request.buckets.bounds,
+      "Where a layer's buckets end: 16,128,1024, or standard (default: where its winner changes)");
+  command->add_option("--max-m", request.buckets.max_m, "Cover layers only up to this many rows")
+      ->type_name("M")
+      ->check(CLI::Range(std::int64_t{1}, kMaxExtent));
   command->add_option("--budget", options->budget, "Stop after this long, and keep the best so far")
       ->type_name("TIME");
   command

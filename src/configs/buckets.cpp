@@ -3,12 +3,29 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
+
+#include "support/arithmetic.h"
 
 namespace tilesweep {
 
 const Bounds& standard_bounds() {
   static const Bounds bounds{1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192};
+  return bounds;
+}
+
+std::int64_t next_step_of_m(std::int64_t m) {
+  const auto eighth = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)) / 8);
+  return m == 1 ? 1 : round_up(m, std::max<std::int64_t>(eighth, m <= 4 ? 4 : 8));
+}
+
+const Bounds& fine_bounds() {
+  static const Bounds bounds = [] {
+    Bounds steps;
+    for (std::int64_t m = 1; m <= 2 * standard_bounds().back(); m = next_step_of_m(m + 1)) steps.push_back(m);
+    return steps;
+  }();
   return bounds;
 }
 

@@ -18,6 +18,12 @@ using Bounds = std::vector<std::int64_t>;
 // 1, 4, 8, 16, ... 8192.
 const Bounds& standard_bounds();
 
+// M rounded up to one of eight steps a doubling. The cost model is asked only at these, so that a server with
+// ever-changing batches needs few kernels.
+std::int64_t next_step_of_m(std::int64_t m);
+// Those steps up to 16,384: 1, 4, 8, 16, 24, ... 128, 144, ...
+const Bounds& fine_bounds();
+
 inline constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
 
 // The values of M from `low` to `high`, both included.

@@ -20,7 +20,10 @@ nlohmann::json pooled_config(const ConfigPool& pool, ConfigId id) {
 }
 
 std::optional<LeastLoss> best_of_bucket(const Database& database, FamilyResults& family,
-                                        const PointList& points, const std::set<ConfigId>& barred) {
+                                        const PointList& points, std::set<ConfigId> barred) {
+  // A mean must not hide an M at which the user would have been better off with the vendor's library.
+  if (family.vendor_default && !barred.contains(*family.vendor_default))
+    barred.merge(slower_than(*family.vendor_default, points));
   const auto finalist = least_loss(points, barred, family.pool);
   if (finalist && finalist->mean_loss <= kCloseEnough) return finalist;
   std::vector<MeasuredPoint> full;
@@ -35,8 +38,10 @@ std::optional<LeastLoss> best_of_bucket(const Database& database, FamilyResults&
 std::optional<Config> model_pick(const FamilyResults& family, Problem problem, std::int64_t m) {
   if (family.bundled == nullptr) return std::nullopt;
   problem.m = std::min(m, kMaxExtent / problem.groups);
+  const Call call = dense_call(problem, family.bundled->operation);
   try {
-    return family.bundled->best_estimate(dense_call(problem, family.bundled->operation), family.device);
+    return family.bundled_only ? family.bundled->best_estimate(call, family.device)
+                               : family.bundled->untuned_config(call, family.device);
   } catch (const UsageError&) {
     return std::nullopt;
   }

@@ -14,6 +14,7 @@ class ExistingFile {
 
   const std::string& file() const { return file_; }
   const Segments& segments() const { return segments_; }
+  const std::string& kernel_hash() const { return meta_.kernel_hash; }
   bool tuned_for_another_kernel(const TableMeta& now) const;
   bool tuned_on_another_device(const TableMeta& now) const;
 

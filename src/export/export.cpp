@@ -53,7 +53,7 @@ ExportPlan plan_export(const Database& database, const ExportRequest& request) {
       if (device_model(run.provenance.device) == device_model(device)) by_family[run.family].push_back(run);
     }
     for (const auto& [name, family_runs] : by_family) {
-      FamilyResults family = read_family_results(database, device, family_runs);
+      FamilyResults family = read_family_results(database, device, family_runs, request.bundled_only);
       warn_of_unused(family, plan.warnings);
       plan_family(database, family, request, plan);
     }

@@ -17,8 +17,9 @@ class Database;
 struct ExportRequest {
   std::filesystem::path root;
   std::optional<Layout> layout;  // If absent, the one that each family has in the tree, or else flat.
-  Bounds bounds;                 // If empty, each family's own.
+  Bounds bounds;                 // If empty, those of file_bounds.
   std::string device;            // As for choose_device. If empty, every device.
+  bool bundled_only = false;     // Leaves the vendor's library out.
 };
 
 // A range of M whose config changes. The two JSON objects hold only the parameters that differ.

@@ -5,6 +5,7 @@
 #include "configs/bounds.h"
 #include "export/choices.h"
 #include "export/existing_file.h"
+#include "export/file_bounds.h"
 #include "support/error.h"
 
 namespace tilesweep {
@@ -47,6 +48,7 @@ class FamilyExport {
         family_(family),
         root_(request.root),
         plan_(plan),
+        bounds_given_(!request.bounds.empty()),
         set_(target_set(family, request, plan.warnings)),
         family_bounds_(FamilyBounds(root_).of(family.name)),
         meta_{.format_version = kTableFormat,
@@ -94,19 +96,20 @@ class FamilyExport {
 
  private:
   void add_specialised(const std::string& suffix, const PointList& points, const std::set<ConfigId>& barred) {
-    const Segments measured = measured_segments(database_, family_, points, barred, meta_.bounds);
+    TableMeta meta = meta_;
+    if (!bounds_given_) meta.bounds = file_bounds(family_, points, family_bounds_);
+    const Segments measured = measured_segments(database_, family_, points, barred, meta.bounds);
     const bool any_measured = std::ranges::any_of(measured, has_config);
     if (!any_measured && (barred.empty() || !is_present(root_ / set_.file(suffix)))) return;
 
     const ExistingFile old(root_, set_, suffix, family_bounds_);
     Segments kept = usable_part(old, barred);
     if (!any_measured && std::ranges::all_of(kept, has_config)) return;
-    if (old.tuned_for_another_kernel(meta_) || old.tuned_on_another_device(meta_))
-      demote(kept, measured, old);
+    demote(kept, measured, old);
 
-    const Segments segments = with_estimates(overlay(measured, kept), family_, points, barred, meta_.bounds);
+    const Segments segments = with_estimates(overlay(measured, kept), family_, points, barred, meta.bounds);
     if (std::ranges::all_of(segments, has_config)) {
-      plan_.files.push_back(old.replacement(segments, meta_));
+      plan_.files.push_back(old.replacement(segments, meta));
     } else {
       plan_.warnings.push_back(old.file() + " is left as it is, as no right config is known: remove it");
     }
@@ -114,15 +117,22 @@ class FamilyExport {
 
   // The new `_meta` must not vouch for what was measured under the old one.
   void demote(Segments& kept, const Segments& measured, const ExistingFile& old) {
-    const auto survives = [](const SegmentPair& pair) {
-      return has_config(*pair.a) && !pair.a->estimated && !has_config(*pair.b);
+    const auto is_outdated = [&](const Segment& segment) {
+      if (!has_config(segment)) return false;
+      if (old.tuned_on_another_device(meta_)) return true;
+      return old.tuned_for_another_kernel(meta_) &&
+             (family_.bundled == nullptr ||
+              !family_.bundled->is_unchanged(segment.config.dump(), old.kernel_hash()));
+    };
+    const auto survives = [&](const SegmentPair& pair) {
+      return !pair.a->estimated && !has_config(*pair.b) && is_outdated(*pair.a);
     };
     if (std::ranges::any_of(align_segments(kept, measured), survives)) {
       plan_.warnings.push_back(
           old.file() +
           " keeps buckets from another kernel version or device, now marked as estimated; tune them again");
     }
-    for (Segment& segment : kept) segment.estimated = true;
+    for (Segment& segment : kept) segment.estimated = segment.estimated || is_outdated(segment);
   }
 
   // The old file's segments, without the configs that have since failed or that the kernel no longer takes.
@@ -150,6 +160,7 @@ class FamilyExport {
   FamilyResults& family_;
   std::filesystem::path root_;
   ExportPlan& plan_;
+  bool bounds_given_;
   TableSet set_;
   Bounds family_bounds_;
   TableMeta meta_;

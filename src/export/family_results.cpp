@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "configs/table.h"
+
 namespace tilesweep {
 namespace {
 
@@ -17,26 +19,53 @@ std::string current_hash(const Family* bundled, const Run& newest) {
 
 }  // namespace
 
+MeasuredPoint FamilyResults::usable_point(ProblemResults results) {
+  std::vector<Measurement>& all = results.measurements;
+  if (tuned_hash != kernel_hash)
+    std::erase_if(all,
+                  [this](const Measurement& one) { return !bundled->is_unchanged(one.config, tuned_hash); });
+  if (bundled_only && vendor_default) {
+    const auto kernel_of = [](const std::string& config) {
+      return kernel_name(nlohmann::json::parse(config, nullptr, false));
+    };
+    const std::string vendor = kernel_of(pool.text(*vendor_default));
+    std::erase_if(all, [&](const Measurement& one) { return kernel_of(one.config) == vendor; });
+    if (results.verdict && results.verdict->winner && kernel_of(*results.verdict->winner) == vendor) {
+      const auto best = std::ranges::min_element(all, {}, [](const Measurement& one) {
+        return std::tuple(one.status != Status::ok, one.method != Method::in_turn, one.time_us);
+      });
+      if (best != all.end() && best->method == Method::in_turn) results.verdict->winner = best->config;
+    }
+  }
+  return measured_point(results, pool);
+}
+
 MeasuredPoint FamilyResults::in_full(const Database& database, const MeasuredPoint& point) {
   const Problem& problem = point.problem;
   MeasuredPoint full = point;
   if (!point.winner) return full;
-  database.for_each({device_model(device), name, kernel_hash, problem.m, problem.n, problem.k, Detail::all},
+  database.for_each({device_model(device), name, tuned_hash, problem.m, problem.n, problem.k, Detail::all},
                     [&](const Provenance& /*provenance*/, const ProblemResults& results) {
-                      if (results.problem == problem) full = measured_point(results, pool);
+                      if (results.problem == problem) full = usable_point(results);
                     });
   return full;
 }
 
 FamilyResults read_family_results(const Database& database, const DeviceInfo& device,
-                                  std::span<const Run> runs) {
-  FamilyResults family{device, runs.front().family, find_family(runs.front().family)};
+                                  std::span<const Run> runs, bool bundled_only) {
+  FamilyResults family{device, runs.front().family, find_family(runs.front().family), bundled_only};
   family.kernel_hash = current_hash(family.bundled, runs.front());
-  const auto newest =
+  auto newest =
       std::ranges::find(runs, family.kernel_hash, [](const Run& run) { return run.provenance.kernel_hash; });
+  if (newest == runs.end()) newest = runs.begin();
+  family.tuned_hash = newest->provenance.kernel_hash;
+  if (family.bundled != nullptr) {
+    if (const auto vendor = family.bundled->vendor_default(device.arch))
+      family.vendor_default = family.pool.id(vendor->text());
+  }
 
   std::set<Problem> stale;
-  Selection selection{device_model(device), family.name, family.kernel_hash};
+  Selection selection{device_model(device), family.name, family.tuned_hash};
   selection.detail = Detail::verdict;
   selection.stale = true;
   database.for_each(selection, [&](const Provenance& /*provenance*/, const ProblemResults& results) {
@@ -46,8 +75,9 @@ FamilyResults read_family_results(const Database& database, const DeviceInfo& de
   selection.detail = Detail::decisive;
   selection.stale = false;
   database.for_each(selection, [&](const Provenance& provenance, const ProblemResults& results) {
-    MeasuredPoint point = measured_point(results, family.pool);
-    if (newest != runs.end() && provenance.device.driver == newest->provenance.device.driver &&
+    MeasuredPoint point = family.usable_point(results);
+    const bool kernel_changed = family.tuned_hash != family.kernel_hash && !point.winner;
+    if (!kernel_changed && provenance.device.driver == newest->provenance.device.driver &&
         provenance.device.compiler == newest->provenance.device.compiler) {
       stale.erase(results.problem);
       if (!point.winner) ++family.without_winner;

@@ -16,7 +16,10 @@ struct FamilyResults {
   DeviceInfo device;
   std::string name;
   const Family* bundled = nullptr;  // Null for a user's own kernel.
-  std::string kernel_hash;
+  bool bundled_only = false;        // The vendor's library is left out.
+  std::string kernel_hash;          // Of today's kernels.
+  std::string tuned_hash;  // What the results are stored under. Some of its kernels may have changed.
+  std::optional<ConfigId> vendor_default;
   ConfigPool pool;
   // The current results by N and K, each in order of M. They hold only the finalists and the failures.
   std::map<std::pair<std::int64_t, std::int64_t>, std::vector<MeasuredPoint>> layers;
@@ -26,10 +29,12 @@ struct FamilyResults {
 
   // The same point with the screened configs too, which are most of a database and so read only on demand.
   MeasuredPoint in_full(const Database& database, const MeasuredPoint& point);
+  // The results without those of a kernel that has changed or is left out.
+  MeasuredPoint usable_point(ProblemResults results);
 };
 
 // `runs` are those of one family on `device`, newest first.
 FamilyResults read_family_results(const Database& database, const DeviceInfo& device,
-                                  std::span<const Run> runs);
+                                  std::span<const Run> runs, bool bundled_only);
 
 }  // namespace tilesweep

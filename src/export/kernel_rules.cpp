@@ -1,6 +1,9 @@
 #include "export/kernel_rules.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <set>
 
 #include "families/family.h"
 
@@ -26,15 +29,16 @@ void check_name(const Table& table, const TableSet& set, const Family* family,
       family == nullptr ? "correct the file's name" : "spell it " + family->name));
 }
 
-void check_hash(const Table& table, const Family& family, const std::string& arch,
-                std::vector<Finding>& findings) {
+void check_hash(const Table& table, const std::set<const Kernel*>& used, std::vector<Finding>& findings) {
   const std::string& tuned = table.meta().kernel_hash;
-  const bool runs =
-      std::ranges::any_of(family.kernels, [&](const auto& kernel) { return kernel->runs_on(arch); });
-  if (tuned.empty() || !runs || tuned == family.hash(arch)) return;
+  std::set<std::string_view> changed;
+  for (const Kernel* kernel : used) {
+    if (!tuned.empty() && !is_current(*kernel, tuned)) changed.insert(kernel->name());
+  }
+  if (changed.empty()) return;
   findings.push_back(table.finding(
       Severity::warning, "stale-kernel", kMetaKey,
-      fmt::format("it was tuned for the kernel hash {:.32}, which is now {}", tuned, family.hash(arch)),
+      fmt::format("it was tuned for another version of the {} kernel", fmt::join(changed, " and the ")),
       "tune and export again", "kernel_hash"));
 }
 
@@ -51,17 +55,21 @@ std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, co
   check_name(table, set, family, findings);
   if (family == nullptr) return findings.empty() ? std::nullopt : std::optional(findings);
 
-  check_hash(table, *family, set.arch, findings);
+  std::set<const Kernel*> used;
   for (const Key& key : table.keys()) {
     const auto parsed = family->parse(table.config(key), set.arch);
     const auto* objections = std::get_if<std::vector<Objection>>(&parsed);
-    if (objections == nullptr) continue;
+    if (objections == nullptr) {
+      used.insert(std::get<Config>(parsed).kernel);
+      continue;
+    }
     for (const auto& [parameter, reason] : *objections) {
       findings.push_back(table.finding(Severity::error, "illegal-config", key.text(),
                                        fmt::format("{} {:.400}", parameter, reason),
                                        "correct it, or tune and export again", parameter));
     }
   }
+  check_hash(table, used, findings);
   return findings;
 }
 

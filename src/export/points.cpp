@@ -21,6 +21,7 @@ ConfigId ConfigPool::id(const std::string& text) {
 
 MeasuredPoint measured_point(const ProblemResults& results, ConfigPool& pool) {
   MeasuredPoint point{results.problem};
+  for (const StoredBucket& bucket : results.buckets) point.buckets.push_back({bucket.low, bucket.high});
   const std::vector<Measurement>& all = results.measurements;
   const auto winner = std::ranges::find_if(all, [&](const Measurement& measurement) {
     return results.verdict && results.verdict->winner == measurement.config && measurement.time_us > 0;
@@ -43,20 +44,33 @@ MeasuredPoint measured_point(const ProblemResults& results, ConfigPool& pool) {
   return point;
 }
 
+std::set<ConfigId> slower_than(ConfigId baseline, std::span<const MeasuredPoint* const> points) {
+  constexpr double kMostLoss = 1.02;
+  std::set<ConfigId> slower;
+  for (const MeasuredPoint* point : points) {
+    const auto own = std::ranges::find(point->losses, baseline, &MeasuredPoint::Loss::config);
+    if (own == point->losses.end()) continue;
+    for (const auto [config, ratio] : point->losses) {
+      if (ratio > kMostLoss * own->ratio) slower.insert(config);
+    }
+  }
+  return slower;
+}
+
 std::optional<LeastLoss> least_loss(std::span<const MeasuredPoint* const> points,
                                     const std::set<ConfigId>& barred, const ConfigPool& pool) {
-  struct Tally {
+  struct Score {
     double loss = 0;
     std::ptrdiff_t measured = 0;
     std::ptrdiff_t last_win = 0;
   };
-  std::unordered_map<ConfigId, Tally> tallies;
+  std::unordered_map<ConfigId, Score> tallies;
   std::ptrdiff_t decided = 0;
   for (const MeasuredPoint* point : points) {
     if (!point->winner) continue;
     ++decided;
     for (const auto [config, ratio] : point->losses) {
-      Tally& tally = tallies[config];
+      Score& tally = tallies[config];
       tally.loss += ratio;
       ++tally.measured;
       if (config == point->winner) tally.last_win = decided;
@@ -69,7 +83,7 @@ std::optional<LeastLoss> least_loss(std::span<const MeasuredPoint* const> points
   std::erase_if(tallies, [&](const auto& entry) { return barred.contains(entry.first); });
   if (tallies.empty()) return std::nullopt;
 
-  const auto mean_loss = [&](const Tally& tally) {
+  const auto mean_loss = [&](const Score& tally) {
     return (tally.loss + static_cast<double>(decided - tally.measured) * kUnmeasuredLoss) /
            static_cast<double>(decided);
   };

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "configs/buckets.h"
 #include "store/records.h"
 
 namespace tilesweep {
@@ -38,6 +39,7 @@ struct MeasuredPoint {
   std::vector<Loss> losses;
   std::vector<ConfigId> faulty;  // Wrong or crashed, which rules them out at every M.
   std::vector<ConfigId> unfit;   // Timed out, or did not compile or launch, which may be so only near this M.
+  std::vector<Bucket> buckets;   // The finished ones whose top this is.
 };
 
 MeasuredPoint measured_point(const ProblemResults& results, ConfigPool& pool);
@@ -46,6 +48,9 @@ struct LeastLoss {
   ConfigId config = 0;
   double mean_loss = 1;
 };
+
+// The configs that take over 2% longer than `baseline` at one of the points.
+std::set<ConfigId> slower_than(ConfigId baseline, std::span<const MeasuredPoint* const> points);
 
 // The config with the lowest mean loss over the points, of those that are neither `barred` nor failed at any
 // of them. Ties go to the winner of the latest point.

@@ -1,4 +1,8 @@
 tilesweep_module(families tilesweep_device tilesweep_configs)
+# These are part of the kernels' hashes.
+tilesweep_embed(tilesweep_families host_sources ${PROJECT_SOURCE_DIR}/src
+  families/cpu/* families/cublaslt/* families/hopper/* families/portable/* families/quant/*
+  launch/*.h launch/*.cpp device/cuda/tensor_map.*)
 
 find_package(muparser REQUIRED)
 target_link_libraries(tilesweep_families PRIVATE muparser::muparser)

@@ -1,4 +1,5 @@
 #include "families/cpu/cpu_gemm.h"
+#include "families/cublaslt/cublaslt_kernel.h"
 #include "families/family.h"
 #include "families/hopper/hopper_kernel.h"
 #include "families/portable/portable_kernel.h"
@@ -10,10 +11,11 @@ namespace {
 Family gemm_family(std::string_view name, Scaling scaling, bool grouped) {
   const Operation operation{.scaling = scaling, .grouped = grouped};
   const auto hopper = make_hopper_kernel(operation);
-  return {std::string(name),
-          operation,
-          {DType::bf16, DType::fp16},
-          {hopper, make_portable_kernel(operation, hopper), cpu_gemm_kernel(operation)}};
+  Family family{std::string(name), operation, {DType::bf16, DType::fp16}, {hopper}};
+  if (scaling == Scaling::none && !grouped) family.kernels.push_back(make_cublaslt_kernel());
+  family.kernels.push_back(make_portable_kernel(operation, hopper));
+  family.kernels.push_back(cpu_gemm_kernel(operation));
+  return family;
 }
 
 }  // namespace

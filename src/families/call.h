@@ -37,6 +37,7 @@ struct Call {
   bool w_scale_per_row = true;
   bool inputs_aligned = true;  // A and W start at multiples of 16 bytes.
   bool output_aligned = true;
+  bool bias_aligned = true;
 
   auto operator<=>(const Call&) const = default;
 };
@@ -51,6 +52,7 @@ struct Operands {
   const float* w_scale = nullptr;
   float* d_scale = nullptr;
   const std::int32_t* offsets = nullptr;  // Each group's end row. Rows past the last one are not written.
+  void* workspace = nullptr;  // Of Plan::workspace_bytes, with any contents, at a multiple of 256 bytes.
 };
 
 // The call with dense, aligned operands that a problem stands for.

@@ -14,10 +14,26 @@ namespace {
 constexpr const char* kKernelKey = "kernel";
 
 std::string allowed_values(const Parameter& parameter) {
+  if (parameter.values.empty()) return "the whole numbers from 0 up";
   std::vector<std::string> spelt;
   spelt.reserve(parameter.values.size());
   for (const int value : parameter.values) spelt.push_back(parameter.spell(value).dump());
   return fmt::format("{}", fmt::join(spelt, ", "));
+}
+
+std::string hash_entry(const Kernel& kernel) {
+  if (kernel.origin() == Origin::user) return content_hash(kernel.hash()).substr(0, 16);
+  return fmt::format("{}:{}", kernel.name(), kernel.hash());
+}
+
+std::vector<Config> candidates_of(const Family& family, bool vendors, const Call& call,
+                                  const DeviceInfo& device) {
+  std::vector<Config> configs;
+  for (const Kernel* kernel : family.kernels_for(device.arch, call)) {
+    if ((kernel->origin() == Origin::vendor) != vendors || !kernel->is_installed()) continue;
+    for (Values& values : kernel->candidates(call, device)) configs.push_back({kernel, std::move(values)});
+  }
+  return configs;
 }
 
 Values read_values(const Kernel& kernel, const nlohmann::json& config, std::vector<Objection>& objections) {
@@ -31,18 +47,15 @@ Values read_values(const Kernel& kernel, const nlohmann::json& config, std::vect
   Values values;
   for (const Parameter& parameter : parameters) {
     const auto given = config.find(parameter.name);
-    if (given == config.end()) {
+    const std::optional<int> value = given == config.end() ? parameter.when_absent : parameter.read(*given);
+    if (value) {
+      values.push_back(*value);
+    } else if (given == config.end()) {
       objections.push_back({parameter.name, "is missing; it is one of " + allowed_values(parameter)});
-      continue;
-    }
-    const auto value =
-        std::ranges::find_if(parameter.values, [&](int v) { return parameter.spell(v) == *given; });
-    if (value == parameter.values.end()) {
+    } else {
       objections.push_back({parameter.name, fmt::format("is {}, but must be one of {}", given->dump(),
                                                         allowed_values(parameter))});
-      continue;
     }
-    values.push_back(*value);
   }
   return values;
 }
@@ -84,9 +97,20 @@ std::vector<const Kernel*> Family::kernels_for(std::string_view arch, const Call
 }
 
 std::string Family::hash(std::string_view arch) const {
-  std::string hashes;
-  for (const Kernel* kernel : kernels_for(arch)) hashes += kernel->hash();
-  return content_hash(hashes).substr(0, 16);
+  std::vector<std::string> entries;
+  for (const Kernel* kernel : kernels_for(arch)) entries.push_back(hash_entry(*kernel));
+  return fmt::format("{}", fmt::join(entries, ","));
+}
+
+bool is_current(const Kernel& kernel, std::string_view hash) {
+  return fmt::format(",{},", hash).find(fmt::format(",{},", hash_entry(kernel))) != std::string::npos;
+}
+
+bool Family::is_unchanged(const std::string& config, std::string_view hash) const {
+  const nlohmann::json json = nlohmann::json::parse(config, nullptr, false);
+  const nlohmann::json named = json.is_object() ? json.value(kKernelKey, nlohmann::json("")) : nullptr;
+  return std::ranges::any_of(kernels,
+                             [&](const auto& one) { return named == one->name() && is_current(*one, hash); });
 }
 
 std::variant<Config, std::vector<Objection>> Family::parse(const nlohmann::json& config,
@@ -111,11 +135,11 @@ std::variant<Config, std::vector<Objection>> Family::parse(const nlohmann::json&
 }
 
 std::vector<Config> Family::candidates(const Call& call, const DeviceInfo& device) const {
-  std::vector<Config> configs;
-  for (const Kernel* kernel : kernels_for(device.arch, call)) {
-    for (Values& values : kernel->candidates(call, device)) configs.push_back({kernel, std::move(values)});
-  }
-  return configs;
+  return candidates_of(*this, false, call, device);
+}
+
+std::vector<Config> Family::vendor_candidates(const Call& call, const DeviceInfo& device) const {
+  return candidates_of(*this, true, call, device);
 }
 
 Config Family::best_estimate(const Call& call, const DeviceInfo& device) const {
@@ -130,6 +154,20 @@ Config Family::best_estimate(const Call& call, const DeviceInfo& device) const {
   }
   if (best.kernel == nullptr) throw UsageError("{} has no config for {}x{}x{}", name, call.m, call.n, call.k);
   return best;
+}
+
+Config Family::untuned_config(const Call& call, const DeviceInfo& device) const {
+  const Kernel* const first = kernels_for(device.arch).front();
+  if (first->origin() == Origin::vendor && !first->refusal(call)) return default_config(call.m, device.arch);
+  return best_estimate(call, device);
+}
+
+std::optional<Config> Family::vendor_default(std::string_view arch) const {
+  for (const auto& kernel : kernels) {
+    if (kernel->origin() == Origin::vendor && kernel->runs_on(arch))
+      return Config{kernel.get(), kernel->default_values(1, arch)};
+  }
+  return std::nullopt;
 }
 
 Config Family::default_config(std::int64_t m, std::string_view arch) const {

@@ -1,6 +1,7 @@
 #include "families/kernel.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 namespace tilesweep {
@@ -11,6 +12,21 @@ Parameter Parameter::choice(std::string name, std::vector<nlohmann::json> spelli
   std::vector<int> values(spellings.size());
   std::iota(values.begin(), values.end(), 0);
   return {std::move(name), std::move(values), std::move(spellings)};
+}
+
+Parameter Parameter::with_default(int value) && {
+  when_absent = value;
+  return std::move(*this);
+}
+
+std::optional<int> Parameter::read(const nlohmann::json& spelling) const {
+  if (values.empty()) {
+    const bool fits =
+        spelling.is_number_integer() && spelling >= 0 && spelling <= std::numeric_limits<int>::max();
+    return fits ? std::optional(spelling.get<int>()) : std::nullopt;
+  }
+  const auto found = std::ranges::find_if(values, [&](int value) { return spell(value) == spelling; });
+  return found == values.end() ? std::nullopt : std::optional(*found);
 }
 
 nlohmann::json Parameter::spell(int value) const {

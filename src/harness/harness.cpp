@@ -49,7 +49,18 @@ std::shared_ptr<const Function> Harness::load(const Program& program) {
 }
 
 std::unique_ptr<Plan> Harness::plan(const Config& config, const Call& call) {
-  return config.kernel->plan(config.values, call, device_, load(config.kernel->program(config.values, call)));
+  const std::optional<Program> program = config.program(call);
+  return config.kernel->plan(config.values, call, device_, program ? load(*program) : nullptr);
+}
+
+void* Harness::workspace() {
+  if (!workspace_) workspace_ = allocate(kMaxWorkspaceBytes);
+  return workspace_.get();
+}
+
+void Harness::launch(const Plan& plan, Operands operands) {
+  if (plan.workspace_bytes() > 0) operands.workspace = workspace();
+  plan.launch(operands, stream());
 }
 
 std::int64_t Harness::blocks_for(std::int64_t cells) const {
@@ -71,6 +82,7 @@ Buffer Harness::allocate(std::size_t bytes) {
     throw;
   } catch (const DeviceError&) {
     device_.synchronize(stream());
+    if (release_) release_();
     spare_.clear();
     std::erase_if(pools_, [](const auto& pool) { return pool.second.buffer.use_count() == 1; });
     return device_.allocate(bytes);

@@ -34,6 +34,9 @@ class Harness {
   // Compiles the program unless the cache has it. Throws CompileError.
   std::shared_ptr<const Function> load(const Program& program);
   std::unique_ptr<Plan> plan(const Config& config, const Call& call);
+  void* workspace();
+  // On this stream, and with that workspace.
+  void launch(const Plan& plan, Operands operands);
 
   // Runs a job with enough threads for `cells` items of work.
   template <typename Job>
@@ -47,6 +50,9 @@ class Harness {
   // At least `bytes` of random elements that nothing writes to. Each role has its own.
   enum class Role : std::uint8_t { rotated, fixed, scales };
   Buffer pool(Role role, DType dtype, std::size_t bytes);
+
+  // `release` frees what memory it can when an allocation fails.
+  void on_low_memory(std::function<void()> release) { release_ = std::move(release); }
 
   // How many copies of an operand a benchmark must go through for each to be cold.
   std::size_t copies_to_rotate(std::size_t bytes) const;
@@ -73,6 +79,8 @@ class Harness {
   std::vector<Sized> spare_;
   std::map<std::pair<Role, DType>, Sized> pools_;
   Buffer eviction_;
+  Buffer workspace_;
+  std::function<void()> release_;
 };
 
 }  // namespace tilesweep

@@ -94,7 +94,7 @@ std::vector<double> Stopwatch::run_once(const Plan* plan, int warm_up, int launc
   const auto graph = harness_.device().record(harness_.stream(), [&] {
     harness_.run(HarnessJob::stamp, harness::Stamp{stamps, kLeadInNs}, 1);
     for (int i = 1; i <= warm_up + launches; ++i) {
-      if (plan != nullptr) plan->launch(next_operands(), harness_.stream());
+      if (plan != nullptr) harness_.launch(*plan, next_operands());
       harness_.run(HarnessJob::stamp, harness::Stamp{stamps + i, 0}, 1);
     }
   });
@@ -108,16 +108,21 @@ std::vector<double> Stopwatch::run_once(const Plan* plan, int warm_up, int launc
   return periods;
 }
 
-Timing Stopwatch::screen(const Plan& plan, int launches) {
+double Stopwatch::stamp_us() {
   if (!stamp_us_) {
     // This launch loads the kernel, which must not happen while a graph is recorded.
     harness_.run(HarnessJob::stamp, harness::Stamp{reinterpret_cast<u64*>(stamps_.get()), 0}, 1);
     stamp_us_ = summarize_samples(run_once(nullptr, 1, kMaxLaunches)).us;
     harness_.evict_cache();
   }
+  return *stamp_us_;
+}
+
+Timing Stopwatch::screen(const Plan& plan, int launches) {
+  const double stamp = stamp_us();
   launches = std::clamp(launches, 1, kMaxLaunches);
   // A kernel that is launched only once or twice is long, and hardly slower the first time.
-  return less_stamps(run_once(&plan, launches > 2 ? 1 : 0, launches), *stamp_us_);
+  return less_stamps(run_once(&plan, launches > 2 ? 1 : 0, launches), stamp);
 }
 
 std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plans, double seconds) {
@@ -138,10 +143,38 @@ std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plan
       samples[i].push_back(mean_of(run_once(plans[i], warm_up, launches)));
     }
   }
-  const double stamp_us = summarize_samples(stamp_samples).us;
+  const double stamp = summarize_samples(stamp_samples).us;
   std::vector<Timing> timings;
   timings.reserve(plans.size());
-  for (const std::vector<double>& periods : samples) timings.push_back(less_stamps(periods, stamp_us));
+  for (const std::vector<double>& periods : samples) timings.push_back(less_stamps(periods, stamp));
+  return timings;
+}
+
+std::vector<Timing> Stopwatch::time_sustained(const std::vector<const Plan*>& plans, double seconds_each) {
+  constexpr int kSamples = 4;
+  auto* const stamps = reinterpret_cast<u64*>(stamps_.get());
+  std::vector<Timing> timings;
+  for (const Plan* plan : plans) {
+    const double wanted = 1e6 * seconds_each / (2 * kSamples) / screen(*plan, 1).us;  // Launches in a sample.
+    const int replays = static_cast<int>(std::ceil(wanted / kMaxLaunches));
+    const int launches = static_cast<int>(std::ceil(wanted / replays));
+    const auto graph = harness_.device().record(harness_.stream(), [&] {
+      for (int i = 0; i < launches; ++i) {
+        harness_.launch(*plan, next_operands());
+        harness_.run(HarnessJob::stamp, harness::Stamp{stamps + 2 * kSamples, 0}, 1);
+      }
+    });
+    for (int run = 0; run < 2 * kSamples; ++run) {
+      for (int replay = 0; replay < replays; ++replay) graph->launch(harness_.stream());
+      harness_.run(HarnessJob::stamp, harness::Stamp{stamps + run, 0}, 1);
+    }
+    std::array<u64, 2 * kSamples> times{};
+    harness_.device().copy(times.data(), stamps, sizeof times, harness_.stream());
+    std::vector<double> periods;
+    for (int run = kSamples; run < 2 * kSamples; ++run)
+      periods.push_back(1e-3 * static_cast<double>(times.at(run) - times.at(run - 1)) / (replays * launches));
+    timings.push_back(less_stamps(std::move(periods), stamp_us()));
+  }
   return timings;
 }
 

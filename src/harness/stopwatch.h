@@ -29,9 +29,13 @@ class Stopwatch {
   // Runs the plans one after another, round after round, for about `seconds` in all but at least 5 rounds.
   // A sample is the mean of a plan's launches in one round.
   std::vector<Timing> time_in_turn(const std::vector<const Plan*>& plans, double seconds);
+  // Runs each plan on its own for `seconds_each`, so that the power it draws sets the clock, as in a long
+  // prefill. The first half is not timed. A sample is the mean of a run of launches.
+  std::vector<Timing> time_sustained(const std::vector<const Plan*>& plans, double seconds_each);
 
  private:
   Operands next_operands();
+  double stamp_us();
   // The microseconds from stamp to stamp around each launch but the first `warm_up`. With no plan, the stamps
   // run alone.
   std::vector<double> run_once(const Plan* plan, int warm_up, int launches);

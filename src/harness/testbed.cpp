@@ -21,16 +21,20 @@ constexpr std::size_t kReadbackRoom = round_up(sizeof(Readback), kOperandAlignme
 
 Testbed::Testbed(Harness& harness, const Operation& operation, const Call& call,
                  std::vector<std::int32_t> group_ends)
+    : Testbed(harness, call, std::make_shared<TestSets>(harness, operation, call, std::move(group_ends))) {}
+
+Testbed::Testbed(Harness& harness, const Call& call, std::shared_ptr<TestSets> sets)
     : harness_(harness),
-      operation_(operation),
+      operation_(sets->operation()),
       call_(call),
-      layout_(operation, call),
-      group_ends_(group_ends.empty() ? uneven_routing(call.m, call.groups) : std::move(group_ends)) {
-  const std::size_t ends_bytes = group_ends_.size() * sizeof(std::int32_t);
+      layout_(operation_, call),
+      sets_(std::move(sets)) {
+  const std::vector<std::int32_t>& ends = sets_->group_ends();
+  const std::size_t ends_bytes = ends.size() * sizeof(std::int32_t);
   bookkeeping_ = harness.borrow(kReadbackRoom + ends_bytes);
-  harness.device().copy(bookkeeping_.get() + kReadbackRoom, group_ends_.data(), ends_bytes, harness.stream());
-  outputs_.emplace_back(harness, "D", layout_.d, group_ends_.back());
-  if (operation.quantize) outputs_.emplace_back(harness, "scale", layout_.d_scale, call.m);
+  harness.device().copy(bookkeeping_.get() + kReadbackRoom, ends.data(), ends_bytes, harness.stream());
+  outputs_.emplace_back(harness, "D", layout_.d, std::min<std::int64_t>(ends.back(), call.m));
+  if (operation_.quantize) outputs_.emplace_back(harness, "scale", layout_.d_scale, call.m);
 }
 
 Operands Testbed::with_outputs(Operands inputs) const {
@@ -41,18 +45,8 @@ Operands Testbed::with_outputs(Operands inputs) const {
   return inputs;
 }
 
-const TestData& Testbed::data(DataSet set) {
-  if (set == DataSet::vendor && operation_.scaling != Scaling::block) set = DataSet::random;
-  if (!data_.contains(set)) {
-    data_[set] = make_test_data(harness_, operation_, call_, set, group_ends_);
-    // Or else the next launches would pay for writing it back.
-    harness_.evict_cache();
-  }
-  return data_[set];
-}
-
 void Testbed::prepare(DataSet set) {
-  data(set);
+  sets_->get(set);
   stopwatch();
   harness_.device().synchronize(harness_.stream());
 }
@@ -64,7 +58,7 @@ Stopwatch& Testbed::stopwatch() {
 
 std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs) {
   runs = std::clamp(runs, 1, kMaxRuns);
-  const TestData& test = data(set);
+  const TestData& test = sets_->get(set);
   const Operands operands = with_outputs(test.inputs);
   const std::array<const float*, 2> expected{test.expected, test.expected_scales};
   const Tolerance tolerance = tolerance_of(operation_, call_, set);
@@ -74,8 +68,11 @@ std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs)
   harness_.device().fill(remote, 0, sizeof(Readback), harness_.stream());
   for (int run = 0; run < runs; ++run) {
     for (const GuardedOutput& output : outputs_) output.poison();
+    // What the last launch left there must not stand in for what this one fails to write.
+    if (plan.workspace_bytes() > 0)
+      harness_.device().fill(harness_.workspace(), 0xff, plan.workspace_bytes(), harness_.stream());
     stamp(0);
-    plan.launch(operands, harness_.stream());
+    harness_.launch(plan, operands);
     stamp(1);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       outputs_[i].compare(expected.at(i), tolerance, runs > 1, &remote->reports[run][i]);

@@ -6,7 +6,6 @@
 //   const std::vector<Timing> timings = testbed.time_in_turn({plan.get(), vendor.get()});
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +13,7 @@
 #include "harness/harness.h"
 #include "harness/output.h"
 #include "harness/stopwatch.h"
-#include "harness/test_data.h"
+#include "harness/test_data_cache.h"
 
 namespace tilesweep {
 
@@ -25,6 +24,8 @@ class Testbed {
   // or later, if memory runs out.
   Testbed(Harness& harness, const Operation& operation, const Call& call,
           std::vector<std::int32_t> group_ends = {});
+  // On the first rows of `sets`, which come from a TestDataCache.
+  Testbed(Harness& harness, const Call& call, std::shared_ptr<TestSets> sets);
 
   // Makes a data set and its reference now, and waits for them. Otherwise its first use does.
   void prepare(DataSet set);
@@ -40,9 +41,11 @@ class Testbed {
   std::vector<Timing> time_in_turn(const std::vector<const Plan*>& plans, double seconds = 0.1) {
     return stopwatch().time_in_turn(plans, seconds);
   }
+  std::vector<Timing> time_sustained(const std::vector<const Plan*>& plans, double seconds_each) {
+    return stopwatch().time_sustained(plans, seconds_each);
+  }
 
  private:
-  const TestData& data(DataSet set);
   Stopwatch& stopwatch();
   Operands with_outputs(Operands inputs) const;
 
@@ -50,10 +53,9 @@ class Testbed {
   Operation operation_;
   Call call_;
   OperandLayout layout_;
-  std::vector<std::int32_t> group_ends_;
+  std::shared_ptr<TestSets> sets_;
   Buffer bookkeeping_;                  // What `verify` reads back, and then the group ends.
   std::vector<GuardedOutput> outputs_;  // D, and a quantisation's scales.
-  std::map<DataSet, TestData> data_;
   std::optional<Stopwatch> stopwatch_;
   double verified_us_ = 0;
 };

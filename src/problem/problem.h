@@ -45,4 +45,9 @@ struct Problem {
 // "16x4096x4096", or "32 groups of 16x4096x4096".
 std::string shape_text(const Problem& problem);
 
+inline Problem with_m(Problem problem, std::int64_t m) {
+  problem.m = m;
+  return problem;
+}
+
 }  // namespace tilesweep

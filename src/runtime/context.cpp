@@ -37,17 +37,6 @@ void log_miss(const Problem& problem) {
   if (file >= 0) close(file);
 }
 
-// One call for each range of M over which the selection cannot change, at the standard bounds.
-std::vector<Call> calls_up_to(const Call& largest) {
-  std::set<std::int64_t> sizes{largest.m};
-  for (std::int64_t m = 1; m < largest.m; m = next_step_of_m(m + 1)) sizes.insert(m);
-  for (const std::int64_t bound : standard_bounds())
-    sizes.insert(std::min(bound * largest.groups, largest.m));
-  std::vector<Call> calls;
-  for (const std::int64_t m : sizes) calls.emplace_back(largest).m = m;
-  return calls;
-}
-
 struct CallKey {
   Call call;
   const Family* family;
@@ -92,41 +81,56 @@ Context::Context(std::unique_ptr<Device> device)
       cache_(compiler_->identity()),
       selector_(device_->info()) {}
 
-PreparedCall Context::prepare(const Family& family, const Call& call, Stream stream) {
-  ConfigChoice selection = selector_.select(family, call);
-  const auto& [kernel, values] = selection.config;
-  std::unique_ptr<Plan> plan =
-      kernel->plan(values, call, *device_, function_of(kernel->program(values, call)));
-  check_if_unproven(family, call, selection, stream);
-  report(problem_of(family, call), selection);
-  return {std::move(selection), std::move(plan)};
+std::unique_ptr<Plan> Context::plan_for(const Config& config, const Call& call) {
+  const std::optional<Program> program = config.program(call);
+  return config.kernel->plan(config.values, call, *device_, program ? function_of(*program) : nullptr);
+}
+
+PreparedCall Context::prepare(const Request& request, Stream stream) {
+  const Family& family = *request.family;
+  ConfigChoice selection = selector_.select(family, request.call);
+  std::unique_ptr<Plan> plan = plan_for(selection.config, request.call);
+  check_if_unproven(family, request.call, selection, stream);
+  report(problem_of(family, request.call), selection);
+  const std::size_t workspace_bytes = plan->workspace_bytes();
+  if (workspace_bytes > request.workspace_bytes) workspaces_.reserve(stream);
+  return {std::move(selection), std::move(plan), workspace_bytes, &workspaces_};
 }
 
 void Context::warm_up(std::span<const Request> requests, Stream stream) {
-  std::set<std::pair<const Family*, Call>> distinct;
+  std::map<std::pair<const Family*, Call>, std::size_t> workspace_given;
   for (const Request& request : requests) {
-    for (const Call& call : calls_up_to(request.call)) distinct.emplace(request.family, call);
+    Call call = request.call;
+    for (const std::int64_t m : selector_.distinct_sizes(*request.family, request.call)) {
+      call.m = m;
+      workspace_given.emplace(std::pair(request.family, call), request.workspace_bytes);
+    }
   }
-  const std::vector calls(distinct.begin(), distinct.end());
+  const std::vector calls(workspace_given.begin(), workspace_given.end());
+  std::vector<ConfigChoice> selections(calls.size());
   std::mutex mutex;
-  std::map<std::string, Program> programs;
+  std::set<std::string> keys;
   parallel_for(calls.size(), [&](std::size_t i) {
-    const auto& [family, call] = calls[i];
-    const Config config = selector_.select(*family, call).config;
-    const Program program = config.kernel->program(config.values, call);
-    const std::string key = cache_.key(program);
-    if (const std::lock_guard lock(mutex); !programs.emplace(key, program).second) return;
-    binary_of(program, key);
+    const auto& [family, call] = calls[i].first;
+    selections[i] = selector_.select(*family, call);
+    const std::optional<Program> program = selections[i].config.program(call);
+    if (!program) return;
+    const std::string key = cache_.key(*program);
+    if (const std::lock_guard lock(mutex); !keys.insert(key).second) return;
+    binary_of(*program, key);
   });
-  for (const auto& [key, program] : programs) function_of(program);
-  if (!needs_self_check(device_->info())) return;
-  for (const auto& [family, call] : calls)
-    check_if_unproven(*family, call, selector_.select(*family, call), stream);
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const auto& [family, call] = calls[i].first;
+    if (plan_for(selections[i].config, call)->workspace_bytes() > calls[i].second)
+      workspaces_.reserve(stream);
+    check_if_unproven(*family, call, selections[i], stream);
+  }
 }
 
 void Context::check_if_unproven(const Family& family, const Call& call, const ConfigChoice& selection,
                                 Stream stream) {
-  if (!selection.tuned && needs_self_check(device_->info()))
+  const bool ours = selection.config.kernel->origin() == Origin::bundled;
+  if (ours && !selection.tuned && needs_self_check(device_->info()))
     self_check_.require(family, selection.config, call, stream);
 }
 
@@ -171,8 +175,7 @@ const PreparedCall& prepared_call(const Request& request, const StreamScope& sco
   const CallKey key{request.call, request.family, scope.id(), request.backend};
   if (const auto known = plans.find(key); known != plans.end()) return known->second;
   if (plans.size() >= kMostPlans) plans.clear();
-  return plans.emplace(key, Context::of(scope).prepare(*request.family, request.call, scope.stream()))
-      .first->second;
+  return plans.emplace(key, Context::of(scope).prepare(request, scope.stream())).first->second;
 }
 
 }  // namespace tilesweep

@@ -14,6 +14,7 @@
 #include "runtime/request.h"
 #include "runtime/selector.h"
 #include "runtime/self_check.h"
+#include "runtime/workspaces.h"
 
 namespace tilesweep {
 
@@ -38,6 +39,15 @@ class StreamScope {
 struct PreparedCall {
   ConfigChoice selection;
   std::unique_ptr<Plan> plan;
+  std::size_t workspace_bytes = 0;
+  Workspaces* workspaces = nullptr;
+
+  void launch(const Request& request, Stream stream) const {
+    if (workspace_bytes <= request.workspace_bytes) return plan->launch(request.operands, stream);
+    Operands operands = request.operands;
+    operands.workspace = nullptr;
+    workspaces->launch(*plan, operands, stream);
+  }
 };
 
 // Safe to share between threads that have its context current.
@@ -48,7 +58,7 @@ class Context {
 
   explicit Context(std::unique_ptr<Device> device);
 
-  PreparedCall prepare(const Family& family, const Call& call, Stream stream);
+  PreparedCall prepare(const Request& request, Stream stream);
   // Loads and checks what the requests need at every M up to their own.
   void warm_up(std::span<const Request> requests, Stream stream);
 
@@ -58,6 +68,7 @@ class Context {
   // Compiles once, however many threads ask. It needs no context.
   std::string binary_of(const Program& program, const std::string& key);
   std::shared_ptr<const Function> function_of(const Program& program);
+  std::unique_ptr<Plan> plan_for(const Config& config, const Call& call);
   void check_if_unproven(const Family& family, const Call& call, const ConfigChoice& selection,
                          Stream stream);
   void report(const Problem& problem, const ConfigChoice& selection);
@@ -67,6 +78,7 @@ class Context {
   CompileCache cache_;
   Selector selector_;
   SelfCheck self_check_{*device_};
+  Workspaces workspaces_{*device_};
   std::mutex mutex_;
   std::map<std::string, Binary> binaries_;
   std::map<std::string, std::shared_ptr<const Function>> functions_;

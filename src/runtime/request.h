@@ -11,6 +11,7 @@ struct Request {
   Backend backend = Backend::cuda;
   Call call;
   Operands operands;
+  std::size_t workspace_bytes = 0;
 
   bool empty() const { return call.m == 0 || call.n == 0; }
 };

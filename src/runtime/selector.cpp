@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "support/arithmetic.h"
@@ -47,12 +46,12 @@ std::vector<fs::path> usual_roots(const DeviceInfo& device) {
   return roots;
 }
 
-std::string doubt_about(const TableMeta& meta, const Family& family, const DeviceInfo& device) {
+std::string doubt_about(const TableMeta& meta, const Kernel& kernel, const DeviceInfo& device) {
   if (meta.sm_count != 0 && meta.sm_count != device.sm_count) {
     return fmt::format("a fallback: it was tuned on {} SMs, and this device has {}", meta.sm_count,
                        device.sm_count);
   }
-  if (!meta.kernel_hash.empty() && meta.kernel_hash != family.hash(device.arch)) {
+  if (!meta.kernel_hash.empty() && !is_current(kernel, meta.kernel_hash)) {
     return "stale: it was tuned with another version of the kernel";
   }
   return {};
@@ -72,29 +71,56 @@ Selector::Selector(DeviceInfo device, const std::vector<fs::path>& roots) : devi
 
 ConfigChoice Selector::select(const Family& family, const Call& call) const {
   const std::vector<const Kernel*> able = family.kernels_for(device_.arch, call);
+  std::optional<ConfigChoice> estimate;
   for (const ConfigTree& tree : trees_) {
     std::optional<ConfigChoice> selection = from_tree(tree, family, call);
-    // A table may name a kernel that cannot take this call's strides or addresses.
-    if (selection && std::ranges::find(able, selection->config.kernel) != able.end())
-      return std::move(*selection);
+    if (!selection) continue;
+    // A table may name a kernel that cannot take this call's strides or addresses, or a missing library.
+    const Kernel* const kernel = selection->config.kernel;
+    if (std::ranges::count(able, kernel) == 0 || !kernel->is_installed()) continue;
+    if (!estimate) {
+      if (!selection->estimated) return std::move(*selection);
+      estimate = std::move(selection);
+    } else if (selection->tuned) {
+      // A measurement in a later tree beats an estimate, unless the user has edited that.
+      return estimate->config == from_cost_model(family, call) ? std::move(*selection) : std::move(*estimate);
+    }
   }
-  return {.config = from_cost_model(family, call)};
+  return estimate ? std::move(*estimate) : ConfigChoice{.config = from_cost_model(family, call)};
+}
+
+std::set<std::int64_t> Selector::distinct_sizes(const Family& family, const Call& call) const {
+  std::set<std::int64_t> sizes{call.m};
+  for (std::int64_t m = 1; m < call.m; m = next_step_of_m(m + 1)) sizes.insert(m);
+  for (const ConfigTree& tree : trees_) {
+    const std::optional<TableChoice> choice = look_up(tree, family, call);
+    if (!choice) continue;
+    for (const std::int64_t bound : choice->table->bounds()) {
+      for (const std::int64_t m : {bound - 1, bound}) {
+        if (m > 0 && m <= call.m / call.groups) sizes.insert(m * call.groups);
+      }
+    }
+  }
+  return sizes;
+}
+
+std::optional<TableChoice> Selector::look_up(const ConfigTree& tree, const Family& family,
+                                             const Call& call) const {
+  try {
+    return tree.lookup({.arch = device_.arch,
+                        .family = family.name,
+                        .b = family.operation.grouped ? call.groups : 0,
+                        .m = problem_of(family, call).m,
+                        .n = call.n,
+                        .k = call.k});
+  } catch (const Error& error) {
+    throw TableError("in {}: {}", tree.root().string(), error.what());
+  }
 }
 
 std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Family& family,
                                                 const Call& call) const {
-  const std::int64_t m = problem_of(family, call).m;
-  std::optional<TableChoice> choice;
-  try {
-    choice = tree.lookup({.arch = device_.arch,
-                          .family = family.name,
-                          .b = family.operation.grouped ? call.groups : 0,
-                          .m = m,
-                          .n = call.n,
-                          .k = call.k});
-  } catch (const Error& error) {
-    throw TableError("in {}: {}", tree.root().string(), error.what());
-  }
+  const std::optional<TableChoice> choice = look_up(tree, family, call);
   if (!choice) return std::nullopt;
 
   ConfigChoice selection{.file = tree.root() / choice->file, .key = choice->key.text()};
@@ -108,14 +134,15 @@ std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Fa
   // obeyed.
   const auto is_as_exported = [&] {
     const Bounds& bounds = choice->table->bounds();
-    return selection.config ==
-           family.default_config(buckets_of(bounds)[bucket_index(bounds, m)].top(), device_.arch);
+    const Bucket bucket = buckets_of(bounds)[bucket_index(bounds, problem_of(family, call).m)];
+    return selection.config.values == selection.config.kernel->default_values(bucket.top(), device_.arch);
   };
   if (!choice->specialised && is_as_exported()) return std::nullopt;
-  selection.note = doubt_about(choice->meta(), family, device_);
+  selection.note = doubt_about(choice->meta(), *selection.config.kernel, device_);
   // A sister model's table is a good start and earns no warning, but the miss log should still list the call.
   const std::string& model = choice->meta().device_model;
   const bool same_model = model.empty() || model == device_model(device_);
+  selection.estimated = choice->estimated;
   selection.tuned = choice->tuned && !choice->estimated && selection.note.empty() && same_model;
   return selection;
 }
@@ -127,14 +154,10 @@ Config Selector::from_cost_model(const Family& family, Call call) const {
     const std::lock_guard lock(mutex_);
     if (const auto known = estimates_.find(key); known != estimates_.end()) return known->second;
   }
-  Config config = family.best_estimate(call, device_);
+  Config config = family.untuned_config(call, device_);
+  if (!config.kernel->is_installed()) config = family.best_estimate(call, device_);
   const std::lock_guard lock(mutex_);
   return estimates_.emplace(key, std::move(config)).first->second;
-}
-
-std::int64_t next_step_of_m(std::int64_t m) {
-  const auto eighth = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)) / 8);
-  return m == 1 ? 1 : round_up(m, std::max<std::int64_t>(eighth, m <= 4 ? 4 : 8));
 }
 
 Problem problem_of(const Family& family, const Call& call) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "configs/tree.h"
@@ -23,8 +24,9 @@ struct ConfigChoice {
   Config config;
   std::string file;  // Empty if the cost model chose.
   std::string key;
-  bool tuned = false;  // Measured for this range of M, with today's kernel, on such a device.
-  std::string note;    // Why a table's config may not be the best here.
+  bool tuned = false;      // Measured for this range of M, with today's kernel, on such a device.
+  bool estimated = false;  // The table says that it was not measured.
+  std::string note;        // Why a table's config may not be the best here.
 };
 
 // Safe to share between threads.
@@ -36,8 +38,11 @@ class Selector {
 
   // Throws TableError for a broken table, and UsageError if no kernel takes the call.
   ConfigChoice select(const Family& family, const Call& call) const;
+  // Values of M up to the call's own that between them get every config that any such M gets.
+  std::set<std::int64_t> distinct_sizes(const Family& family, const Call& call) const;
 
  private:
+  std::optional<TableChoice> look_up(const ConfigTree& tree, const Family& family, const Call& call) const;
   std::optional<ConfigChoice> from_tree(const ConfigTree& tree, const Family& family, const Call& call) const;
   Config from_cost_model(const Family& family, Call call) const;
 
@@ -46,10 +51,6 @@ class Selector {
   mutable std::mutex mutex_;
   mutable std::map<std::pair<const Family*, Call>, Config> estimates_;
 };
-
-// The cost model is asked about M rounded up to one of eight steps a doubling, so that a server with
-// ever-changing batches needs few kernels.
-std::int64_t next_step_of_m(std::int64_t m);
 
 // The problem that would tune this call.
 Problem problem_of(const Family& family, const Call& call);

@@ -36,15 +36,15 @@ Call probe_call(const Operation& operation, const Config& config, const Call& ca
     small.ldw = stride_like(call.ldw, call.k, small.k);
     small.ldd = stride_like(call.ldd, call.n, small.n);
   }
-  const std::string wanted = config.kernel->program(config.values, call).text;
+  const std::string wanted = config.program(call)->text;
   for (const Call& probe : {small, fewer_rows}) {
-    if (config.kernel->program(config.values, probe).text == wanted) return probe;
+    if (config.program(probe)->text == wanted) return probe;
   }
   return call;
 }
 
 void SelfCheck::require(const Family& family, const Config& config, const Call& call, Stream stream) {
-  const std::string key = content_hash(config.kernel->program(config.values, call).text);
+  const std::string key = content_hash(config.program(call)->text);
   const std::string& arch = device_.info().arch;
   const std::lock_guard lock(mutex_);
   if (!faults_.contains(key)) {

@@ -40,7 +40,7 @@ tilesweep_status launch_call(const Args* args, Stream stream) {
     const Request request = read_request(args, Pointers::required);
     if (request.empty()) return;
     const StreamScope scope(request.backend, stream);
-    prepared_call(request, scope).plan->launch(request.operands, stream);
+    prepared_call(request, scope).launch(request, stream);
   });
 }
 
@@ -80,6 +80,16 @@ tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream) {
 
 tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream) {
   return tilesweep::launch_call(args, stream);
+}
+
+tilesweep_status tilesweep_gemm_workspace_size(const tilesweep_gemm_args* args, void* stream, size_t* bytes) {
+  using namespace tilesweep;
+  return guarded([&] {
+    const Request request = read_request(args, Pointers::ignored);
+    if (bytes == nullptr) throw UsageError("bytes is null");
+    *bytes =
+        request.empty() ? 0 : prepared_call(request, StreamScope(request.backend, stream)).workspace_bytes;
+  });
 }
 
 tilesweep_status tilesweep_warm_up(const tilesweep_gemm_args* const* gemms, size_t gemm_count,

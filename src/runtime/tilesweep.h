@@ -18,6 +18,7 @@ extern "C" {
 #endif
 
 #define TILESWEEP_API __attribute__((visibility("default")))
+#define TILESWEEP_MAX_WORKSPACE_BYTES ((size_t)32 << 20)
 
 typedef enum tilesweep_status {
   TILESWEEP_OK = 0,
@@ -61,6 +62,10 @@ typedef struct tilesweep_gemm_args {
   const float* w_scale;
   int32_t a_scale_per_tensor, w_scale_per_tensor;
   const int32_t* offsets; /* On the device: each group's end row, ascending. Later rows are not written. */
+  /* Optional device memory, at a multiple of 256 bytes and with any contents, that nothing else uses while
+   * the call runs. If it is null or too small, the library uses one of its own. */
+  void* workspace;
+  size_t workspace_bytes;
 } tilesweep_gemm_args;
 
 /* Finds q and scale with x ~ q * scale. */
@@ -81,6 +86,11 @@ typedef struct tilesweep_quantize_args {
  * first call that needs a kernel compiles it, or loads it from the cache on disk. */
 TILESWEEP_API tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream);
 TILESWEEP_API tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream);
+
+/* Sets *bytes to the workspace that the call can use: often 0, and never more than
+ * TILESWEEP_MAX_WORKSPACE_BYTES. Pointers are not followed, but their alignment counts. */
+TILESWEEP_API tilesweep_status tilesweep_gemm_workspace_size(const tilesweep_gemm_args* args, void* stream,
+                                                             size_t* bytes);
 
 /* Compiles and loads, on all cores, the kernels that these calls need at every M from 1 to their own. It
  * launches nothing on `stream`. Pointers are not followed and may be null, but a bias counts only if its

@@ -1,5 +1,6 @@
 #include "store/connection.h"
 
+#include <SQLiteCpp/Backup.h>
 #include <sqlite3.h>
 #include <sys/vfs.h>
 
@@ -32,8 +33,11 @@ bool is_on_network(const std::filesystem::path& path) {
 Connection::Connection(std::filesystem::path path, Access access)
     : path_(std::move(path)), access_(access), sql_(open()) {
   use([&](SQLite::Database& sql) {
+    if (checked_version() < migrations().size()) {
+      if (access_ == Access::read) switch_to_copy();
+      migrate();
+    }
     if (access_ == Access::read) sql.exec("PRAGMA query_only = ON");
-    if (checked_version() < migrations().size()) migrate();
     if (access_ == Access::tune && !is_on_network(path_)) start_write_ahead_log();
   });
 }
@@ -108,6 +112,13 @@ std::size_t Connection::checked_version() {
         path_.string(), version, migrations().size());
   }
   return version;
+}
+
+void Connection::switch_to_copy() {
+  SQLite::Database copy("", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX);
+  const int outcome = SQLite::Backup(copy, sql_).executeStep();
+  if (outcome != SQLITE_DONE) throw SQLite::Exception("it cannot be copied", outcome);
+  sql_ = std::move(copy);
 }
 
 void Connection::migrate() {

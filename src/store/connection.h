@@ -53,6 +53,8 @@ class Connection {
   [[noreturn]] void fail(const SQLite::Exception& error) const;
   SQLite::Database open() const;
   std::size_t checked_version();
+  // A reader leaves a file of an earlier format as it is, and migrates a temporary copy.
+  void switch_to_copy();
   void migrate();
   void start_write_ahead_log();
 

@@ -58,4 +58,11 @@ void Database::record(const Provenance& provenance, const Problem& problem, cons
   });
 }
 
+void Database::record(const Provenance& provenance, const Problem& top, const StoredBucket& bucket) {
+  connection_->write([&](SQLite::Database& sql) {
+    Writer writer(sql);
+    writer.bucket(touch_search(writer, provenance, top, writer.next_time()), bucket);
+  });
+}
+
 }  // namespace tilesweep

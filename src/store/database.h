@@ -87,6 +87,13 @@ class Database {
               std::span<const Measurement> measurements);
   // Replaces the verdict. The winner's measurement must have been recorded.
   void record(const Provenance& provenance, const Problem& problem, const Verdict& verdict);
+  void record(const Provenance& provenance, const Problem& top, const StoredBucket& bucket);
+  // Those of every M of the layer, under exactly this provenance.
+  std::vector<StoredBucket> buckets(const Provenance& provenance, const Problem& layer) const;
+  // Before the first tuning with a family's new hash, copies what still holds from the last: the measurements
+  // that `holds(old hash, config)` accepts, and the verdicts that the others were not close to.
+  using StillHolds = std::function<bool(const std::string& old_hash, const std::string& config)>;
+  void carry_over(const Provenance& provenance, const std::string& family, const StillHolds& holds);
 
   // One for each model, under the name that it had last. `id`, `uuid`, `driver` and `compiler` are empty.
   std::vector<DeviceInfo> devices() const;

@@ -61,6 +61,7 @@ class Merger {
     SQLite::Statement verdict(
         sql,
         fmt::format("SELECT winner_id, decided_at, {} FROM verdicts WHERE search_id = ?", kVerdictColumns));
+    SQLite::Statement buckets(sql, fmt::format("SELECT {} FROM buckets WHERE search_id = ?", kBucketColumns));
     while (searches.executeStep()) {
       Row row(searches);
       const std::int64_t source_id = row.integer();
@@ -71,6 +72,8 @@ class Merger {
       bound(measurements, source_id);
       while (measurements.executeStep()) copy_measurement(search, Row(measurements));
       if (bound(verdict, source_id).executeStep()) copy_verdict(search, Row(verdict));
+      for (bound(buckets, source_id); buckets.executeStep();)
+        into_target([&] { writer_->bucket(search, Row(buckets).bucket()); });
     }
   }
 
@@ -119,6 +122,7 @@ std::int64_t Database::prune() {
     sql.exec(
         "DELETE FROM measurements WHERE search_id NOT IN (SELECT id FROM searches);"
         "DELETE FROM verdicts WHERE search_id NOT IN (SELECT id FROM searches);"
+        "DELETE FROM buckets WHERE search_id NOT IN (SELECT id FROM searches);"
         "DELETE FROM provenances WHERE id NOT IN (SELECT provenance_id FROM searches);"
         "DELETE FROM configs WHERE id NOT IN (SELECT config_id FROM measurements)");
   });

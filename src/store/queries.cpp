@@ -30,6 +30,7 @@ class ResultsReader {
         verdict_(sql, fmt::format("SELECT winner_id, winner, {} FROM standing_verdicts WHERE search_id = ?",
                                   kVerdictColumns)),
         measurements_(sql, measurements_query(detail)),
+        buckets_(sql, fmt::format("SELECT {} FROM buckets WHERE search_id = ?", kBucketColumns)),
         config_(sql, "SELECT config FROM configs WHERE id = ?") {}
 
   ProblemResults read(std::int64_t search, Problem problem) {
@@ -43,6 +44,7 @@ class ResultsReader {
       results.verdict->winner = std::move(winner);
     }
     if (detail_ == Detail::verdict) return results;
+    for (bound(buckets_, search); buckets_.executeStep();) results.buckets.push_back(Row(buckets_).bucket());
     bound(measurements_, search);
     if (detail_ == Detail::decisive) measurements_.bind(2, winner_id);
     while (measurements_.executeStep()) {
@@ -64,6 +66,7 @@ class ResultsReader {
   Detail detail_;
   SQLite::Statement verdict_;
   SQLite::Statement measurements_;
+  SQLite::Statement buckets_;
   SQLite::Statement config_;
   std::unordered_map<std::int64_t, std::string> configs_;
 };
@@ -117,6 +120,22 @@ std::vector<Winner> Database::winners(const Provenance& provenance, const std::s
       Winner winner{.problem = row.problem(), .config = row.text(), .stale = row.integer() != 0};
       if (found.empty() || found.back().problem != winner.problem) found.push_back(std::move(winner));
     }
+    return found;
+  });
+}
+
+std::vector<StoredBucket> Database::buckets(const Provenance& provenance, const Problem& layer) const {
+  return connection_->use([&](SQLite::Database& sql) {
+    SQLite::Statement query(
+        sql, fmt::format("SELECT {} FROM search_details CROSS JOIN buckets ON search_id = id "
+                         "WHERE (n, k, dtype, groups, bias) = (?,?,?,?,?) "
+                         "AND (model, family, kernel_hash, driver, compiler) = (?,?,?,?,?) ORDER BY high",
+                         kBucketColumns));
+    bound(query, layer.n, layer.k, std::string(dtype_name(layer.dtype)), layer.groups, layer.bias,
+          device_model(provenance.device), layer.family, provenance.kernel_hash, provenance.device.driver,
+          provenance.device.compiler);
+    std::vector<StoredBucket> found;
+    while (query.executeStep()) found.push_back(Row(query).bucket());
     return found;
   });
 }

@@ -60,11 +60,19 @@ struct Provenance {
   std::string kernel_hash;  // Family::hash()
 };
 
+// A range of M over which candidates were compared. It belongs to the search at its top.
+struct StoredBucket {
+  std::int64_t low = 1;
+  std::int64_t high = 1;  // The largest integer, if it has no end.
+  bool adaptive = false;  // `tune` chose the range, and not the user.
+};
+
 // All that is stored about one problem under one provenance.
 struct ProblemResults {
   Problem problem;
   std::vector<Measurement> measurements;  // One for each config.
   std::optional<Verdict> verdict;  // Absent while the search is unfinished, or if its winner failed since.
+  std::vector<StoredBucket> buckets;
 };
 
 // The words that stand for these in the database and in output.

@@ -13,6 +13,7 @@ inline constexpr std::string_view kDeviceColumns =
     "name, backend, arch, sm_count, cache_bytes, memory_bytes, memory_gbps";
 inline constexpr std::string_view kProblemColumns = "family, dtype, m, n, k, groups, bias";
 inline constexpr std::string_view kMeasurementColumns = "status, method, time_us, spread, samples, log";
+inline constexpr std::string_view kBucketColumns = "low, high, adaptive";
 inline constexpr std::string_view kVerdictColumns =
     "effort, winner_us, winner_spread, vendor, vendor_us, sm_clock_mhz, memory_clock_mhz, throttled, "
     "other_processes";
@@ -31,6 +32,7 @@ class Row {
   Problem problem();
   Measurement measurement();  // Without its config.
   Verdict verdict();          // Without its winner.
+  StoredBucket bucket() { return {integer(), integer(), integer() != 0}; }
 
  private:
   SQLite::Column next() { return statement_->getColumn(column_++); }

@@ -118,4 +118,10 @@ void Writer::verdict(std::int64_t search, std::optional<std::int64_t> winner, co
   verdict_.exec();
 }
 
+void Writer::bucket(std::int64_t search, const StoredBucket& bucket) {
+  SQLite::Statement insert(
+      *sql_, fmt::format("INSERT OR IGNORE INTO buckets (search_id, {}) VALUES (?,?,?,?)", kBucketColumns));
+  bound(insert, search, bucket.low, bucket.high, bucket.adaptive).exec();
+}
+
 }  // namespace tilesweep

@@ -28,6 +28,7 @@ class Writer {
   void measurement(std::int64_t search, std::int64_t config, const Measurement& measurement, std::int64_t at);
   void verdict(std::int64_t search, std::optional<std::int64_t> winner, const Verdict& verdict,
                std::int64_t at);
+  void bucket(std::int64_t search, const StoredBucket& bucket);
 
  private:
   SQLite::Database* sql_;

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <future>
+#include <ranges>
 
-#include "sweep/layers.h"
+#include "sweep/bucket_comparison.h"
 
 namespace tilesweep {
 namespace {
@@ -27,11 +28,6 @@ std::string failure_of(const Ledger& ledger) {
   if (all.empty() || !ledger.leaders(1).empty()) return {};
   return fmt::format("none of {} configs is right; {}, for one, has the status {}: {}", all.size(),
                      all[0].config, status_name(all[0].status), all[0].log);
-}
-
-Problem with_m(Problem problem, std::int64_t m) {
-  problem.m = m;
-  return problem;
 }
 
 }  // namespace
@@ -65,20 +61,16 @@ Campaign::Campaign(const TuneRequest& request, Database& database, DeviceInfo de
       measurers_(std::move(measurers)),
       deadline_(deadline),
       hooks_(std::move(hooks)),
-      problems_(searched_problems(request.workload, request.bounds)),
       spent_(measurers_.size()) {}
 
-std::size_t Campaign::steps() const {
-  std::size_t count = problems_.size();
-  for (const Problem& layer : request_.workload.layers) count += layer_buckets(layer, request_.bounds).size();
-  return count;
+Subject Campaign::subject_for(const Problem& problem) const {
+  const Family& family = request_.own_family != nullptr ? *request_.own_family : family_named(problem.family);
+  return {&family, problem, {device_, family.hash(device_.arch)}};
 }
 
 Ledger& Campaign::ledger_for(const Problem& problem) {
   if (const auto known = ledgers_.find(problem); known != ledgers_.end()) return known->second;
-  const Family& family = request_.own_family != nullptr ? *request_.own_family : family_named(problem.family);
-  Subject subject{&family, problem, {device_, family.hash(device_.arch)}};
-  Ledger& ledger = ledgers_.try_emplace(problem, database_, std::move(subject)).first->second;
+  Ledger& ledger = ledgers_.try_emplace(problem, database_, subject_for(problem)).first->second;
   ledger.failure = lack_of_memory(ledger);
   return ledger;
 }
@@ -86,36 +78,86 @@ Ledger& Campaign::ledger_for(const Problem& problem) {
 void Campaign::report_finished(Ledger& ledger) {
   if (const std::string failure = failure_of(ledger); !failure.empty())
     about(ledger, hooks_.message)(failure);
-  hooks_.progress(1);
+  hooks_.progress(1, 0);
 }
 
-std::vector<Scheduler::Entry> Campaign::read_database(std::map<Problem, std::vector<std::string>>& hints) {
-  std::set<std::string> families;
-  std::set<Problem> stale;
+void Campaign::read_family(const Subject& subject, Scheduler& scheduler) {
+  const Family& family = *subject.family;
+  database_.carry_over(
+      subject.provenance, family.name,
+      [&](const std::string& hash, const std::string& config) { return family.is_unchanged(config, hash); });
+  for (Winner& winner : database_.winners(subject.provenance, family.name)) {
+    scheduler.add_hint(winner.problem, winner.config);
+    earlier_winners_[winner.problem] = winner;
+  }
+}
+
+void Campaign::search(const std::vector<Problem>& problems, Scheduler& scheduler) {
   std::vector<Scheduler::Entry> entries;
-  for (const Problem& problem : problems_) {
+  for (const Problem& problem : problems) {
+    if (!searched_.insert(problem).second) continue;
+    hooks_.progress(0, 1);
     Ledger& ledger = ledger_for(problem);
-    if (families.insert(problem.family).second) {
-      for (Winner& winner : database_.winners(ledger.subject().provenance, problem.family)) {
-        if (winner.stale) stale.insert(winner.problem);
-        hints[winner.problem] = {std::move(winner.config)};
-      }
-    }
     if (!ledger.failure.empty()) {
       report_finished(ledger);
       continue;
     }
     Scheduler::Entry& entry = entries.emplace_back(Scheduler::Entry{&ledger});
-    if (stale.contains(problem)) stale_.insert(problem);
-    if (hints.contains(problem)) entry.incumbent = stored_config(ledger.subject(), hints[problem].front());
+    if (!initial_.contains(problem)) entry.depth = SearchTask::Depth::brief;
+    if (request_.exhaustive) entry.depth = SearchTask::Depth::exhaustive;
+    if (const auto earlier = earlier_winners_.find(problem); earlier != earlier_winners_.end())
+      entry.incumbent = stored_config(ledger.subject(), earlier->second.config);
   }
-  if (!stale_.empty()) {
+  scheduler.feed(entries);
+}
+
+void Campaign::search_tops(const LayerPlan& plan, Scheduler& scheduler) {
+  std::vector<Problem> tops;
+  for (const LayerPlan::Entry& entry : plan.entries()) tops.push_back(with_m(plan.layer(), entry.bucket.top));
+  // The largest M's reference serves the rest, and its search keeps the device busy while they compile. Under
+  // a budget, the quickest come first.
+  if (!deadline_.limited()) std::ranges::reverse(tops);
+  search(tops, scheduler);
+}
+
+void Campaign::search_all(Scheduler& scheduler) {
+  const std::vector<Problem> initial = searched_problems(request_.workload, request_.buckets);
+  initial_.insert(initial.begin(), initial.end());
+  std::size_t stale = 0;
+  for (const Problem& problem : initial) {
+    if (families_read_.insert(problem.family).second) read_family(subject_for(problem), scheduler);
+    const auto earlier = earlier_winners_.find(problem);
+    if (earlier != earlier_winners_.end() && earlier->second.stale) ++stale;
+  }
+  if (stale > 0) {
     hooks_.message(
         fmt::format("{} of {} problems have stale results, from another kernel source, compiler or driver; "
                     "they are measured again",
-                    stale_.size(), problems_.size()));
+                    stale, initial.size()));
   }
-  return entries;
+  search(request_.workload.problems, scheduler);
+
+  const auto may_split = [&] {
+    if (deadline_.passed()) throw Stopped();
+    return !scheduler.in_a_hurry();
+  };
+  for (const Problem& layer : request_.workload.layers) {
+    const Subject subject = subject_for(layer);
+    LayerPlan& plan = layers_.emplace_back(*subject.family, layer, device_, request_.buckets,
+                                           database_.buckets(subject.provenance, layer));
+    if (may_split() && !deadline_.limited()) plan.split();
+    search_tops(plan, scheduler);
+  }
+  // Under a budget, every layer gets its initial buckets before any gets more.
+  for (int round = deadline_.limited() ? 0 : 1; round < 2; ++round) {
+    scheduler.wait_until_idle();
+    for (LayerPlan& plan : layers_) {
+      if (!may_split()) break;
+      plan.split([&](std::int64_t m) { return ledger_for(with_m(plan.layer(), m)).winner(); });
+      search_tops(plan, scheduler);
+    }
+  }
+  scheduler.close();
 }
 
 bool Campaign::open_device(std::size_t index) {
@@ -132,14 +174,12 @@ bool Campaign::open_device(std::size_t index) {
 }
 
 void Campaign::run() {
-  std::map<Problem, std::vector<std::string>> hints;
-  std::vector<Scheduler::Entry> entries = read_database(hints);
-  Scheduler scheduler(
-      device_, std::move(entries), std::move(hints), request_.exhaustive, request_.timeout.value_or(0),
-      deadline_, [this](Ledger& ledger, bool done) { done ? report_finished(ledger) : hooks_.progress(0); });
-  std::vector<std::function<void()>> jobs{[&] { scheduler.feed(); }};
+  Scheduler scheduler(device_, request_.timeout.value_or(0), deadline_, [this](Ledger& ledger, bool done) {
+    done ? report_finished(ledger) : hooks_.progress(0, 0);
+  });
+  std::vector<std::function<void()>> jobs{[&] { search_all(scheduler); }};
   std::once_flag planned;
-  std::vector<Contest> contests;
+  std::vector<std::vector<Comparison>> layers;
   std::atomic<std::size_t> next = 0;
   // A worker ends with the thread that started it, so a device keeps one thread throughout.
   for (std::size_t i = 0; i < measurers_.size(); ++i) {
@@ -150,73 +190,101 @@ void Campaign::run() {
       if (deadline_.passed()) throw Stopped();
 
       const Billing billing(spent_[i].rivals, measurers_[i]);
-      std::call_once(planned, [&] { contests = plan_contests(); });
-      for (std::size_t turn = next++; turn < contests.size(); turn = next++)
-        settle(contests[turn], measurers_[i]);
+      std::call_once(planned, [&] { layers = plan_comparisons(); });
+      for (std::size_t turn = next++; turn < layers.size(); turn = next++) {
+        for (const Comparison& comparison : std::views::reverse(layers[turn]))
+          compare(comparison, measurers_[i]);
+      }
     });
   }
   stopped_ = !run_together(jobs, deadline_);
   compiled_ = scheduler.compiled();
 }
 
-Campaign::Contest Campaign::contest_for(std::span<const Ledger* const> tops, std::size_t index,
-                                        const Bucket& bucket) {
-  Contest contest{choose_rivals(tops, index, bucket)};
-  if (contest.rivals.empty()) return {};
-  const Problem& top = tops[index]->subject().problem;
-  bool settled = !tops[index]->changed();
-  for (const std::int64_t m : inner_points(bucket)) {
-    Ledger& point = ledger_for(with_m(top, m));
-    // A user's kernel may take only some M.
-    const auto takes = [&](const Config& config) { return !config.kernel->refusal(point.call()); };
-    if (std::ranges::none_of(contest.rivals, takes)) continue;
-    settled = settled && point.verdict() && point.find(contest.rivals.front()) != nullptr;
-    contest.points.push_back(&point);
+std::vector<std::vector<Campaign::Comparison>> Campaign::plan_comparisons() {
+  std::vector<std::vector<Comparison>> layers;
+  for (const LayerPlan& plan : layers_) {
+    const std::vector<LayerPlan::Entry>& entries = plan.entries();
+    const auto at = [&](std::int64_t m) { return &ledger_for(with_m(plan.layer(), m)); };
+    std::vector<Comparison>& comparisons = layers.emplace_back();
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      const LayerBucket& bucket = entries[i].bucket;
+      Ledger* const top = at(bucket.top);
+      if (entries[i].compared && !top->changed()) continue;
+      std::vector<const Ledger*> neighbours;
+      for (const std::size_t other : {i - 1, i + 1}) {
+        if (other < entries.size()) neighbours.push_back(at(entries[other].bucket.top));
+      }
+      Comparison comparison{{bucket.range.low, bucket.range.high, plan.adaptive()},
+                            bucket_candidates(bucket, *top, neighbours),
+                            top};
+      if (comparison.candidates.empty()) continue;
+      for (const std::int64_t m : inner_points(bucket)) {
+        // A user's kernel may take only some M.
+        const auto takes = [&](const Config& config) { return !config.kernel->refusal(at(m)->call()); };
+        if (std::ranges::any_of(comparison.candidates, takes)) comparison.inner.push_back(at(m));
+      }
+      comparisons.push_back(std::move(comparison));
+    }
+    hooks_.progress(0, comparisons.size());
   }
-  if (settled || contest.points.empty()) return {};
-  // The top comes first, so that the last point's verdict marks the bucket as done.
-  contest.points.insert(contest.points.begin(), &ledger_for(top));
-  return contest;
+  return layers;
 }
 
-void Campaign::settle(const Contest& contest, Measurer& measurer) {
-  for (Ledger* point : contest.points) {
+void Campaign::compare(const Comparison& comparison, Measurer& measurer) {
+  const auto compare_or_report = [&](Ledger& point, std::span<const Config> candidates, Checked level) {
     try {
-      compare_rivals(*point, contest.rivals, point == contest.points.back(), measurer,
-                     about(*point, hooks_.message));
+      compare_at(point, candidates, level, measurer, about(point, hooks_.message));
     } catch (const WorkerFailure& failure) {
-      point->failure = failure.what();
+      point.failure = failure.what();
     }
-    if (const std::string failure = failure_of(*point); !failure.empty()) {
-      about(*point, hooks_.message)(failure);
-      ++failed_points_;
-    }
-  }
-  hooks_.progress(1);
-}
-
-std::vector<Campaign::Contest> Campaign::plan_contests() {
-  std::vector<Contest> contests;
-  for (const Problem& layer : request_.workload.layers) {
-    const std::vector<Bucket> buckets = layer_buckets(layer, request_.bounds);
-    std::vector<const Ledger*> tops;
-    tops.reserve(buckets.size());
-    for (const Bucket& bucket : buckets) tops.push_back(&ledger_for(with_m(layer, bucket.top())));
-    for (std::size_t i = 0; i < buckets.size(); ++i) contests.push_back(contest_for(tops, i, buckets[i]));
-  }
-  return contests;
+    const std::string failure = failure_of(point);
+    if (failure.empty()) return true;
+    about(point, hooks_.message)(failure);
+    ++failed_points_;
+    return false;
+  };
+  bool finished = true;
+  // The all-positive data tests the length of the sums, so a config need meet it only at the top.
+  for (Ledger* point : comparison.inner)
+    finished = compare_or_report(*point, comparison.candidates, Checked::repeated_random_data) && finished;
+  if (!comparison.inner.empty())
+    finished = compare_or_report(*comparison.top, contenders(comparison.candidates, comparison.inner),
+                                 Checked::all_data) &&
+               finished;
+  if (finished) comparison.top->record(comparison.bucket);
+  hooks_.progress(1, 0);
 }
 
 void Campaign::add_to(TuneReport& report) const {
   using State = Outcome::State;
-  for (const Problem& problem : problems_) {
-    const Ledger& ledger = ledgers_.at(problem);
+  std::vector<Problem> problems = request_.workload.problems;
+  auto plan = layers_.begin();
+  for (const Problem& layer : request_.workload.layers) {
+    if (plan == layers_.end()) {
+      for (const LayerBucket& bucket : initial_buckets(layer, request_.buckets))
+        problems.push_back(with_m(layer, bucket.top));
+      continue;
+    }
+    for (const LayerPlan::Entry& entry : (plan++)->entries())
+      problems.push_back(with_m(layer, entry.bucket.top));
+  }
+  std::set<Problem> reported;
+  for (const Problem& problem : problems) {
+    if (!reported.insert(problem).second) continue;
+    const auto known = ledgers_.find(problem);
+    if (known == ledgers_.end()) {
+      report.outcomes.push_back({.device = device_, .problem = problem});
+      continue;
+    }
+    const Ledger& ledger = known->second;
+    const auto earlier = earlier_winners_.find(problem);
     const std::optional<Config> winner = ledger.winner();
     Outcome outcome{.device = device_,
                     .problem = problem,
                     .verdict = winner ? ledger.verdict() : std::nullopt,
                     .configs = ledger.measurements().size(),
-                    .was_stale = stale_.contains(problem),
+                    .was_stale = earlier != earlier_winners_.end() && earlier->second.stale,
                     .failure = failure_of(ledger)};
     for (const Config& best : winner ? std::vector{*winner} : ledger.leaders(1))
       outcome.best = *ledger.find(best);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <set>
 
+#include "sweep/layer_plan.h"
 #include "sweep/scheduler.h"
 #include "sweep/tuner.h"
 
@@ -12,39 +14,45 @@ namespace tilesweep {
 // rethrown once all have ended. Returns false if the deadline stopped any.
 bool run_together(const std::vector<std::function<void()>>& jobs, Deadline& deadline);
 
-// All the work of a request on devices whose results are interchangeable.
+// All the work of a request on devices whose results are interchangeable: the searches, and then the
+// comparisons across each layer's buckets.
 class Campaign {
  public:
   struct Hooks {
     Notify message;
-    std::function<void(std::size_t steps_done)> progress;
+    // A step is a search or a bucket.
+    std::function<void(std::size_t steps_done, std::size_t steps_added)> progress;
   };
 
   // `measurers` has one for each device.
   Campaign(const TuneRequest& request, Database& database, DeviceInfo device, std::vector<Measurer> measurers,
            Deadline& deadline, Hooks hooks);
 
-  // One for each search and each bucket.
-  std::size_t steps() const;
   void run();
   void add_to(TuneReport& report) const;
 
  private:
-  // The rivals of one bucket, and the points at which they have yet to be compared.
-  struct Contest {
-    std::vector<Config> rivals;
-    std::vector<Ledger*> points;
+  // The candidates for one bucket, and the points at which they are compared.
+  struct Comparison {
+    StoredBucket bucket;
+    std::vector<Config> candidates;
+    Ledger* top = nullptr;
+    std::vector<Ledger*> inner;
   };
 
+  Subject subject_for(const Problem& problem) const;
   Ledger& ledger_for(const Problem& problem);
-  // The problems that can be searched. Adds every known winner to `hints`.
-  std::vector<Scheduler::Entry> read_database(std::map<Problem, std::vector<std::string>>& hints);
+  void read_family(const Subject& subject, Scheduler& scheduler);
+  // Hands the scheduler those problems that it has not had.
+  void search(const std::vector<Problem>& problems, Scheduler& scheduler);
+  void search_tops(const LayerPlan& plan, Scheduler& scheduler);
+  void search_all(Scheduler& scheduler);
   // Returns false if it cannot be used but another may.
   bool open_device(std::size_t index);
   void report_finished(Ledger& ledger);
-  Contest contest_for(std::span<const Ledger* const> tops, std::size_t index, const Bucket& bucket);
-  std::vector<Contest> plan_contests();
-  void settle(const Contest& contest, Measurer& measurer);
+  // For each layer, in order of M.
+  std::vector<std::vector<Comparison>> plan_comparisons();
+  void compare(const Comparison& comparison, Measurer& measurer);
 
   const TuneRequest& request_;
   Database& database_;
@@ -52,9 +60,12 @@ class Campaign {
   std::vector<Measurer> measurers_;
   Deadline& deadline_;
   Hooks hooks_;
-  std::vector<Problem> problems_;
+  std::list<LayerPlan> layers_;
   std::map<Problem, Ledger> ledgers_;
-  std::set<Problem> stale_;
+  std::set<Problem> initial_;  // Those that are searched however the buckets are split.
+  std::set<Problem> searched_;
+  std::set<std::string> families_read_;
+  std::map<Problem, Winner> earlier_winners_;
   std::vector<TimeSpent> spent_;  // By device.
   int compiled_ = 0;
   std::atomic<std::size_t> failed_points_ = 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "families/vendor.h"
+
 namespace tilesweep {
 namespace {
 
@@ -31,17 +33,20 @@ bool beats_beyond_noise(const Timing& challenger, const Timing& incumbent) {
 Finals::Finals(Ledger& ledger, Measurer& measurer, std::optional<Config> incumbent, const Notify& notify)
     : ledger_(ledger), measurer_(measurer), incumbent_(std::move(incumbent)), notify_(notify) {}
 
-bool Finals::enter(const Config& config, bool all_sets) {
-  if (std::ranges::count(field_, config) > 0) return true;
+bool Finals::enter(const Config& config, Checked level) {
   const std::optional<double> us = ledger_.time_of(config);
   if (!us) return false;
-  const Attempt attempt = measurer_.confirm(ledger_.subject(), config, *us, all_sets);
-  if (attempt.status == Status::ok) {
-    field_.push_back(config);
-  } else {
-    ledger_.record(config, attempt);
+  if (Checked& checked = ledger_.checked[config.text()]; checked < level) {
+    const Attempt attempt = measurer_.confirm(ledger_.subject(), config, *us, level == Checked::all_data);
+    if (attempt.status != Status::ok) {
+      ledger_.record(config, attempt);
+      std::erase(field_, config);
+      return false;
+    }
+    checked = level;
   }
-  return attempt.status == Status::ok;
+  if (std::ranges::count(field_, config) == 0) field_.push_back(config);
+  return true;
 }
 
 void Finals::enter_leaders(std::size_t count) {
@@ -59,8 +64,15 @@ void Finals::enter_leaders(std::size_t count) {
 void Finals::run_round(std::span<const Config> configs, bool with_vendor) {
   double slowest_us = 0;
   for (const Config& config : configs) slowest_us = std::max(slowest_us, ledger_.time_of(config).value_or(0));
-  last_round_ = measurer_.race(ledger_.subject(), configs, slowest_us, with_vendor,
+  // If the vendor's default is a finalist, it need not run a second time as the peer.
+  const auto vendor =
+      std::ranges::find_if(configs, [this](const Config& c) { return c == ledger_.vendor_default(); });
+  last_round_ = measurer_.race(ledger_.subject(), configs, slowest_us, with_vendor && vendor == configs.end(),
                                ledger_.on_cpu() ? kCpuRoundSeconds : kRoundSeconds);
+  if (with_vendor && vendor != configs.end()) {
+    last_round_.vendor = vendor_name(ledger_.subject().provenance.device);
+    last_round_.vendor_us = last_round_.timings[vendor - configs.begin()].us;
+  }
   ledger_.record_round(configs, last_round_.timings);
   if (!last_round_.vendor_fault.empty()) notify_(last_round_.vendor_fault);
 }

@@ -21,8 +21,8 @@ class Finals {
   Finals(Ledger& ledger, Measurer& measurer, std::optional<Config> incumbent, const Notify& notify);
 
   // Checks a config that the ledger has a time for, and enters it if it is right. Returns whether it is
-  // entered.
-  bool enter(const Config& config, bool all_sets = true);
+  // entered. Called again, it checks further, and drops a config that fails.
+  bool enter(const Config& config, Checked level = Checked::all_data);
   // Enters the incumbent, and up to `count` of the ledger's quickest configs.
   void enter_leaders(std::size_t count);
   bool empty() const { return field_.empty(); }

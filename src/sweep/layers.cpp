@@ -1,109 +1,110 @@
 #include "sweep/layers.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "support/arithmetic.h"
 
 namespace tilesweep {
 namespace {
 
 // 16,384 tokens that each go to 8 experts.
 constexpr std::int64_t kMostRoutedRows = std::int64_t{1} << 17;
-constexpr std::size_t kOwnRivals = 2;
-constexpr std::size_t kPredictedRivals = 2;
-constexpr std::size_t kPredictedFrom = 40;
+// Tile heights are multiples of this, so no time jumps in between.
+constexpr std::int64_t kRowStep = 8;
+// The predicted losses that are worth another search. After measuring, only a clear miss is.
+constexpr double kPlannedLoss = 1.03;
+constexpr double kMeasuredLoss = 1.045;
+constexpr double kSameTime = 1.008;
 
-void add_rival(std::vector<Config>& rivals, const Config& config) {
-  if (std::ranges::count(rivals, config) == 0) rivals.push_back(config);
+// How far apart the values of M are at which the cost model is asked: 16 to a doubling.
+std::int64_t probe_step(std::int64_t m) {
+  return std::max(kRowStep, static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(m)) / 16));
 }
 
-// The configs that were measured at the top, by the time over the whole bucket that this and the cost model
-// predict. A smaller tile that loses a little at the top often wins below it.
-std::vector<Config> predicted_leaders(const Ledger& top, const Bucket& bucket) {
-  const Subject& subject = top.subject();
-  const auto estimate = [&](const Config& config, std::int64_t m) {
-    Problem problem = subject.problem;
-    problem.m = m;
-    return config.kernel->estimate_us(config.values, dense_call(problem, subject.family->operation),
-                                      subject.provenance.device);
-  };
-  std::vector<std::pair<double, Config>> scored;
-  for (Config& config : top.leaders(kPredictedFrom)) {
-    const double us = top.time_of(config).value_or(kForever);
-    const double top_estimate = estimate(config, subject.problem.m);
-    double product = us;
-    for (const std::int64_t m : inner_points(bucket)) {
-      product *= top_estimate > 0 ? us * estimate(config, m) / top_estimate : us;
-    }
-    scored.emplace_back(product, std::move(config));
-  }
-  std::ranges::stable_sort(scored, {}, [](const auto& entry) { return entry.first; });
-  std::vector<Config> configs;
-  for (auto& entry : std::span(scored).first(std::min(scored.size(), kPredictedRivals))) {
-    configs.push_back(std::move(entry.second));
-  }
-  return configs;
+std::int64_t probe_below(std::int64_t m) {
+  return m == 1 ? 0 : (m - 1) / probe_step(m - 1) * probe_step(m - 1);
 }
 
 }  // namespace
 
-std::vector<Bucket> layer_buckets(const Problem& layer, const Bounds& bounds) {
-  std::vector<Bucket> buckets = buckets_of(bounds);
+std::vector<LayerBucket> initial_buckets(const Problem& layer, const BucketRequest& request) {
   const std::int64_t most_rows = layer.groups > 1 ? kMostRoutedRows : kMaxExtent;
-  while (buckets.size() > 1 && buckets.back().top() > most_rows / layer.groups) buckets.pop_back();
+  std::vector<LayerBucket> buckets;
+  for (const Bucket& range : buckets_of(request.bounds.empty() ? standard_bounds() : request.bounds)) {
+    if (!buckets.empty() && (range.low > request.max_m || range.top() > most_rows / layer.groups)) break;
+    buckets.push_back({range, range.top()});
+  }
   return buckets;
 }
 
-std::vector<std::int64_t> inner_points(const Bucket& bucket) {
-  std::vector<std::int64_t> points;
-  if (bucket.high != kUnbounded && bucket.high - bucket.low >= 2) {
-    // An odd M, since most that a table serves are no multiple of any tile.
-    const std::int64_t middle = (bucket.low + bucket.high) / 2;
-    points.push_back(bucket.high - bucket.low < 16 ? middle : (middle + (bucket.high - bucket.low) / 16) | 1);
-  }
-  if (bucket.low < bucket.top()) points.push_back(bucket.low);
-  return points;
+LayerModel::LayerModel(const Family& family, Problem layer, DeviceInfo device)
+    : family_(family), layer_(std::move(layer)), device_(std::move(device)) {}
+
+Call LayerModel::call_at(std::int64_t m) const { return dense_call(with_m(layer_, m), family_.operation); }
+
+Config LayerModel::pick_at(std::int64_t m) const {
+  if (const std::lock_guard lock(mutex_); picks_.contains(m)) return picks_.at(m);
+  Config pick = family_.best_estimate(call_at(m), device_);
+  const std::lock_guard lock(mutex_);
+  return picks_[m] = std::move(pick);
 }
 
-std::vector<Config> choose_rivals(std::span<const Ledger* const> tops, std::size_t index,
-                                  const Bucket& bucket) {
-  const Ledger& top = *tops[index];
-  const std::optional<Config> winner = top.winner();
-  if (!winner) return {};
-  std::vector<Config> rivals{*winner};
-  for (const Config& config : top.leaders(kOwnRivals)) add_rival(rivals, config);
-  // The bucket with no end is the dearest to measure, and the one in which M matters least.
-  if (bucket.high == kUnbounded) return rivals;
-  for (const Config& config : predicted_leaders(top, bucket)) add_rival(rivals, config);
-  for (const std::size_t other : {index - 1, index + 1}) {
-    if (other >= tops.size()) continue;
-    if (const auto neighbour = tops[other]->winner()) add_rival(rivals, *neighbour);
-  }
-  return rivals;
+double LayerModel::estimate_us(const Config& config, std::int64_t m) const {
+  return config.kernel->estimate_us(config.values, call_at(m), device_);
 }
 
-void compare_rivals(Ledger& point, std::span<const Config> rivals, bool all_sets, Measurer& measurer,
-                    const Notify& notify) {
-  const std::optional<Config> incumbent = point.winner();
-  const auto settled = [&](const Config& config) {
-    const Measurement* const known = point.find(config);
-    return known != nullptr && (known->status != Status::ok || known->method == Method::in_turn);
+std::int64_t LayerModel::end_of_step(const Config& config, std::int64_t m, std::int64_t limit) const {
+  const double most_us = kSameTime * estimate_us(config, m);
+  const std::int64_t end = std::min(limit, m + probe_step(m));
+  while (m + kRowStep < end && estimate_us(config, m + kRowStep) <= most_us) m += kRowStep;
+  return m;
+}
+
+std::vector<LayerBucket> LayerModel::split(const LayerBucket& bucket, const std::optional<Config>& winner,
+                                           const std::optional<Config>& below) const {
+  std::vector<LayerBucket> parts{bucket};
+  if (probe_below(bucket.top) < bucket.range.low) return parts;
+  // A measured winner is as fast as the model's pick at its own M, whatever the model says of it.
+  struct Calibrated {
+    Config config;
+    double scale = 1;
   };
-  if (incumbent && std::ranges::all_of(rivals, settled)) return;
+  const auto calibrated = [&](const std::optional<Config>& measured, std::int64_t m) {
+    const Config pick = pick_at(m);
+    const double us = measured ? estimate_us(*measured, m) : 0;
+    return us > 0 ? Calibrated{*measured, estimate_us(pick, m) / us} : Calibrated{pick};
+  };
+  const auto time_at = [this](const Calibrated& one, std::int64_t m) {
+    return one.scale * estimate_us(one.config, m);
+  };
 
-  double best_us = 0;
-  for (const Config& config : rivals) {
-    if (point.find(config) == nullptr)
-      point.record(config, measurer.screen(point.subject(), config, best_us));
-    const double us = point.time_of(config).value_or(best_us);
-    best_us = best_us == 0 ? us : std::min(best_us, us);
+  Calibrated serving = calibrated(winner, bucket.top);
+  const auto lower = below ? std::optional(calibrated(below, bucket.range.low - 1)) : std::nullopt;
+  for (std::int64_t m = probe_below(bucket.top); m >= bucket.range.low; m = probe_below(m)) {
+    Calibrated best{pick_at(m)};
+    if (lower && time_at(*lower, m) < time_at(best, m)) best = *lower;
+    if (time_at(serving, m) <= (winner ? kMeasuredLoss : kPlannedLoss) * time_at(best, m)) continue;
+    const std::int64_t bound = end_of_step(best.config, m, parts.back().top);
+    parts.back().range.low = bound + 1;
+    parts.push_back({{bucket.range.low, bound}, bound});
+    serving = std::move(best);
   }
-  const Effort effort = incumbent ? point.verdict()->effort : Effort::rivals;
-  const bool searched = effort != Effort::rivals;
-  Finals finals(point, measurer, incumbent, notify);
-  if (incumbent) finals.enter(*incumbent, false);
-  // The all-positive data tests the length of the sums, so a config need meet it at only one M.
-  for (const Config& config : rivals) finals.enter(config, all_sets);
-  finals.race(searched && !point.verdict()->vendor.empty());
-  finals.conclude(effort);
+  std::ranges::reverse(parts);
+  return parts;
+}
+
+std::vector<std::int64_t> inner_points(const LayerBucket& bucket) {
+  const auto [low, high] = bucket.range;
+  std::vector<std::int64_t> points;
+  // The ends of a narrow bucket say all there is to say about its middle.
+  if (high != kUnbounded && high - low >= std::max<std::int64_t>(2, high / 6)) {
+    // An odd M, since most that a table serves are no multiple of any tile.
+    const std::int64_t middle = (low + high) / 2;
+    points.push_back(high - low < 16 ? middle : (middle + (high - low) / 16) | 1);
+  }
+  if (low < bucket.top) points.push_back(low);
+  return points;
 }
 
 }  // namespace tilesweep

@@ -1,27 +1,59 @@
-// A layer's table has one config for each bucket of M. Its search runs at the bucket's top, and then the
-// configs that could serve the bucket are compared across it.
+// A layer's table has one config for each bucket of M. This decides where the buckets end.
 #pragma once
 
+#include <map>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "configs/buckets.h"
-#include "sweep/finals.h"
+#include "families/family.h"
 
 namespace tilesweep {
 
-// The buckets that are tuned. Those of a grouped layer end where its rows in all outgrow any batch.
-std::vector<Bucket> layer_buckets(const Problem& layer, const Bounds& bounds);
+// Which buckets `tune` covers.
+struct BucketRequest {
+  Bounds bounds;  // If empty, the standard ones, and for a bundled family more where the winner changes.
+  std::int64_t max_m = kUnbounded;
+};
 
-// The values of M, other than its top, at which a bucket's rivals are compared: the middle, then the low end.
-std::vector<std::int64_t> inner_points(const Bucket& bucket);
+struct LayerBucket {
+  Bucket range;
+  std::int64_t top = 0;  // Where it is searched: at its end, if it has one.
+};
 
-// The configs that could lose least over bucket `index`. `tops` has the search at each bucket's top.
-std::vector<Config> choose_rivals(std::span<const Ledger* const> tops, std::size_t index,
-                                  const Bucket& bucket);
+// The buckets before any is split. Those of a grouped layer end where its rows in all outgrow any batch.
+std::vector<LayerBucket> initial_buckets(const Problem& layer, const BucketRequest& request);
 
-// Checks the rivals at one point, on all-positive data too if `all_sets`, and times them in turn.
-void compare_rivals(Ledger& point, std::span<const Config> rivals, bool all_sets, Measurer& measurer,
-                    const Notify& notify);
+// The cost model's view of one layer. Threads may share it.
+class LayerModel {
+ public:
+  LayerModel(const Family& family, Problem layer, DeviceInfo device);
+
+  // 0 if the kernel has no cost model.
+  double estimate_us(const Config& config, std::int64_t m) const;
+
+  // Splits a bucket wherever the config from above is predicted to fall behind, as it does where a lower tile
+  // or one wave fewer covers M. `winner` is the best config at the top, and `below` the best just under the
+  // bucket. Until they are measured, the cost model's picks stand in.
+  std::vector<LayerBucket> split(const LayerBucket& bucket, const std::optional<Config>& winner = {},
+                                 const std::optional<Config>& below = {}) const;
+
+ private:
+  Call call_at(std::int64_t m) const;
+  Config pick_at(std::int64_t m) const;
+  // The largest M under `limit` that the config does in about the same time as `m`.
+  std::int64_t end_of_step(const Config& config, std::int64_t m, std::int64_t limit) const;
+
+  const Family& family_;
+  Problem layer_;
+  DeviceInfo device_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::int64_t, Config> picks_;
+};
+
+// The values of M, other than its top, at which a bucket's candidates are compared.
+std::vector<std::int64_t> inner_points(const LayerBucket& bucket);
 
 }  // namespace tilesweep

@@ -13,6 +13,9 @@ namespace tilesweep {
 // The config that a stored text stands for, unless the family no longer allows it.
 std::optional<Config> stored_config(const Subject& subject, const std::string& text);
 
+// How far a config has been verified. Each level includes those before it.
+enum class Checked : std::uint8_t { exact_data, repeated_random_data, all_data };
+
 // One problem's results. Each is written to the database as it comes.
 class Ledger {
  public:
@@ -25,6 +28,9 @@ class Ledger {
   const std::vector<Measurement>& measurements() const { return results_.measurements; }
   const std::optional<Verdict>& verdict() const { return results_.verdict; }
   std::optional<Config> winner() const;
+  std::optional<Config> vendor_default() const {
+    return subject_.family->vendor_default(subject_.provenance.device.arch);
+  }
 
   // Null if it has not been tried.
   const Measurement* find(const Config& config) const;
@@ -36,9 +42,13 @@ class Ledger {
   void record(const Config& config, const Attempt& attempt);
   void record_round(std::span<const Config> configs, std::span<const Timing> timings);
   void record(const Verdict& verdict);
+  // This problem is its top.
+  void record(const StoredBucket& bucket) { database_.record(subject_.provenance, subject_.problem, bucket); }
 
   // Whether this run has added to it.
   bool changed() const { return changed_; }
+  // In this run. A config that has a time has met the exact data.
+  std::unordered_map<std::string, Checked> checked;
   // Why this run could not tune the problem, or empty.
   std::string failure;
 

@@ -30,16 +30,11 @@ double shape_distance(const Problem& a, const Problem& b) {
 
 }  // namespace
 
-Scheduler::Scheduler(const DeviceInfo& device, std::vector<Entry> entries,
-                     std::map<Problem, std::vector<std::string>> hints, bool exhaustive, double timeout,
-                     const Deadline& deadline, OnProgress on_progress)
-    : entries_(std::move(entries)),
-      tables_(device),
-      exhaustive_(exhaustive),
+Scheduler::Scheduler(const DeviceInfo& device, double timeout, const Deadline& deadline,
+                     OnProgress on_progress)
+    : tables_(device),
       deadline_(deadline),
       on_progress_(std::move(on_progress)),
-      hints_(std::move(hints)),
-      unopened_(entries_.size()),
       pool_(device, timeout, [this] {
         const std::lock_guard lock(mutex_);
         changed_.notify_all();
@@ -50,16 +45,20 @@ std::size_t Scheduler::programs_per_wave() const {
   constexpr std::size_t kProgramsPerCore = 6;
   const auto cores = static_cast<std::size_t>(usable_cores());
   const std::size_t searches = std::max<std::size_t>(1, slots_.size() + unopened_);
-  return std::clamp(
-      std::max(cores / searches, kProgramsPerCore * cores / std::max<std::size_t>(1, entries_.size())),
-      kFewestPrograms, kMostPrograms);
+  return std::clamp(std::max(cores / searches, kProgramsPerCore * cores / std::max<std::size_t>(1, fed_)),
+                    kFewestPrograms, kMostPrograms);
 }
 
-void Scheduler::open(std::size_t index) {
-  Ledger& ledger = *entries_[index].ledger;
-  auto task = std::make_unique<SearchTask>(ledger, pool_, exhaustive_, entries_[index].incumbent);
+void Scheduler::add_hint(const Problem& problem, const std::string& config) {
+  const std::lock_guard lock(mutex_);
+  hints_[problem] = {config};
+}
+
+void Scheduler::open(const Entry& entry, std::size_t rank) {
+  Ledger& ledger = *entry.ledger;
+  auto task = std::make_unique<SearchTask>(ledger, pool_, entry.depth, entry.incumbent);
   std::unique_lock lock(mutex_);
-  const SearchTask::Terms terms{.programs = programs_per_wave(), .rank = static_cast<double>(index)};
+  const SearchTask::Terms terms{.programs = programs_per_wave(), .rank = static_cast<double>(rank)};
   lock.unlock();
   bool needed = false;
   try {
@@ -87,13 +86,30 @@ void Scheduler::open(std::size_t index) {
   changed_.notify_all();
 }
 
-void Scheduler::feed() {
-  for (std::size_t first = 0; first < entries_.size(); first += kBatch) {
-    for (std::unique_lock lock(mutex_); slots_.size() > kBatch; changed_.wait_for(lock, kPollInterval)) {
-      if (deadline_.passed()) throw Stopped();
-    }
-    parallel_for(std::min(kBatch, entries_.size() - first), [&](std::size_t i) { open(first + i); });
+void Scheduler::feed(std::span<const Entry> entries) {
+  const std::size_t first_rank = fed_;
+  {
+    const std::lock_guard lock(mutex_);
+    fed_ += entries.size();
+    unopened_ += entries.size();
   }
+  for (std::size_t first = 0; first < entries.size(); first += kBatch) {
+    wait_until_open_at_most(kBatch);
+    parallel_for(std::min(kBatch, entries.size() - first),
+                 [&](std::size_t i) { open(entries[first + i], first_rank + first + i); });
+  }
+}
+
+void Scheduler::wait_until_open_at_most(std::size_t searches) {
+  for (std::unique_lock lock(mutex_); slots_.size() > searches; changed_.wait_for(lock, kPollInterval)) {
+    if (deadline_.passed()) throw Stopped();
+  }
+}
+
+void Scheduler::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  changed_.notify_all();
 }
 
 bool Scheduler::wait_for_work() {
@@ -140,7 +156,7 @@ Scheduler::Slot* Scheduler::take(SearchTask::Terms& terms) {
     if (pick == nullptr) continue;
     pick->busy = true;
     // Under a budget, every problem gets a first result before any gets a better one.
-    pick->rank += deadline_.limited() ? static_cast<double>(entries_.size()) : kWaveLag;
+    pick->rank += deadline_.limited() ? static_cast<double>(fed_) : kWaveLag;
     const double searches_each = std::max(1.0, static_cast<double>(slots_.size() + unopened_) / devices_);
     terms = {.programs = programs_per_wave(),
              .rank = pick->rank,

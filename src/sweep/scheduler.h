@@ -18,16 +18,24 @@ class Scheduler {
 
   struct Entry {
     Ledger* ledger = nullptr;
+    SearchTask::Depth depth = SearchTask::Depth::usual;
     std::optional<Config> incumbent;
   };
 
-  // `hints` has the known winners of any problems.
-  Scheduler(const DeviceInfo& device, std::vector<Entry> entries,
-            std::map<Problem, std::vector<std::string>> hints, bool exhaustive, double timeout,
-            const Deadline& deadline, OnProgress on_progress);
+  Scheduler(const DeviceInfo& device, double timeout, const Deadline& deadline, OnProgress on_progress);
 
+  // One thread calls these four.
+  // Makes a problem's earlier winner known to the searches of nearby shapes.
+  void add_hint(const Problem& problem, const std::string& config);
   // Opens the searches as room comes free. It returns when all have been opened.
-  void feed();
+  void feed(std::span<const Entry> entries);
+  // Waits until all the searches so far have finished.
+  void wait_until_idle() { wait_until_open_at_most(0); }
+  // No more will be fed.
+  void close();
+
+  // Whether the budget is nearly spent.
+  bool in_a_hurry() const { return hurry_; }
   // Waits until a device is needed, and returns false if none will be.
   bool wait_for_work();
   // Visits searches until all have finished. Each device calls it from its own thread.
@@ -42,17 +50,16 @@ class Scheduler {
     bool busy = false;
   };
 
-  void open(std::size_t index);
+  void open(const Entry& entry, std::size_t rank);
+  void wait_until_open_at_most(std::size_t searches);
   std::size_t programs_per_wave() const;
   std::vector<std::string> hints_for(const Problem& problem) const;
-  bool finished() const { return unopened_ == 0 && slots_.empty(); }
+  bool finished() const { return closed_ && slots_.empty(); }
   // Null once all have finished.
   Slot* take(SearchTask::Terms& terms);
   void give_back(Slot& slot, bool done);
 
-  std::vector<Entry> entries_;
   TablesInUse tables_;
-  bool exhaustive_;
   const Deadline& deadline_;
   OnProgress on_progress_;
 
@@ -60,9 +67,11 @@ class Scheduler {
   std::condition_variable changed_;
   std::map<Problem, std::vector<std::string>> hints_;
   std::list<Slot> slots_;
-  std::size_t unopened_;
+  std::size_t fed_ = 0;
+  std::size_t unopened_ = 0;
+  bool closed_ = false;
   int devices_ = 0;
-  bool hurry_ = false;
+  std::atomic<bool> hurry_ = false;
   std::vector<const Build*> harness_builds_;
   CompilePool pool_;  // Last, since its threads use the rest.
 };

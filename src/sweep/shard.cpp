@@ -30,8 +30,8 @@ Workload shard_of(Workload workload, std::size_t index, std::size_t count) {
   for (const Problem& problem : workload.problems)
     costs[{problem.n, problem.k}] += search_cost(problem, problem.m);
   for (const Problem& layer : workload.layers) {
-    for (const Bucket& bucket : layer_buckets(layer, standard_bounds())) {
-      costs[{layer.n, layer.k}] += 2 * search_cost(layer, bucket.top());
+    for (const LayerBucket& bucket : initial_buckets(layer, {})) {
+      costs[{layer.n, layer.k}] += 2 * search_cost(layer, bucket.top);
     }
   }
   std::vector<std::pair<WeightShape, std::int64_t>> dearest_first(costs.begin(), costs.end());

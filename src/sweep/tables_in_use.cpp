@@ -15,8 +15,10 @@ TablesInUse::TablesInUse(const DeviceInfo& device) {
 std::optional<Config> TablesInUse::config_for(const Family& family, const Call& call) const {
   if (!selector_) return std::nullopt;
   try {
-    auto selection = selector_->select(family, call);
-    return selection.file.empty() ? std::nullopt : std::optional(std::move(selection.config));
+    ConfigChoice selection = selector_->select(family, call);
+    // The library launches no user's kernel, so without a table nothing is in use.
+    if (selection.file.empty() && selection.config.kernel->origin() == Origin::user) return std::nullopt;
+    return std::move(selection.config);
   } catch (const TableError&) {
     return std::nullopt;
   }

@@ -21,12 +21,20 @@ constexpr double kAlwaysConfirmedUs = 20'000;
 // Closing can take this much longer than expected.
 constexpr double kClosingMargin = 1.3;
 
-bool is_users(const Config& config) { return config.kernel->name().empty(); }
+// The vendor's other algorithms are tried if its default is within this of the best time.
+constexpr double kCloseVendor = 1.05;
+
+bool is_users(const Config& config) { return config.kernel->origin() == Origin::user; }
+bool is_vendors(const Config& config) { return config.kernel->origin() == Origin::vendor; }
 
 }  // namespace
 
-SearchTask::SearchTask(Ledger& ledger, CompilePool& pool, bool exhaustive, std::optional<Config> incumbent)
-    : ledger_(ledger), pool_(pool), exhaustive_(exhaustive), incumbent_(std::move(incumbent)) {}
+SearchTask::SearchTask(Ledger& ledger, CompilePool& pool, Depth depth, std::optional<Config> incumbent)
+    : ledger_(ledger),
+      pool_(pool),
+      exhaustive_(depth == Depth::exhaustive),
+      brief_(depth == Depth::brief),
+      incumbent_(std::move(incumbent)) {}
 
 std::size_t SearchTask::place_of(const Config& config) {
   return std::ranges::find(configs_, config) - configs_.begin();
@@ -46,10 +54,11 @@ bool SearchTask::open(const Terms& terms, const TablesInUse& tables) {
   if (configs_.empty()) throw UsageError("{} has no config for it", family.name);
   if (winner) incumbent_ = winner;
   if (!incumbent_) incumbent_ = tables.config_for(family, call);
-  if (incumbent_ && place_of(*incumbent_) == configs_.size()) configs_.push_back(*incumbent_);
+  if (incumbent_ && !is_vendors(*incumbent_) && place_of(*incumbent_) == configs_.size())
+    configs_.push_back(*incumbent_);
   std::unordered_map<const Build*, int> programs;
   for (const Config& config : configs_) {
-    const Build* const build = &pool_.find(config.kernel->program(config.values, call));
+    const Build* const build = &pool_.find(*config.program(call));
     const auto [program, fresh] = programs.try_emplace(build, static_cast<int>(builds_.size()));
     if (fresh) builds_.push_back(build);
     candidates_.emplace_back(describe_candidate(family, config, call, device)).program = program->second;
@@ -61,9 +70,9 @@ bool SearchTask::open(const Terms& terms, const TablesInUse& tables) {
 }
 
 void SearchTask::start_search(bool retry_failures) {
-  search_.emplace(candidates_,
-                  Search::Limits{exhaustive_, ledger_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds});
-  if (incumbent_) search_->require(place_of(*incumbent_));
+  const Search::Limits usual{exhaustive_, ledger_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds};
+  search_.emplace(candidates_, brief_ ? Search::Limits{false, usual.seconds / 4, 16} : usual);
+  if (incumbent_ && !is_vendors(*incumbent_)) search_->require(place_of(*incumbent_));
   if (ledger_.measurements().empty()) return;
   for (std::size_t i = 0; i < configs_.size(); ++i) {
     const Measurement* const known = ledger_.find(configs_[i]);
@@ -83,8 +92,7 @@ Search::Ready SearchTask::is_compiled() const {
 
 void SearchTask::request_programs(const Terms& terms) {
   for (const std::size_t i : search_->wishes(terms.programs, is_compiled())) {
-    awaited_.push_back(
-        &pool_.request(configs_[i].kernel->program(configs_[i].values, ledger_.call()), terms.rank));
+    awaited_.push_back(&pool_.request(*configs_[i].program(ledger_.call()), terms.rank));
   }
 }
 
@@ -119,6 +127,23 @@ void SearchTask::try_candidate(Measurer& measurer, std::size_t i) {
   search_->observe(i, ledger_.time_of(config), seconds);
 }
 
+// Its algorithms need no compile and have no cost model, so they stay out of the search.
+void SearchTask::screen_vendor(Measurer& measurer, bool hurry) {
+  const Subject& subject = ledger_.subject();
+  const std::vector<Config> offered =
+      subject.family->vendor_candidates(ledger_.call(), subject.provenance.device);
+  if (offered.empty()) return;
+  const auto screen = [&](const Config& config) {
+    if (ledger_.find(config) == nullptr)
+      ledger_.record(config, measurer.screen(subject, config, search_->best_us()));
+  };
+  if (incumbent_ && is_vendors(*incumbent_)) screen(*incumbent_);
+  screen(offered.front());
+  const bool close =
+      !search_->found() || ledger_.time_of(offered.front()).value_or(0) < kCloseVendor * search_->best_us();
+  if (exhaustive_ || (close && !hurry)) std::ranges::for_each(offered, screen);
+}
+
 bool SearchTask::visit(Measurer& measurer, const Terms& terms, TimeSpent& spent, const Notify& notify) {
   awaited_.clear();
   {
@@ -140,16 +165,24 @@ bool SearchTask::visit(Measurer& measurer, const Terms& terms, TimeSpent& spent,
       const double limit = std::min(terms.seconds, terms.remaining - closing_seconds());
       if (!terms.hurry && search_->found() && clock.seconds() > limit) return false;
     }
+    screen_vendor(measurer, terms.hurry);
   }
   const Billing billing(spent.finals, measurer);
   return decide(measurer, terms.hurry, notify);
 }
 
 bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
-  const std::size_t finalists = search_->best_us() > kCostlyUs ? kCostlyFinalists : kFinalists;
+  const std::size_t finalists = brief_ || search_->best_us() > kCostlyUs ? kCostlyFinalists : kFinalists;
   const bool with_vendor = !hurry && !ledger_.subject().family->operation.quantize;
   Finals finals(ledger_, measurer, incumbent_, notify);
   finals.enter_leaders(hurry ? 1 : finalists);
+  if (const std::optional<Config> vendor = ledger_.vendor_default(); vendor && !finals.empty()) {
+    // A table is checked against the vendor's default, and may be exported without the vendor's library.
+    finals.enter(*vendor);
+    const std::vector<Config> leaders = ledger_.leaders(ledger_.measurements().size());
+    if (const auto ours = std::ranges::find_if_not(leaders, is_vendors); ours != leaders.end())
+      finals.enter(*ours);
+  }
   if (!hurry || incumbent_) finals.race(with_vendor);
   if (!hurry && finals.enter_undercutters(finalists / 2)) finals.race(with_vendor);
   if (finals.empty() && search_->found()) {

@@ -41,6 +41,12 @@ class Billing {
 // the compiler while the device serves other problems.
 class SearchTask {
  public:
+  enum class Depth : std::uint8_t {
+    brief,  // For an M between two searches of the same layer, whose winners are good hints.
+    usual,
+    exhaustive,
+  };
+
   // The terms of a visit.
   struct Terms {
     std::size_t programs = 0;        // How many compiles it may ask for.
@@ -51,8 +57,8 @@ class SearchTask {
     std::vector<std::string> hints;  // The best configs of nearby shapes.
   };
 
-  // `incumbent` is an earlier winner. Failing that, the config in the tables is the incumbent.
-  SearchTask(Ledger& ledger, CompilePool& pool, bool exhaustive, std::optional<Config> incumbent);
+  // `incumbent` is an earlier winner. Failing that, it is the config that the library would launch.
+  SearchTask(Ledger& ledger, CompilePool& pool, Depth depth, std::optional<Config> incumbent);
 
   Ledger& ledger() const { return ledger_; }
   // Lists the candidates, and asks for the first compiles. Returns false if an earlier run left nothing to
@@ -72,11 +78,13 @@ class SearchTask {
   Search::Ready is_compiled() const;
   void request_programs(const Terms& terms);
   void try_candidate(Measurer& measurer, std::size_t i);
+  void screen_vendor(Measurer& measurer, bool hurry);
   bool decide(Measurer& measurer, bool hurry, const Notify& notify);
 
   Ledger& ledger_;
   CompilePool& pool_;
   bool exhaustive_;
+  bool brief_;
   std::optional<Config> incumbent_;
   std::vector<Config> configs_;
   std::vector<Candidate> candidates_;

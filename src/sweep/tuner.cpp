@@ -8,7 +8,6 @@
 
 #include "sweep/campaign.h"
 #include "sweep/device_choice.h"
-#include "sweep/layers.h"
 
 namespace tilesweep {
 namespace {
@@ -36,12 +35,12 @@ void announce(const TuneRequest& request, const std::vector<DeviceInfo>& devices
 
 }  // namespace
 
-std::vector<Problem> searched_problems(const Workload& workload, const Bounds& bounds) {
+std::vector<Problem> searched_problems(const Workload& workload, const BucketRequest& buckets) {
   std::vector<Problem> problems = workload.problems;
   std::set<Problem> seen(problems.begin(), problems.end());
   for (Problem layer : workload.layers) {
-    for (const Bucket& bucket : layer_buckets(layer, bounds)) {
-      layer.m = bucket.top();
+    for (const LayerBucket& bucket : initial_buckets(layer, buckets)) {
+      layer.m = bucket.top;
       if (seen.insert(layer).second) problems.push_back(layer);
     }
   }
@@ -63,7 +62,7 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
   report.spent.start_up = clock.seconds();
   // These throw if a family has no kernel for a device, before anything is written.
   for (const DeviceInfo& device : devices) {
-    for (const Problem& problem : searched_problems(request.workload, request.bounds)) {
+    for (const Problem& problem : searched_problems(request.workload, request.buckets)) {
       (request.own_family != nullptr ? *request.own_family : family_named(problem.family))
           .kernels_for(device.arch);
     }
@@ -78,9 +77,9 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
                                 const std::lock_guard lock(mutex);
                                 listener.message(text);
                               },
-                              [&](std::size_t steps) {
+                              [&](std::size_t steps_done, std::size_t steps_added) {
                                 const std::lock_guard lock(mutex);
-                                listener.progress(done += steps, total);
+                                listener.progress(done += steps_done, total += steps_added);
                               }};
   std::list<Campaign> campaigns;
   std::vector<std::function<void()>> jobs;
@@ -92,7 +91,6 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
     }
     Campaign& campaign =
         campaigns.emplace_back(request, database, group.front(), std::move(measurers), deadline, hooks);
-    total += campaign.steps();
     jobs.emplace_back([&campaign] { campaign.run(); });
   }
   run_together(jobs, deadline);

@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "configs/buckets.h"
 #include "families/workload.h"
+#include "sweep/layers.h"
 #include "sweep/task.h"
 
 namespace tilesweep {
 
 struct TuneRequest {
   Workload workload;
-  Bounds bounds = standard_bounds();
+  BucketRequest buckets;
   const Family* own_family = nullptr;
   std::string manifest;  // Its path.
   std::string device = "auto";
@@ -23,8 +23,8 @@ struct TuneRequest {
   std::optional<double> timeout;
 };
 
-// The problems that are searched: those given, and the top of each bucket of each layer.
-std::vector<Problem> searched_problems(const Workload& workload, const Bounds& bounds);
+// The problems that are searched on any device: those given, and the top of each layer's initial buckets.
+std::vector<Problem> searched_problems(const Workload& workload, const BucketRequest& buckets);
 
 // What became of one searched problem on one kind of device.
 struct Outcome {

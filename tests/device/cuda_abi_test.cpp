@@ -5,8 +5,12 @@
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include "helpers/same_abi.h"
+
+// Every driver exports it, but CUDA 13 declares only its type.
+extern "C" std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
 
 namespace tilesweep::cuda {
 
@@ -43,6 +47,8 @@ TEST_CASE("our declarations of the CUDA driver match NVIDIA's header") {
       {kLaunchProgrammaticSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
       {kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED},
       {kStreamNonBlocking, CU_STREAM_NON_BLOCKING},
+      {kUserObjectNoDestructorSync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC},
+      {kGraphUserObjectMove, CU_GRAPH_USER_OBJECT_MOVE},
       {kTensorUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8},
       {kTensorUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
       {kTensorUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32},

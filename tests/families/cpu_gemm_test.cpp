@@ -19,7 +19,7 @@ Device& host_device() {
 }
 
 std::shared_ptr<const Function> load_on_host(const Config& config, const Call& call) {
-  const Program program = config.kernel->program(config.values, call);
+  const Program program = *config.program(call);
   return host_device().load(open_compiler(Backend::cpu, "cpu")->compile(program), program.entry);
 }
 

@@ -46,7 +46,7 @@ std::int64_t evaluate(const std::string& text, int x = 0, int y = 0) {
 
 std::vector<float> run_on_cpu(const Config& config, const Call& call, const std::vector<float>& input) {
   const auto device = open_device("cpu");
-  const Program program = config.kernel->program(config.values, call);
+  const Program program = *config.program(call);
   const std::string binary = open_compiler(Backend::cpu, "cpu")->compile(program);
   std::vector<float> d(call.m * call.n);
   config.kernel->plan(config.values, call, *device, device->load(binary, program.entry))
@@ -200,7 +200,7 @@ TEST_CASE("the GPU example compiles") {
   }
   const Family family = load_manifest(TILESWEEP_SOURCE_DIR "/examples/gpu/manifest.json");
   const Config config = family.default_config(1, "sm90");
-  CHECK(nvrtc->compile(config.kernel->program(config.values, {})).starts_with("\177ELF"));
+  CHECK(nvrtc->compile(*config.program({})).starts_with("\177ELF"));
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ TEST_CASE("the GPU quantisation compiles for each kind of architecture") {
   for (const Call& call :
        {dense_quantization(9, 1, 7168), int8, dense_quantization(9, 1, 70001, DType::fp32)}) {
     const Values values = kernel->candidates(call, {.arch = arch, .sm_count = 1}).at(1);
-    CHECK_NOTHROW(compiler->compile(kernel->program(values, call)));
+    CHECK_NOTHROW(compiler->compile(*kernel->program(values, call)));
   }
 }
 

@@ -39,8 +39,8 @@ inline void compile_cases(const std::vector<KernelCase>& cases, const Compiler& 
   const CompileCache cache(compiler.identity());
   std::map<std::string, Program> distinct;
   for (const KernelCase& one : cases) {
-    Program program = one.config.kernel->program(one.config.values, one.call);
-    distinct.try_emplace(cache.key(program), std::move(program));
+    if (const auto program = one.config.program(one.call))
+      distinct.try_emplace(cache.key(*program), *program);
   }
   const std::vector<std::pair<std::string, Program>> programs(distinct.begin(), distinct.end());
   parallel_for(programs.size(), [&](std::size_t i) { cache.get(programs[i].second, compiler); });

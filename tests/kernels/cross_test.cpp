@@ -32,8 +32,8 @@ std::vector<Specimen> specimens_for(const DeviceInfo& device) {
       problem.bias = !family->operation.quantize && !family->operation.grouped && problem.m > 1;
       const Call call = dense_call(problem, family->operation);
       const KernelCase one{family->best_estimate(call, device), call};
-      specimens.push_back({family->name + " " + one.text(),
-                           one.config.kernel->program(one.config.values, call), !family->operation.quantize});
+      specimens.push_back(
+          {family->name + " " + one.text(), *one.config.program(call), !family->operation.quantize});
     }
   }
   for (int job = 0; job <= static_cast<int>(HarnessJob::quantize); ++job) {
@@ -147,8 +147,7 @@ TEST_CASE("cluster launch control multicasts exactly when the cluster has severa
   const Family& family = family_named(kGemmA16W16);
   const Config config = config_of(family, {.splits = splits, .dynamic = 1});
   REQUIRE_FALSE(config.kernel->objection(config.values, "sm" + capability));
-  const Program program =
-      config.kernel->program(config.values, dense_call({.m = 4096, .n = 4096, .k = 4096}, {}));
+  const Program program = *config.program(dense_call({.m = 4096, .n = 4096, .k = 4096}, {}));
   CHECK_NOTHROW(open_nvrtc("sm" + capability)->compile(program));
 
   const std::string ptx =

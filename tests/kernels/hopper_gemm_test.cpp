@@ -26,6 +26,7 @@ class CaseMaker {
       tiling.splits = split ? std::max(tiling.splits, 2) : 1;
       tiling.dynamic = !split && kind % 5 < 2 ? 1 : 0;
       tiling.ping_pong = !split && kind % 11 % 3 == 1 ? 1 : 0;
+      tiling.stream_k = !split && !operation_.grouped && kind % 5 >= 2 && kind % 19 % 4 != 0 ? 1 : 0;
       if (kind % 13 != 5) tiling.stages = 2 + below(3);
       if (!split && kind % 17 % 3 != 2) tiling.store_columns = std::max(tiling.store_columns, 64);
       if (!object_to(tiling, operation_)) return tiling;
@@ -56,6 +57,10 @@ class CaseMaker {
     }
     add(27, 35, 3);
     add(9, 41, 12);
+    if (tiling.stream_k != 0) {
+      for (const int tiles_n : {13, 19, 31, 53}) add(11, tiles_n, 19 + below(9));
+      add(12, 17, 24);
+    }
     // Enough block scales for the copy engine, in chunks that splits begin inside.
     if (operation_.scaling == Scaling::block) add(4, 2, 36);
   }
@@ -124,7 +129,8 @@ TEST_CASE("a sample of Hopper configs is right", "[gpu][sample]") {
   std::vector<KernelCase> cases = cases_for(family, family.name == kGemmA16W16 ? 14 : 5);
   std::erase_if(cases, [](const KernelCase& one) {
     const Tiling tiling = Tiling::from(one.config.values);
-    return Partition(tiling, one.call).k_tiles != tiling.stages + 2;
+    const Partition partition(tiling, one.call);
+    return partition.k_tiles != tiling.stages + 2 && (tiling.stream_k == 0 || partition.k_tiles != 24);
   });
   REQUIRE_FALSE(cases.empty());
   check_cases(*hopper_harness(), family.operation, cases);

@@ -36,7 +36,7 @@ Program emulated_program(const EmulatedGpu& gpu, const KernelCase& one) {
   return {
       fmt::format(
           "#pragma GCC optimize(\"O0\")\n#define {0}\n#include \"{1}/{2}\"\n{3}#include \"{1}/entry.h\"\n",
-          gpu.macro, folder, gpu.header, one.config.kernel->program(one.config.values, one.call).text),
+          gpu.macro, folder, gpu.header, one.config.program(one.call)->text),
       "emulated_lane"};
 }
 

@@ -27,8 +27,7 @@ std::vector<KernelCase> contenders(const Kernel& kernel, const Call& call, const
 }
 
 // The vendor's time over that of the cost model's first choice, and over that of the fastest candidate.
-std::pair<double, double> speed_ratios(Harness& harness, VendorLibrary& vendor,
-                                       const std::vector<KernelCase>& cases) {
+std::pair<double, double> speed_ratios(Harness& harness, const std::vector<KernelCase>& cases) {
   const Call& call = cases.front().call;
   Testbed testbed(harness, {}, call);
   std::vector<std::unique_ptr<Plan>> plans;
@@ -42,11 +41,12 @@ std::pair<double, double> speed_ratios(Harness& harness, VendorLibrary& vendor,
                screened.back().first);
   }
   const std::size_t best = std::ranges::min(screened).second;
-  const std::vector<std::unique_ptr<Plan>> peer = vendor.plans({}, call, 1);
+  const std::vector<std::unique_ptr<Plan>> peer = vendor_plans(harness.device().info(), {}, call, 1);
   const std::vector<Timing> times =
       testbed.time_in_turn({peer.at(0).get(), plans.front().get(), plans[best].get()}, 0.02);
   fmt::print("{}x{}x{}: {} {:.1f} us, untuned {:.1f} us, tuned {:.1f} us with {}\n", call.m, call.n, call.k,
-             vendor.name(), times[0].us, times[1].us, times[2].us, cases[best].config.text());
+             vendor_name(harness.device().info()), times[0].us, times[1].us, times[2].us,
+             cases[best].config.text());
   return {times[0].us / times[1].us, times[0].us / times[2].us};
 }
 
@@ -54,8 +54,8 @@ std::pair<double, double> speed_ratios(Harness& harness, VendorLibrary& vendor,
 
 TEST_CASE("the portable kernel against the vendor's library", "[.][portable-speed]") {
   Harness* harness = gpu_harness();
-  const auto vendor = harness == nullptr ? nullptr : open_vendor_library(harness->device());
-  if (!vendor) SKIP_TEST("there is no GPU with a vendor's library");
+  if (harness == nullptr || vendor_name(harness->device().info()).empty())
+    SKIP_TEST("there is no GPU with a vendor's library");
   const decltype(SpeedBand::nks) suite{{6144, 4096}, {4096, 4096},  {28672, 4096}, {4096, 14336},
                                        {2112, 7168}, {24576, 1536}, {7168, 2048},  {256, 7168},
                                        {5120, 2880}, {128, 2880},   {1280, 8192},  {8192, 1024}};
@@ -80,7 +80,7 @@ TEST_CASE("the portable kernel against the vendor's library", "[.][portable-spee
     double untuned = 0;
     double tuned = 0;
     for (const std::vector<KernelCase>& cases : shapes) {
-      const auto [first, best] = speed_ratios(*harness, *vendor, cases);
+      const auto [first, best] = speed_ratios(*harness, cases);
       untuned += std::log(first) / static_cast<double>(shapes.size());
       tuned += std::log(best) / static_cast<double>(shapes.size());
     }

@@ -133,7 +133,7 @@ class QuantRig {
       for (std::size_t i = 0; i < taken; ++i) {
         const Config& config =
             configs.back().emplace_back(all[(i * all.size() + configs.size() % all.size()) / taken]);
-        binary_of(config.kernel->program(config.values, call));
+        binary_of(*config.program(call));
       }
     }
     for (std::size_t i = 0; i < calls.size(); ++i) check_call(calls[i], configs[i]);
@@ -179,7 +179,7 @@ class QuantRig {
       CAPTURE(config.text());
       device_->fill(q_buffer.get(), kUnwritten, q_bytes + 3 * kQuantGuard, nullptr);
       device_->fill(scale_buffer.get(), kUnwritten, scale_bytes + kQuantGuard, nullptr);
-      const Program program = config.kernel->program(config.values, call);
+      const Program program = *config.program(call);
       const auto plan = config.kernel->plan(config.values, call, *device_,
                                             device_->load(binary_of(program).get(), program.entry));
       plan->launch({.a = x, .d = q, .d_scale = reinterpret_cast<float*>(scale_buffer.get())}, nullptr);

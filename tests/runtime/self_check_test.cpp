@@ -19,7 +19,7 @@ class WatchedKernel final : public Kernel {
   std::vector<Values> candidates(const Call&, const DeviceInfo&) const override { return {}; }
   double estimate_us(const Values&, const Call&, const DeviceInfo&) const override { return 0; }
   Values default_values(std::int64_t, std::string_view) const override { return {}; }
-  Program program(const Values& values, const Call& call) const override {
+  std::optional<Program> program(const Values& values, const Call& call) const override {
     return real_.program(values, call);
   }
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& device,

@@ -4,6 +4,7 @@
 
 #include "helpers/testing.h"
 #include "sweep/device_choice.h"
+#include "sweep/finals.h"
 #include "sweep/layers.h"
 #include "sweep/shard.h"
 
@@ -32,19 +33,20 @@ TEST_CASE("shards cover every problem once, evenly, whatever the order, and keep
 TEST_CASE("a bucket's inner points are distinct, lie below its top and end with its low end") {
   for (std::int64_t low = 2; low < 70; ++low) {
     for (std::int64_t high = low + 1; high < 140; ++high) {
-      const std::vector<std::int64_t> points = inner_points({low, high});
+      const std::vector<std::int64_t> points = inner_points({{low, high}, high});
       const bool right =
           points.back() == low && points.front() < high && (points.size() == 1 || points.front() > low);
       if (!right) FAIL(low << ".." << high);
     }
   }
-  CHECK(inner_points({1, 1}).empty());
-  CHECK(inner_points({8193, kUnbounded}) == std::vector<std::int64_t>{8193});
+  CHECK(inner_points({{1, 1}, 1}).empty());
+  CHECK(inner_points({{8193, kUnbounded}, 16384}) == std::vector<std::int64_t>{8193});
 }
 
 TEST_CASE("a grouped layer's buckets end where its rows outgrow a batch") {
-  CHECK(layer_buckets({}, standard_bounds()).back().top() == 16384);
-  CHECK(layer_buckets({.groups = 256}, standard_bounds()).back().top() == 512);
+  CHECK(initial_buckets({}, {}).back().top == 16384);
+  CHECK(initial_buckets({.groups = 256}, {}).back().top == 512);
+  CHECK(initial_buckets({}, {.max_m = 300}).back().top == 512);
 }
 
 TEST_CASE("an incumbent is beaten only beyond noise") {

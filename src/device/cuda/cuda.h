@@ -40,6 +40,34 @@ class CudaContextScope {
   bool pushed_ = false;
 };
 
+// Launches that run one after another: those on a stream, or those that one capture records from it.
+struct CudaSequence {
+  unsigned long long stream = 0;
+  unsigned long long capture = 0;  // 0 outside a capture.
+
+  auto operator<=>(const CudaSequence&) const = default;
+};
+CudaSequence cuda_sequence(Stream stream);
+
+// `action` runs once the graph that `stream` is being captured into, and every instance of it, is destroyed
+// and has finished. It runs on a thread of the driver's, and must not call the driver.
+void when_graph_is_destroyed(Stream stream, std::function<void()> action);
+
+// Memory for the work that is queued on the stream while the result lives. It may be captured.
+Buffer allocate_in_stream(std::size_t bytes, Stream stream);
+
+// While it lives, this thread may make the calls that a capture forbids, such as allocations.
+class CudaRelaxedCapture {
+ public:
+  explicit CudaRelaxedCapture(bool needed = true);
+  CudaRelaxedCapture(const CudaRelaxedCapture&) = delete;
+  CudaRelaxedCapture& operator=(const CudaRelaxedCapture&) = delete;
+  ~CudaRelaxedCapture();
+
+ private:
+  std::optional<int> previous_;
+};
+
 // A number below `slots` that no launch which may overlap with the next one on `stream` will be given, or -1
 // if all are taken. A stream keeps its number. A captured launch gets its own, since a graph may replay on
 // any stream.

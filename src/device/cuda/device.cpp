@@ -1,8 +1,6 @@
 #include <fmt/ranges.h>
 
 #include <fstream>
-#include <map>
-#include <mutex>
 
 #include "device/cuda/cuda.h"
 #include "device/cuda/driver.h"
@@ -202,23 +200,6 @@ CudaContextScope::~CudaContextScope() {
 
 std::unique_ptr<Device> CudaContextScope::borrow_device() const {
   return std::make_unique<cuda::CudaDevice>();
-}
-
-int claim_cuda_slot(Stream stream, int slots) {
-  int capturing = 0;
-  unsigned long long id = 0;
-  cuda::check(cuda::driver().stream_capturing(stream, &capturing), "query the stream");
-  if (capturing == 0) cuda::check(cuda::driver().stream_id(stream, &id), "identify the stream");
-
-  static std::mutex mutex;
-  static std::map<unsigned long long, int> slot_of_stream;
-  static int taken = 0;
-  const std::lock_guard lock(mutex);
-  if (const auto known = slot_of_stream.find(id); capturing == 0 && known != slot_of_stream.end())
-    return known->second;
-  if (taken >= slots) return -1;
-  if (capturing == 0) slot_of_stream.emplace(id, taken);
-  return taken++;
 }
 
 }  // namespace tilesweep

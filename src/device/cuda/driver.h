@@ -29,6 +29,8 @@ constexpr int kFunctionStaticShared = 1;
 constexpr int kFunctionMaxDynamicShared = 8;
 constexpr int kLaunchClusterDimension = 4;
 constexpr int kLaunchProgrammaticSerialization = 6;
+constexpr unsigned kUserObjectNoDestructorSync = 1;
+constexpr unsigned kGraphUserObjectMove = 1;
 constexpr int kTensorUint8 = 0;
 constexpr int kTensorUint16 = 1;
 constexpr int kTensorUint32 = 2;
@@ -76,6 +78,8 @@ struct LaunchConfig {
   X(launch, cuLaunchKernelEx, (const LaunchConfig*, Handle, void**, void**))                        \
   X(allocate, cuMemAlloc_v2, (void**, std::size_t))                                                 \
   X(free, cuMemFree_v2, (void*))                                                                    \
+  X(allocate_async, cuMemAllocAsync, (void**, std::size_t, Handle))                                 \
+  X(free_async, cuMemFreeAsync, (void*, Handle))                                                    \
   X(fill, cuMemsetD8Async, (void*, unsigned char, std::size_t, Handle))                             \
   X(copy, cuMemcpyAsync, (void*, const void*, std::size_t, Handle))                                 \
   X(stream_create, cuStreamCreate, (Handle*, unsigned))                                             \
@@ -84,6 +88,11 @@ struct LaunchConfig {
   X(stream_context, cuStreamGetCtx, (Handle, Handle*))                                              \
   X(stream_id, cuStreamGetId, (Handle, unsigned long long*))                                        \
   X(stream_capturing, cuStreamIsCapturing, (Handle, int*))                                          \
+  X(capture_info, cuStreamGetCaptureInfo_v2,                                                        \
+    (Handle, int*, unsigned long long*, Handle*, const Handle**, std::size_t*))                     \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int*))                               \
+  X(user_object_create, cuUserObjectCreate, (Handle*, void*, void (*)(void*), unsigned, unsigned))  \
+  X(graph_retain_object, cuGraphRetainUserObject, (Handle, Handle, unsigned, unsigned))             \
   X(capture_begin, cuStreamBeginCapture_v2, (Handle, int))                                          \
   X(capture_end, cuStreamEndCapture, (Handle, Handle*))                                             \
   X(graph_instantiate, cuGraphInstantiateWithFlags, (Handle*, Handle, unsigned long long))          \

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "device/kernel_source.h"
+#include "families/code_hash.h"
 #include "families/cpu/cost.h"
 #include "kernels/cpu/arguments.h"
 #include "support/arithmetic.h"
@@ -89,7 +90,11 @@ class GemmKernel final : public Kernel {
 
   std::string_view name() const override { return "cpu"; }
   bool runs_on(std::string_view arch) const override { return arch == "cpu"; }
-  std::string hash() const override { return source_hash(kernel_source(kSource)); }
+
+  std::string hash() const override {
+    static const std::string hash = code_hash("cpu", kernel_source(kSource));
+    return hash;
+  }
 
   // In the order of Blocking. Every tile divides every block, so all combinations are legal.
   const std::vector<Parameter>& parameters() const override {
@@ -128,14 +133,15 @@ class GemmKernel final : public Kernel {
     return {block_m, 96, 512, m == 1 ? 1 : 2, 6};
   }
 
-  Program program(const Values& values, const Call& call) const override {
+  std::optional<Program> program(const Values& values, const Call& call) const override {
     const char* output = call.dtype == DType::fp16 ? "Fp16" : "Bf16";
-    return {fmt::format(
-                "{}#define INPUT {}\n#define OUTPUT {}\n#define ROW_SCALES {}\n#define BLOCK_SCALES {}\n{}",
-                parameter_macros(parameters(), values), operation_.scaling == Scaling::none ? output : "Fp8",
-                output, operation_.scaling == Scaling::row, operation_.scaling == Scaling::block,
-                kernel_source(kSource)),
-            "gemm_cpu"};
+    return Program{
+        fmt::format(
+            "{}#define INPUT {}\n#define OUTPUT {}\n#define ROW_SCALES {}\n#define BLOCK_SCALES {}\n{}",
+            parameter_macros(parameters(), values), operation_.scaling == Scaling::none ? output : "Fp8",
+            output, operation_.scaling == Scaling::row, operation_.scaling == Scaling::block,
+            kernel_source(kSource)),
+        "gemm_cpu"};
   }
 
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& device,

@@ -24,6 +24,9 @@ constexpr int kAttributeScaleB = 18;
 constexpr int kAttributeScaleModeA = 31;
 constexpr int kAttributeScaleModeB = 32;
 constexpr int kPreferenceWorkspace = 1;
+constexpr int kPreferenceReductions = 3;
+constexpr std::array kPreferenceAlignments{5, 6, 7, 8};  // Of A, B, C and D.
+constexpr std::uint32_t kReduceInComputeType = 2;
 
 constexpr int kScaleScalar = 0;
 constexpr int kScalePerRow = 3;
@@ -41,7 +44,6 @@ struct Heuristic {
 // X(member, exported symbol, parameters)
 #define TILESWEEP_CUBLASLT_FUNCTIONS(X)                                                                   \
   X(create, cublasLtCreate, (void**))                                                                     \
-  X(destroy, cublasLtDestroy, (void*))                                                                    \
   X(describe, cublasLtMatmulDescCreate, (void**, int, int))                                               \
   X(destroy_description, cublasLtMatmulDescDestroy, (void*))                                              \
   X(set_attribute, cublasLtMatmulDescSetAttribute, (void*, int, const void*, std::size_t))                \
@@ -52,6 +54,8 @@ struct Heuristic {
   X(set_preference, cublasLtMatmulPreferenceSetAttribute, (void*, int, const void*, std::size_t))         \
   X(heuristics, cublasLtMatmulAlgoGetHeuristic,                                                           \
     (void*, void*, void*, void*, void*, void*, void*, int, Heuristic*, int*))                             \
+  X(check_algorithm, cublasLtMatmulAlgoCheck,                                                             \
+    (void*, void*, void*, void*, void*, void*, const void*, Heuristic*))                                  \
   X(multiply, cublasLtMatmul,                                                                             \
     (void*, void*, const void*, const void*, void*, const void*, void*, const void*, const void*, void*,  \
      void*, void*, const void*, void*, std::size_t, void*))

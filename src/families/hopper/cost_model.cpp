@@ -50,6 +50,12 @@ class CostModel {
     const int per_sm = layout_.total <= kHalfSharedLimit ? resources_.ctas_per_sm : 1;
     waves_ = std::ceil(ctas_ / resident_ctas(cluster_, per_sm, device));
     tiles_per_sm_ = std::max(waves_, std::ceil(ctas_ / resident_ctas(cluster_, 1, device)));
+    if (tiling.stream_k == 0) return;
+    const auto clusters = static_cast<int>(resident_ctas(cluster_, per_sm, device)) / cluster_;
+    const StreamK schedule = schedule_tiles(tiling, operation, call, clusters);
+    if (schedule.chains == 0) return;
+    chain_length_ = schedule.length;
+    busy_share_ = 1 - (1 - 1.0 * schedule.extra / schedule.length) / waves_;
   }
 
   double total_us() const {
@@ -59,13 +65,19 @@ class CostModel {
     const double drift =
         c_.drift_cost * (1 - 1 / waves_) * std::min(1.0, waves_ * slices_ / 4000) / t_.multicast_ctas();
     const double overheads = (tiles_m_ > 2 * static_cast<double>(call_.groups) ? drift : 0) +
-                             (t_.dynamic != 0 ? c_.dynamic_cost : 0);
+                             (t_.dynamic != 0 ? c_.dynamic_cost : 0) + stream_k_cost();
     const double start = c_.launch_us + (t_.multicast_ctas() > 1 ? c_.multicast_us : 0) +
                          (t_.host_tail != 0 ? 0 : c_.device_tail_us);
     return start + body * (1 + overheads) + last_epilogue_us();
   }
 
  private:
+  // A config that shares nothing on this call is a hair behind its twin with whole tiles.
+  double stream_k_cost() const {
+    if (chain_length_ == 0) return t_.stream_k != 0 ? 1e-3 : 0;
+    return (c_.chain_cost + c_.chain_link_cost * chain_length_) / waves_;
+  }
+
   double microseconds(double cycles) const { return cycles / c_.clock_ghz / 1e3; }
   double slice_bytes() const { return kRowBytes * (real_rows() + t_.block_n); }
   double real_rows() const { return std::min<double>(t_.block_m, static_cast<double>(call_.m)); }
@@ -116,9 +128,10 @@ class CostModel {
                   tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
                   tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
                   waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()});
-    const double between_tiles =
-        (c_.tile_cycles + epilogue_cycles(false)) * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1);
-    return microseconds(slices_ * slice + (waves_ - 1) * between_tiles);
+    const double between_tiles = (waves_ - 1) * (c_.tile_cycles + epilogue_cycles(false)) +
+                                 (chain_length_ > 0 ? c_.handover_cycles * outputs() : 0);
+    return microseconds(slices_ * slice * busy_share_ +
+                        between_tiles * (t_.ping_pong != 0 ? c_.ping_pong_exposure : 1));
   }
 
   double epilogue_cycles(bool last_tile) const {
@@ -240,6 +253,8 @@ class CostModel {
   double slices_;  // Of one tile.
   double waves_ = 1;
   double tiles_per_sm_ = 1;
+  int chain_length_ = 0;   // 0 unless stream-K shares the last wave.
+  double busy_share_ = 1;  // Of the whole waves' time.
 };
 
 }  // namespace

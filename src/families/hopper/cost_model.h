@@ -67,6 +67,11 @@ struct CostCoefficients {
   double direct_cycles = 0.132;
   double reduce_cycles = 0.328;
   double split_store_cycles = 0.388;
+  double handover_cycles = 0.2;
+
+  // Stream-K
+  double chain_cost = 0.04;  // For the waves whose CTAs are out of step.
+  double chain_link_cost = 0.004;
 
   // Energy, as cycles at full power
   double tensor_energy = 0.0284;

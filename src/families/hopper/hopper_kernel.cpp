@@ -1,6 +1,7 @@
 #include "families/hopper/hopper_kernel.h"
 
 #include "device/kernel_source.h"
+#include "families/code_hash.h"
 #include "families/hopper/cost_model.h"
 #include "families/hopper/plan.h"
 #include "families/hopper/program.h"
@@ -19,7 +20,7 @@ class HopperKernel final : public Kernel {
   const std::vector<Parameter>& parameters() const override { return Tiling::parameters(); }
 
   std::string hash() const override {
-    static const std::string hash = source_hash(kernel_source(kSourceFile));
+    static const std::string hash = code_hash("hopper", kernel_source(kSourceFile));
     return hash;
   }
 
@@ -55,7 +56,7 @@ class HopperKernel final : public Kernel {
     return default_tiling(operation_, m).values();
   }
 
-  Program program(const Values& values, const Call& call) const override {
+  std::optional<Program> program(const Values& values, const Call& call) const override {
     return write_program(specialize(Tiling::from(values), call), operation_, call);
   }
 

@@ -108,8 +108,12 @@ class HopperPlan final : public Plan {
       const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
       a_scales_ = cuda::BoxedMatrix{call.m, blocks, blocks, 4, tiling.block_m, 4 * kScaleChunk};
     }
-    lay_out_grid(Resources(tiling, operation).threads);
+    const int clusters = lay_out_grid(Resources(tiling, operation).threads);
+    if (!operation.grouped) arguments_.prefetch = first_weights(arguments_, clusters);
+    if (tiling.stream_k != 0) plan_stream_k(tiling, operation, call, clusters);
   }
+
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void launch(const Operands& operands, Stream stream) const override {
     Maps maps{};
@@ -127,13 +131,26 @@ class HopperPlan final : public Plan {
     arguments.a_scale = operands.a_scale;
     arguments.w_scale = operands.w_scale;
     arguments.offsets = operands.offsets;
+    arguments.workspace = static_cast<char*>(operands.workspace);
+    if (operands.workspace == nullptr || workspace_bytes_ == 0)
+      arguments.stream_k.whole_tiles = arguments.stream_k.tiles;
     if (dynamic_) arguments.ticket_slot = claim_cuda_slot(stream, kTicketSlots);
     std::array<void*, 2> parameters{&maps, &arguments};
     function_->launch(geometry_, parameters.data(), stream, Overlap::with_previous);
   }
 
  private:
-  void lay_out_grid(int threads) {
+  void plan_stream_k(const Tiling& tiling, const Operation& operation, const Call& call, int clusters) {
+    arguments_.stream_k = schedule_tiles(tiling, operation, call, clusters);
+    const std::size_t warps = geometry_.grid.volume() * tiling.team_warps();
+    const std::size_t fragments = warps * Resources(tiling, operation).row_blocks * tiling.columns() / 8;
+    const std::size_t bytes = kFlagBytes + fragments * kFragmentBytes;
+    const bool fits = bytes <= kMaxWorkspaceBytes && warps * sizeof(std::uint64_t) <= kFlagBytes;
+    if (fits && arguments_.stream_k.chains > 0) workspace_bytes_ = bytes;
+  }
+
+  // Returns the number of clusters.
+  int lay_out_grid(int threads) {
     geometry_.block = {threads};
     geometry_.cluster = {arguments_.cluster_m, arguments_.cluster_n, arguments_.splits};
     geometry_.shared_bytes = arguments_.shared.total;
@@ -144,12 +161,15 @@ class HopperPlan final : public Plan {
     // While the previous kernel holds some SMs, CTAs would pair up on the others, and stay so to the end.
     Geometry one_to_an_sm = geometry_;
     one_to_an_sm.shared_bytes = std::max(arguments_.shared.total, kHalfSharedLimit + 1024);
-    if (clusters <= function_->resident_clusters(one_to_an_sm)) geometry_ = one_to_an_sm;
+    if (one_to_an_sm.shared_bytes > geometry_.shared_bytes &&
+        clusters <= function_->resident_clusters(one_to_an_sm)) {
+      geometry_ = one_to_an_sm;
+    }
 
     geometry_.grid = geometry_.cluster;
     geometry_.grid.x *= clusters;
     geometry_ = with_clusters(geometry_, {.ctas_per_cga = geometry_.cluster});
-    arguments_.prefetch = first_weights(arguments_, clusters);
+    return static_cast<int>(clusters);
   }
 
   std::shared_ptr<const Function> function_;
@@ -160,6 +180,7 @@ class HopperPlan final : public Plan {
   std::optional<cuda::BoxedMatrix> d_;
   std::optional<cuda::BoxedMatrix> a_scales_;
   Geometry geometry_;
+  std::size_t workspace_bytes_ = 0;
 };
 
 }  // namespace

@@ -22,6 +22,7 @@ class SpaceBuilder {
     grow(&SpaceBuilder::vary_cluster);
     grow(&SpaceBuilder::vary_splits);
     grow(&SpaceBuilder::vary_shared_memory);
+    grow(&SpaceBuilder::vary_last_wave);
     keep_plausible();
     grow(&SpaceBuilder::vary_order);
     grow(&SpaceBuilder::vary_streaming);
@@ -63,7 +64,7 @@ class SpaceBuilder {
                        : call_.m;
     for (const int swap : {0, 1}) {
       if (swap == 0 && m <= 32) continue;
-      const bool fine_m = swap != 0 && m <= 512 && !operation_.grouped;
+      const bool fine_m = swap != 0 && m <= 2048 && !operation_.grouped;
       const bool fine_n = swap != 0 && m <= 64 && operation_.scaling != Scaling::block;
       for (const int block_m : tight_sizes(m, fine_m || m <= 16 ? 8 : 16)) {
         if (swap == 0 && block_m % kMmaRows != 0 && block_m < m - 15 && m > 256) continue;
@@ -73,10 +74,16 @@ class SpaceBuilder {
           tiling.swap = swap;
           tiling.block_m = block_m;
           tiling.block_n = block_n;
-          tilings_.push_back(tiling);
+          if (!is_needlessly_small(tiling)) tilings_.push_back(tiling);
         }
       }
     }
+  }
+
+  // Whether it takes many waves, although a tile of four times the size would still fill the GPU.
+  bool is_needlessly_small(const Tiling& tiling) const {
+    return !operation_.grouped && call_.m > 128 && tiling.block_m * tiling.block_n < 96 * 96 &&
+           cta_count(tiling) > 4 * device_.sm_count;
   }
 
   void vary_warps(Tiling tiling) {
@@ -148,6 +155,14 @@ class SpaceBuilder {
       if (tiling.stages >= std::min(useful, 3) && tiling.stages != previous) offer(tiling);
       previous = tiling.stages;
     }
+  }
+
+  // Two CTAs on an SM fill each other's gaps, so stream-K is for tiles that have an SM to themselves.
+  void vary_last_wave(Tiling tiling) {
+    tilings_.push_back(tiling);
+    tiling.stream_k = 1;
+    if (cta_count(tiling) > device_.sm_count && shared_layout(tiling, operation_).total > kHalfSharedLimit)
+      offer(tiling);
   }
 
   // Most tiles are hopeless for any one shape, by a margin far beyond the cost model's error.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "families/fields.h"
+#include "families/hopper/stream_k.h"
 #include "support/arithmetic.h"
 
 namespace tilesweep::hopper {
@@ -37,6 +38,7 @@ const Fields<Tiling>& fields() {
         {&Tiling::dynamic, Parameter::choice("SCHEDULER", {"static", "dynamic"})},
         {&Tiling::cluster, Parameter::choice("ctas_per_cga", clusters)},
         {&Tiling::pair, Parameter::flag("PAIR_CTA")},
+        {&Tiling::stream_k, Parameter::flag("STREAM_K").with_default(0)},
     };
   }();
   return all;
@@ -73,6 +75,9 @@ std::optional<Objection> object_to_cluster(const Tiling& tiling, const Operation
   }
   if (tiling.block_n % (8 * along_m) != 0 || tiling.block_m % (8 * along_n) != 0) {
     return {{"ctas_per_cga", "must split each shared tile into runs of a multiple of 8 rows"}};
+  }
+  if (tiling.stream_k != 0 && (operation.grouped || tiling.splits > 1 || tiling.dynamic != 0)) {
+    return {{"STREAM_K", "must be false in a grouped family, with NUM_KSPLIT or with a dynamic SCHEDULER"}};
   }
   if (tiling.splits == 1) return std::nullopt;
   if (tiling.splits * along_m * along_n > kMaxClusterCtas) {
@@ -187,10 +192,21 @@ Partition::Partition(const Tiling& tiling, const Call& call)
       k_tiles(static_cast<int>(ceil_div(call.k, tiling.block_k))),
       splits(std::min(tiling.splits, k_tiles)) {}
 
+StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const Call& call, int clusters) {
+  const Partition partition(tiling, call);
+  const auto tiles = static_cast<int>(partition.tiles_m * partition.tiles_n);
+  if (tiling.stream_k == 0) return whole_tiles(tiles, partition.k_tiles, clusters);
+  const int slices = Resources(tiling, operation).slices;
+  // TMA fetches block scales in whole, aligned chunks.
+  const int granule = operation.scaling == Scaling::block ? kScaleChunk / slices : 1;
+  return share_last_wave(tiles, partition.k_tiles, clusters, slices, granule);
+}
+
 Tiling specialize(Tiling tiling, const Call& call) {
   const Partition partition(tiling, call);
   tiling.splits = partition.splits;
-  if (partition.k_tiles % partition.splits != 0) tiling.host_tail = 0;  // The splits' tails differ.
+  // Parts of K that differ in length have different tails.
+  if (partition.k_tiles % partition.splits != 0 || tiling.stream_k != 0) tiling.host_tail = 0;
   if (call.k % tiling.block_k == 0) tiling.peel_remainder = 0;
   if (!call.output_aligned || call.ldd % 8 != 0 || call.n % 8 != 0) tiling.store_columns = 0;
   return tiling;

@@ -40,6 +40,7 @@ struct Tiling {
   int dynamic = 0;
   int cluster = 0;  // Indexes kClusterShapes.
   int pair = 0;
+  int stream_k = 0;
 
   static const std::vector<Parameter>& parameters();
   static Tiling from(const Values& values);
@@ -97,6 +98,9 @@ struct Partition {
   int k_tiles;
   int splits;  // No more than there are K tiles.
 };
+
+// How `clusters` that are resident together divide a dense call's tiles.
+StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const Call& call, int clusters);
 
 // The tiling as it runs on one call: settings that the call cannot use, or does not need, are off.
 Tiling specialize(Tiling tiling, const Call& call);

@@ -67,6 +67,7 @@ class UserKernel final : public Kernel {
   }
 
   std::string_view name() const override { return {}; }
+  Origin origin() const override { return Origin::user; }
   bool runs_on(std::string_view arch) const override { return (arch == "cpu") == given_.grid.empty(); }
   std::string hash() const override { return hash_; }
   const std::vector<Parameter>& parameters() const override { return given_.parameters; }
@@ -102,10 +103,10 @@ class UserKernel final : public Kernel {
     return general != nullptr ? *general : legal_.front();
   }
 
-  Program program(const Values& values, const Call&) const override {
+  std::optional<Program> program(const Values& values, const Call&) const override {
     const std::string text = parameter_macros(given_.parameters, values) + given_.source;
-    if (!given_.grid.empty()) return {text, given_.entry};
-    return {text + fmt::format(kCpuAdapter, given_.entry), kCpuEntry};
+    if (!given_.grid.empty()) return Program{text, given_.entry};
+    return Program{text + fmt::format(kCpuAdapter, given_.entry), kCpuEntry};
   }
 
   // A config that cannot launch is a failure of that config, which the sweep records, and not of the run.

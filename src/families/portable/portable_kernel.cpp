@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "device/kernel_source.h"
+#include "families/code_hash.h"
 #include "families/portable/cost_model.h"
 #include "families/portable/plan.h"
 #include "families/portable/program.h"
@@ -22,7 +23,7 @@ class PortableKernel final : public Kernel {
   const std::vector<Parameter>& parameters() const override { return Tiling::fields().parameters(); }
 
   std::string hash() const override {
-    static const std::string hash = source_hash(kernel_source(kSourceFile));
+    static const std::string hash = code_hash("portable", kernel_source(kSourceFile));
     return hash;
   }
 
@@ -65,7 +66,7 @@ class PortableKernel final : public Kernel {
     return values;
   }
 
-  Program program(const Values& values, const Call& call) const override {
+  std::optional<Program> program(const Values& values, const Call& call) const override {
     return write_program(read(values), operation_, call);
   }
 

@@ -69,8 +69,8 @@ class CpuKernel final : public QuantKernel {
 
   Values default_values(std::int64_t m, std::string_view) const override { return {m <= 256 ? 1 : 8}; }
 
-  Program program(const Values& values, const Call& call) const override {
-    return {source_for(call, parameter_macros(parameters(), values)), "quant_cpu"};
+  std::optional<Program> program(const Values& values, const Call& call) const override {
+    return Program{source_for(call, parameter_macros(parameters(), values)), "quant_cpu"};
   }
 
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& device,

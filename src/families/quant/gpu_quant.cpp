@@ -88,7 +88,7 @@ class GpuKernel final : public QuantKernel {
     return {m <= 128 ? 16 : 32, kUsualWarps, 0, 0};
   }
 
-  Program program(const Values& values, const Call& call) const override {
+  std::optional<Program> program(const Values& values, const Call& call) const override {
     const Settings settings = settings_of(values);
     const Layout layout = layout_for(settings, call);
     const std::string macros = fmt::format(
@@ -97,7 +97,7 @@ class GpuKernel final : public QuantKernel {
         "#define TEAM_LANES {}\n#define TEAMS_ALONG_ROW {}\n#define ONE_PASS {}\n",
         layout.aligned ? "WideVector" : "NarrowVector", settings.elements_per_thread, settings.stream_input,
         layout.block_threads, layout.team_lanes, layout.teams_along_row, layout.one_pass);
-    return {source_for(call, macros), "quant_rowwise"};
+    return Program{source_for(call, macros), "quant_rowwise"};
   }
 
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& device,

@@ -1,13 +1,19 @@
 #include "families/quant/quant.h"
 
 #include "device/kernel_source.h"
+#include "families/code_hash.h"
 #include "families/quant/quant_kernel.h"
 #include "support/arithmetic.h"
 
 namespace tilesweep {
 namespace quant {
 
-std::string QuantKernel::hash() const { return source_hash(kernel_source(source_name_)); }
+QuantKernel::QuantKernel(std::string_view source_name) : source_name_(source_name) {}
+
+std::string QuantKernel::hash() const {
+  std::call_once(hashed_, [this] { hash_ = code_hash("quant", kernel_source(source_name_)); });
+  return hash_;
+}
 
 std::optional<std::string> QuantKernel::refusal(const Call& call) const {
   if (call.n != 1 && call.n != kScaleBlock) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "families/kernel.h"
 #include "kernels/quant/definition.h"
 
@@ -9,7 +11,7 @@ namespace tilesweep::quant {
 // calls.
 class QuantKernel : public Kernel {
  public:
-  explicit QuantKernel(std::string_view source_name) : source_name_(source_name) {}
+  explicit QuantKernel(std::string_view source_name);
 
   std::string hash() const final;
   std::optional<Objection> objection(const Values&, std::string_view) const final { return std::nullopt; }
@@ -21,6 +23,8 @@ class QuantKernel : public Kernel {
 
  private:
   std::string_view source_name_;
+  mutable std::once_flag hashed_;
+  mutable std::string hash_;
 };
 
 // With no operands, the pointers are null.

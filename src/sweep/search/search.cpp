@@ -16,8 +16,7 @@ constexpr double kGainToCompile = 4e-3;
 constexpr double kGainToMeasureBlind = 4e-4;
 constexpr int kMaxWaves = 3;  // Of compiles.
 constexpr int kMaxTrials = 160;
-// This many are tried whatever Limits::seconds says, unless they take kLongSearch times as long.
-constexpr int kUsualTrials = 24;
+// A search that takes this many times Limits::seconds gets fewer than its usual trials.
 constexpr double kLongSearch = 16;
 constexpr int kFewestTrials = 4;
 // With no cost model, a space this small is measured whole.
@@ -86,7 +85,7 @@ void Search::observe(std::size_t i, std::optional<double> us, double seconds) {
 double Search::spent() const {
   if (!found()) return surrogate_.has_cost_model() ? 1.0 * trials_ / kMostFailures : 0;
   const double time = seconds_ / limits_.seconds;
-  const double usual = std::min(time, 1.0 * trials_ / kUsualTrials);
+  const double usual = std::min(time, 1.0 * trials_ / limits_.usual_trials);
   const double longest = std::min(time / kLongSearch, 1.0 * trials_ / kFewestTrials);
   return std::max({usual, longest, 1.0 * trials_ / kMaxTrials});
 }

@@ -24,6 +24,8 @@ class Search {
     bool exhaustive = false;
     // Measuring stops after this long, though never before a few candidates have been tried.
     double seconds = 0.1;
+    // This many are tried whatever `seconds` says, unless they take many times as long.
+    int usual_trials = 24;
   };
 
   // There must be at least one candidate.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "families/manifest/manifest.h"
+#include "families/vendor.h"
 #include "sweep/workers/deadline.h"
 
 namespace tilesweep {
@@ -31,7 +32,8 @@ nlohmann::json Station::answer(const nlohmann::json& request) {
   reference_seconds_ = 0;
   nlohmann::json result;
   if (op == WorkerOp::open) {
-    vendor();
+    // Starting the vendor's library takes a while, which the first compiles hide.
+    vendor_plans(device_->info(), {}, dense_call({.m = 64, .n = 64, .k = 64}, {}), 1);
   } else {
     select(request.at("problem"), request.at("kernel_hash"));
     if (op == WorkerOp::race) {
@@ -54,7 +56,9 @@ void Station::select(const Problem& problem, const std::string& kernel_hash) {
     throw Error("the kernel's source changed during the run");
   problem_ = problem;
   call_ = dense_call(problem, family_->operation);
-  testbed_.emplace(harness_, family_->operation, call_);
+  // A user's kernel gets inputs of its own size, after which any read finds NaNs.
+  if (own_family_) test_data_.clear();
+  testbed_.emplace(harness_, call_, test_data_.find(family_->operation, call_));
 }
 
 void Station::prepare(DataSet set) {
@@ -71,16 +75,12 @@ std::unique_ptr<Plan> Station::plan_for(const nlohmann::json& config) {
   return harness_.plan({family_->kernels.at(config.at("kernel")).get(), config.at("values")}, call_);
 }
 
-VendorLibrary* Station::vendor() {
-  if (!vendor_) vendor_ = open_vendor_library(*device_);
-  return vendor_->get();
-}
-
 void Station::expect(int launches, double us) const { enter_(Stage::run, kPatience * launches * us * 1e-6); }
 
 Attempt Station::refuse(const Mismatch& mismatch) {
   // A kernel that is wrong may have written to its inputs too.
   testbed_.reset();
+  test_data_.clear();
   tainted_ = mismatch.stray_write;
   return {.status = Status::wrong, .log = mismatch.log};
 }
@@ -121,12 +121,13 @@ RaceResult Station::race(const nlohmann::json& request) {
   const std::size_t ours = owned.size();
 
   enter_(Stage::setup, 0);
-  if (request.at("vendor") && vendor() != nullptr) {
-    for (auto& plan : vendor()->plans(family_->operation, call_, 1)) {
+  if (request.at("vendor")) {
+    const std::string vendor = vendor_name(device_->info());
+    for (auto& plan : vendor_plans(device_->info(), family_->operation, call_, 1)) {
       if (const auto mismatch = testbed_->verify(*plan, DataSet::vendor)) {
-        result.vendor_fault = fmt::format("{} is left out: {}", vendor()->name(), mismatch->log);
+        result.vendor_fault = fmt::format("{} is left out: {}", vendor, mismatch->log);
       } else {
-        result.vendor = vendor()->name();
+        result.vendor = vendor;
         owned.push_back(std::move(plan));
       }
     }

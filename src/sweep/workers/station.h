@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 
-#include "families/vendor.h"
 #include "harness/testbed.h"
 #include "sweep/workers/protocol.h"
 
@@ -25,7 +24,6 @@ class Station {
   void select(const Problem& problem, const std::string& kernel_hash);
   void prepare(DataSet set);
   std::unique_ptr<Plan> plan_for(const nlohmann::json& config);
-  VendorLibrary* vendor();
   // The launches take `us` each.
   void expect(int launches, double us) const;
 
@@ -38,7 +36,7 @@ class Station {
   std::optional<Family> own_family_;
   std::unique_ptr<Device> device_;
   Harness harness_;
-  std::optional<std::unique_ptr<VendorLibrary>> vendor_;
+  TestDataCache test_data_{harness_};
 
   Problem problem_;
   const Family* family_ = nullptr;

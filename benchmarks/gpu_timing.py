@@ -1,6 +1,7 @@
 """What the PyTorch benchmarks share. Without a GPU they run on the CPU, which only shows that they work."""
 
 import contextlib
+import functools
 import statistics
 import time
 import traceback
@@ -45,13 +46,19 @@ def capture(work: Work) -> Work:
     return lambda: (graph.replay(), work)  # `work` owns the tensors that the graph reads.
 
 
-def _microseconds(replay: Work) -> float:
+@functools.cache
+def _larger_than_l2() -> torch.Tensor:
+    return torch.zeros(2 * torch.cuda.get_device_properties().L2_cache_size, device="cuda")
+
+
+def _microseconds(replay: Work, cold: bool) -> float:
     if DEVICE == "cpu":
         began = time.perf_counter()
         replay()
         return 1e6 * (time.perf_counter() - began)
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    replay()  # The GPU is busy with this while the timed replay is queued, so no host delay is timed.
+    # The GPU is busy with this while the timed replay is queued, so no host delay is timed.
+    (_larger_than_l2().sum if cold else replay)()
     start.record()
     replay()
     end.record()
@@ -59,12 +66,12 @@ def _microseconds(replay: Work) -> float:
     return 1e3 * float(start.elapsed_time(end))
 
 
-def time_in_turn(sides: dict[str, Work], rounds: int) -> dict[str, float]:
+def time_in_turn(sides: dict[str, Work], rounds: int, *, cold: bool = False) -> dict[str, float]:
     """Each side's median microseconds. The sides alternate, so that clocks and heat treat them alike."""
     samples: dict[str, list[float]] = {name: [] for name in sides}
     for turn in range(rounds):
         for name in list(sides)[:: -1 if turn % 2 else 1]:
-            samples[name].append(_microseconds(sides[name]))
+            samples[name].append(_microseconds(sides[name], cold))
     return {name: statistics.median(times) for name, times in samples.items()}
 
 

@@ -1,0 +1,113 @@
+#include "sweep/bucket_comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace tilesweep {
+namespace {
+
+constexpr std::size_t kTopLeaders = 2;
+constexpr std::size_t kPredictedLeaders = 2;
+constexpr std::size_t kPredictedFrom = 40;
+// A config that is predicted to be this much slower than the winner over the bucket is not measured.
+constexpr double kHopelessRatio = 1.06;
+
+void add_once(std::vector<Config>& configs, const Config& config) {
+  if (std::ranges::count(configs, config) == 0) configs.push_back(config);
+}
+
+// A config's mean time over a bucket: its time in one search, and the cost model's trend from there.
+double predicted_us(const Config& config, const Ledger& measured, const LayerBucket& bucket) {
+  const Subject& subject = measured.subject();
+  const LayerModel model(*subject.family, subject.problem, subject.provenance.device);
+  const double us = measured.time_of(config).value_or(kForever);
+  const double estimate = model.estimate_us(config, subject.problem.m);
+  if (estimate == 0) return subject.problem.m == bucket.top ? us : 0;
+  std::vector<std::int64_t> points = inner_points(bucket);
+  points.push_back(bucket.top);
+  double log_sum = 0;
+  for (const std::int64_t m : points) log_sum += std::log(model.estimate_us(config, m) / estimate);
+  return us * std::exp(log_sum / static_cast<double>(points.size()));
+}
+
+}  // namespace
+
+std::vector<Config> bucket_candidates(const LayerBucket& bucket, const Ledger& top,
+                                      std::span<const Ledger* const> neighbours) {
+  const std::optional<Config> winner = top.winner();
+  if (!winner) return {};
+  std::vector<Config> configs{*winner};
+  for (const Config& config : top.leaders(kTopLeaders)) add_once(configs, config);
+  // The vendor's default is compared everywhere, so that the table never loses to it.
+  if (const auto vendor = top.vendor_default(); vendor && top.time_of(*vendor)) add_once(configs, *vendor);
+  // The bucket with no end is the dearest to measure, and the one in which M matters least.
+  if (bucket.range.high == kUnbounded) return configs;
+
+  // A smaller tile that loses a little at the top often wins below it.
+  const double limit_us = kHopelessRatio * predicted_us(*winner, top, bucket);
+  std::multimap<double, Config> predicted;
+  for (const Config& config : top.leaders(kPredictedFrom)) {
+    if (config.kernel->origin() != Origin::vendor)
+      predicted.emplace(predicted_us(config, top, bucket), config);
+  }
+  for (std::size_t count = 0; const auto& [us, config] : predicted) {
+    if (count++ < kPredictedLeaders && us < limit_us) add_once(configs, config);
+  }
+  for (const Ledger* neighbour : neighbours) {
+    const std::optional<Config> best = neighbour->winner();
+    if (!best) continue;
+    if (predicted_us(*best, top.time_of(*best) ? top : *neighbour, bucket) < limit_us)
+      add_once(configs, *best);
+  }
+  return configs;
+}
+
+void compare_at(Ledger& point, std::span<const Config> candidates, Checked level, Measurer& measurer,
+                const Notify& notify) {
+  const std::optional<Config> incumbent = point.winner();
+  const auto settled = [&](const Config& config) {
+    const Measurement* const known = point.find(config);
+    return known != nullptr && (known->status != Status::ok || known->method == Method::in_turn);
+  };
+  if (incumbent && std::ranges::all_of(candidates, settled)) return;
+
+  double best_us = 0;
+  for (const Config& config : candidates) {
+    if (point.find(config) == nullptr)
+      point.record(config, measurer.screen(point.subject(), config, best_us));
+    const double us = point.time_of(config).value_or(best_us);
+    best_us = best_us == 0 ? us : std::min(best_us, us);
+  }
+  const Effort effort = incumbent ? point.verdict()->effort : Effort::rivals;
+  const bool searched = effort != Effort::rivals;
+  Finals finals(point, measurer, incumbent, notify);
+  if (incumbent) finals.enter(*incumbent, Checked::exact_data);
+  const auto time_of = [&](const Config& config) { return point.time_of(config).value_or(kForever); };
+  const Config& first = candidates.front();
+  for (const Config& config : candidates) {
+    if (searched || point.on_cpu() || time_of(config) <= kHopelessRatio * time_of(first))
+      finals.enter(config, searched ? level : Checked::exact_data);
+  }
+  finals.race(searched && !point.verdict()->vendor.empty());
+  for (const Config& config : candidates) {
+    if (time_of(config) <= time_of(first) || config == point.vendor_default()) finals.enter(config, level);
+  }
+  finals.conclude(effort);
+}
+
+std::vector<Config> contenders(std::span<const Config> candidates, std::span<Ledger* const> points) {
+  std::vector<Config> kept;
+  for (const Config& config : candidates) {
+    const auto beats_first = [&](const Ledger* point) {
+      return point->time_of(config).value_or(kForever) <
+             point->time_of(candidates.front()).value_or(kForever);
+    };
+    if (kept.empty() || config == points.front()->vendor_default() ||
+        std::ranges::any_of(points, beats_first))
+      kept.push_back(config);
+  }
+  return kept;
+}
+
+}  // namespace tilesweep

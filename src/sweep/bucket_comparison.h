@@ -1,0 +1,24 @@
+// A bucket is searched at its top. Then the configs that could serve all of it are compared across it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "sweep/finals.h"
+#include "sweep/layers.h"
+
+namespace tilesweep {
+
+// The configs that could lose least over a bucket, the winner at its top first. `neighbours` are the searches
+// of the buckets on each side.
+std::vector<Config> bucket_candidates(const LayerBucket& bucket, const Ledger& top,
+                                      std::span<const Ledger* const> neighbours);
+
+// Times the candidates in turn at one point. The first, and any that beats it, is checked up to `level`.
+void compare_at(Ledger& point, std::span<const Config> candidates, Checked level, Measurer& measurer,
+                const Notify& notify);
+
+// The first candidate, and those that beat it at one of the points, or stand in for it where it failed.
+std::vector<Config> contenders(std::span<const Config> candidates, std::span<Ledger* const> points);
+
+}  // namespace tilesweep

@@ -15,6 +15,10 @@ constexpr int kWeightWarp = kConsumerWarps;
 constexpr int kScaleWarp = kConsumerWarps + 2;
 constexpr int kSchedulerWarp = kConsumerWarps + kLoaderWarps;
 
+// A warpgroup whose rows all lie past the end multiplies nothing, which leaves its power to the others. Dense
+// block-scaled tiles have no registers to spare for the branch.
+constexpr bool kSkipsEmptyRows = !kSwap && !kSplitK && kTeamWarps > 4 && (kGrouped || !kBlockScaled);
+
 struct Maps {
   OperandMaps a, w;
   ptx::TensorMap d, a_scales;
@@ -99,16 +103,21 @@ TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
     // Under ping-pong the teams take alternate tiles, and one stores while the other multiplies.
     const u32 turn = tiles_seen++;
     if (kPingPong && turn % 2 != team) return consumer.skip_tile(tile.k);
-    if constexpr (kGrouped && !kSwap && kTeamWarps > 4 && !kBias) {
-      if (tile.m + slab_row(warp / 4 * 4, 0) >= tile.m_end) return consumer.idle_through_tile(tile.k);
-    }
     const Finisher finisher(args, tile, team);
+    const bool hands_over = kStreamK && tile.k.first + tile.k.count < args.k_tiles_per_split;
+    if (kSkipsEmptyRows && tile.m + slab_row(warp / 4 * 4, 0) >= tile.m_end) {
+      consumer.idle_through_tile(tile.k);
+      if (hands_over) return;
+      finisher.share_vectors();
+      return store.skip(tile);
+    }
     Accumulator sums;
     if (kStreamK && tile.k.first > 0) {
       Handover(args, warp % kTeamWarps).receive(sums);
     } else {
 #pragma unroll
-      for (int block = 0; block < kRowBlocks; ++block) sums[block].clear();
+      for (int block = 0; block < kRowBlocks; ++block)
+        sums[block].fill(kFp8 && kRowBlocks > 1 ? args.zeros[block] : 0);
     }
     if (kPingPong && turn > 0) team_turn(team).wait((turn - 1) / 2 % 2);
     consumer.multiply_tile(sums, tile.k);
@@ -120,7 +129,7 @@ TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
       reduction.send(sums, warp);
       finisher.share_vectors();
       reduction.add_and_store(tile, finisher, warp);
-    } else if (kStreamK && tile.k.first + tile.k.count < args.k_tiles_per_split) {
+    } else if (hands_over) {
       Handover(args, warp % kTeamWarps).send(sums);
     } else {
       finisher.share_vectors();

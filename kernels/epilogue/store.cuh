@@ -131,6 +131,11 @@ class TileStore {
   TS_DEVICE TileStore(const Arguments& args, const ptx::TensorMap& d, int warp)
       : args_(args), staged_(args, d, warp), team_warp_(warp % kTeamWarps) {}
 
+  // For a warp that has nothing of the tile to store.
+  TS_DEVICE void skip(const Tile& tile) {
+    if constexpr (kStoreColumns > 0) staged_.move_to_stages_if_last(args_, tile, team_warp_);
+  }
+
   TS_DEVICE void store(const Tile& tile, const Accumulator& sums, const Finisher& finisher) {
     if constexpr (kStoreColumns > 0) staged_.move_to_stages_if_last(args_, tile, team_warp_);
 #pragma unroll

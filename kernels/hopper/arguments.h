@@ -96,6 +96,9 @@ struct Arguments {
   const int* offsets;
   char* workspace;
   StreamK stream_k;
+  // What each row block's FP8 accumulators start from. ptxas 13.0 does not see that wgmma rewrites its
+  // registers: given a literal zero, it takes two blocks' `0 + partial` for one value and drops a product.
+  float zeros[2];
 };
 
 }  // namespace tilesweep::hopper

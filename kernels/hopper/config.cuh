@@ -47,7 +47,7 @@ constexpr int kConsumerRegisters = TS_CONSUMER_REGISTERS;  // 0 if every warp ke
 constexpr int kHelperRegisters = TS_HELPER_REGISTERS;
 
 constexpr bool kSplitK = TS_SPLIT_K;
-constexpr bool kStreamK = TS_STREAM_K;
+constexpr bool kStreamK = TS_STREAM_K;  // Whether it can; the arguments say whether it does.
 constexpr bool kPeelRemainder = TS_PEEL_REMAINDER;
 constexpr Tail kHostTail{TS_HOT_LOOP, TS_TAIL_NUMBER};  // Number 0 leaves the choice to the kernel.
 constexpr bool kMulticast = TS_MULTICAST;  // Whether it can; the cluster's shape says whether it does.

@@ -47,8 +47,8 @@ class Consumer {
     if constexpr (kCarry && !kFp8) finish_products(sums, held_stage_);
   }
 
-  // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of a
-  // group.
+  // Takes part in the ring, but multiplies nothing: for a warpgroup whose rows all lie past the end of M
+  // or of a group.
   TS_DEVICE void idle_through_tile(KRange range) {
 #pragma unroll 1
     for (int left = range.count; left > 0; --left, position_.advance(args_)) {

@@ -22,9 +22,9 @@ struct Sums {
   // Keeps the compiler from moving uses of the registers across this point, while products write them.
   TS_DEVICE void pin() { asm volatile("" : TS_MMA_SUMS(value)::"memory"); }
   // Assigning {} can become a loop over memory, which takes the sums out of registers.
-  TS_DEVICE void clear() {
+  TS_DEVICE void fill(float with) {
 #pragma unroll
-    for (int i = 0; i < TS_MMA_N / 2; ++i) value[i] = 0;
+    for (int i = 0; i < TS_MMA_N / 2; ++i) value[i] = with;
     pin();
   }
 };

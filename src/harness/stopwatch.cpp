@@ -11,7 +11,8 @@ namespace {
 
 constexpr int kMaxLaunches = 12;
 constexpr int kMostStamps = kMaxLaunches + 2;
-constexpr int kMinRounds = 5;
+// A long launch averages over the noise by itself.
+constexpr double kLongLaunchUs = 1500;
 constexpr int kMaxRounds = 1001;
 // A plan's turn is short, so that all the plans of a round meet the same clocks.
 constexpr double kTurnUs = 250;
@@ -132,10 +133,13 @@ std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plan
   const int launches = static_cast<int>(std::clamp(kTurnUs / rough_us, 1.0, 1.0 * kMaxLaunches));
   const int warm_up = rough_us < 2 * kTurnUs ? 1 : 0;
 
+  const bool long_gpu_launch = rough_us > kLongLaunchUs && harness_.device().info().backend != Backend::cpu;
+  const int min_rounds = long_gpu_launch ? 3 : 5;
+
   std::vector<std::vector<double>> samples(plans.size());
   std::vector<double> stamp_samples;
   const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
-  for (int round = 0; round < kMinRounds || (round < kMaxRounds && std::chrono::steady_clock::now() < end);
+  for (int round = 0; round < min_rounds || (round < kMaxRounds && std::chrono::steady_clock::now() < end);
        ++round) {
     stamp_samples.push_back(mean_of(run_once(nullptr, 1, kMaxLaunches)));
     for (std::size_t turn = 0; turn < plans.size(); ++turn) {

@@ -26,8 +26,8 @@ class Stopwatch {
 
   // A few launches of one plan, each a sample.
   Timing screen(const Plan& plan, int launches);
-  // Runs the plans one after another, round after round, for about `seconds` in all but at least 5 rounds.
-  // A sample is the mean of a plan's launches in one round.
+  // Runs the plans one after another, round after round, for about `seconds` in all but at least 3 to 5
+  // rounds. A sample is the mean of a plan's launches in one round.
   std::vector<Timing> time_in_turn(const std::vector<const Plan*>& plans, double seconds);
   // Runs each plan on its own for `seconds_each`, so that the power it draws sets the clock, as in a long
   // prefill. The first half is not timed. A sample is the mean of a run of launches.

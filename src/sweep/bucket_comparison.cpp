@@ -1,6 +1,7 @@
 #include "sweep/bucket_comparison.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -70,30 +71,46 @@ void compare_at(Ledger& point, std::span<const Config> candidates, Checked level
     const Measurement* const known = point.find(config);
     return known != nullptr && (known->status != Status::ok || known->method == Method::in_turn);
   };
-  if (incumbent && std::ranges::all_of(candidates, settled)) return;
-
-  double best_us = 0;
-  for (const Config& config : candidates) {
-    if (point.find(config) == nullptr)
-      point.record(config, measurer.screen(point.subject(), config, best_us));
-    const double us = point.time_of(config).value_or(best_us);
-    best_us = best_us == 0 ? us : std::min(best_us, us);
-  }
-  const Effort effort = incumbent ? point.verdict()->effort : Effort::rivals;
-  const bool searched = effort != Effort::rivals;
-  Finals finals(point, measurer, incumbent, notify);
-  if (incumbent) finals.enter(*incumbent, Checked::exact_data);
   const auto time_of = [&](const Config& config) { return point.time_of(config).value_or(kForever); };
   const Config& first = candidates.front();
-  for (const Config& config : candidates) {
-    if (searched || point.on_cpu() || time_of(config) <= kHopelessRatio * time_of(first))
-      finals.enter(config, searched ? level : Checked::exact_data);
+  const Effort effort = incumbent ? point.verdict()->effort : Effort::rivals;
+  const bool searched = effort != Effort::rivals;
+  Finals finals(point, measurer, incumbent, notify, true);
+  const bool timed = incumbent && std::ranges::all_of(candidates, settled);
+  if (incumbent) finals.enter(*incumbent, Checked::exact_data);
+  if (!timed) {
+    double best_us = kForever;
+    for (const Config& config : candidates) {
+      if (point.find(config) == nullptr)
+        point.record(config, measurer.screen(point.subject(), config, best_us == kForever ? 0 : best_us));
+      best_us = std::min(best_us, time_of(config));
+    }
+    for (const Config& config : candidates) {
+      if (searched || point.on_cpu() || time_of(config) <= kHopelessRatio * time_of(first))
+        finals.enter(config, Checked::exact_data);
+    }
+    finals.race(searched && !point.verdict()->vendor.empty());
   }
-  finals.race(searched && !point.verdict()->vendor.empty());
   for (const Config& config : candidates) {
-    if (time_of(config) <= time_of(first) || config == point.vendor_default()) finals.enter(config, level);
+    if (searched || time_of(config) <= time_of(first)) finals.enter(config, level);
   }
-  finals.conclude(effort);
+  if (!timed || !point.winner()) finals.conclude(effort);
+}
+
+std::optional<std::int64_t> crossover(const LayerBucket& bucket, const Ledger& low, const Ledger& top) {
+  constexpr double kClearLoss = 1.015;
+  constexpr std::int64_t kNarrowest = 32;
+  const std::int64_t width = bucket.top - bucket.range.low + 1;
+  const std::optional<Config> lower = low.winner();
+  const std::optional<Config> upper = top.winner();
+  if (width < std::max(kNarrowest, bucket.top / 24) || !lower || !upper || top.on_cpu()) return std::nullopt;
+  const auto loss = [](const Ledger& point, const Config& config) {
+    return point.time_of(config).value_or(kForever) / *point.time_of(*point.winner());
+  };
+  if (loss(low, *upper) < kClearLoss || loss(top, *lower) < kClearLoss) return std::nullopt;
+  // Times jump where a tile ends, so the bound is the roundest number near the middle.
+  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(width)) / 2);
+  return (bucket.range.low - 1 + width / 2 + step / 2) / step * step;
 }
 
 std::vector<Config> contenders(std::span<const Config> candidates, std::span<Ledger* const> points) {

@@ -18,6 +18,9 @@ std::vector<Config> bucket_candidates(const LayerBucket& bucket, const Ledger& t
 void compare_at(Ledger& point, std::span<const Config> candidates, Checked level, Measurer& measurer,
                 const Notify& notify);
 
+// Where to split a bucket whose two ends have different winners, each clearly slower at the other end.
+std::optional<std::int64_t> crossover(const LayerBucket& bucket, const Ledger& low, const Ledger& top);
+
 // The first candidate, and those that beat it at one of the points, or stand in for it where it failed.
 std::vector<Config> contenders(std::span<const Config> candidates, std::span<Ledger* const> points);
 

@@ -11,6 +11,7 @@ namespace {
 
 // The rest is for the driver, the eviction buffer and the vendor's library.
 constexpr double kUsableMemory = 0.9;
+constexpr int kMostSplits = 2;
 
 // Empty if the device has room for the problem.
 std::string lack_of_memory(const Ledger& ledger) {
@@ -69,6 +70,7 @@ Subject Campaign::subject_for(const Problem& problem) const {
 }
 
 Ledger& Campaign::ledger_for(const Problem& problem) {
+  const std::lock_guard lock(ledgers_mutex_);
   if (const auto known = ledgers_.find(problem); known != ledgers_.end()) return known->second;
   Ledger& ledger = ledgers_.try_emplace(problem, database_, subject_for(problem)).first->second;
   ledger.failure = lack_of_memory(ledger);
@@ -113,7 +115,12 @@ void Campaign::search(const std::vector<Problem>& problems, Scheduler& scheduler
 
 void Campaign::search_tops(const LayerPlan& plan, Scheduler& scheduler) {
   std::vector<Problem> tops;
-  for (const LayerPlan::Entry& entry : plan.entries()) tops.push_back(with_m(plan.layer(), entry.bucket.top));
+  for (const LayerPlan::Entry& entry : plan.entries()) {
+    const Problem top = with_m(plan.layer(), entry.bucket.top);
+    // A bucket that a comparison split off has had no search, and needs none.
+    const std::optional<Verdict>& verdict = ledger_for(top).verdict();
+    if (!entry.compared || !verdict || verdict->effort != Effort::rivals) tops.push_back(top);
+  }
   // The largest M's reference serves the rest, and its search keeps the device busy while they compile. Under
   // a budget, the quickest come first.
   if (!deadline_.limited()) std::ranges::reverse(tops);
@@ -141,7 +148,11 @@ void Campaign::search_all(Scheduler& scheduler) {
     if (deadline_.passed()) throw Stopped();
     return !scheduler.in_a_hurry();
   };
-  for (const Problem& layer : request_.workload.layers) {
+  // The largest layers keep the device busy while the programs that all layers share are compiled.
+  std::vector<Problem> layers = request_.workload.layers;
+  if (!deadline_.limited())
+    std::ranges::stable_sort(layers, std::greater(), [](const Problem& layer) { return layer.n * layer.k; });
+  for (const Problem& layer : layers) {
     const Subject subject = subject_for(layer);
     LayerPlan& plan = layers_.emplace_back(*subject.family, layer, device_, request_.buckets,
                                            database_.buckets(subject.provenance, layer));
@@ -192,8 +203,10 @@ void Campaign::run() {
       const Billing billing(spent_[i].rivals, measurers_[i]);
       std::call_once(planned, [&] { layers = plan_comparisons(); });
       for (std::size_t turn = next++; turn < layers.size(); turn = next++) {
-        for (const Comparison& comparison : std::views::reverse(layers[turn]))
-          compare(comparison, measurers_[i]);
+        for (const Comparison& comparison : std::views::reverse(layers[turn])) {
+          compare(comparison, kMostSplits, measurers_[i]);
+          hooks_.progress(1, 0);
+        }
       }
     });
   }
@@ -215,23 +228,15 @@ std::vector<std::vector<Campaign::Comparison>> Campaign::plan_comparisons() {
       for (const std::size_t other : {i - 1, i + 1}) {
         if (other < entries.size()) neighbours.push_back(at(entries[other].bucket.top));
       }
-      Comparison comparison{{bucket.range.low, bucket.range.high, plan.adaptive()},
-                            bucket_candidates(bucket, *top, neighbours),
-                            top};
-      if (comparison.candidates.empty()) continue;
-      for (const std::int64_t m : inner_points(bucket)) {
-        // A user's kernel may take only some M.
-        const auto takes = [&](const Config& config) { return !config.kernel->refusal(at(m)->call()); };
-        if (std::ranges::any_of(comparison.candidates, takes)) comparison.inner.push_back(at(m));
-      }
-      comparisons.push_back(std::move(comparison));
+      std::vector<Config> candidates = bucket_candidates(bucket, *top, neighbours);
+      if (!candidates.empty()) comparisons.push_back({&plan, bucket, std::move(candidates)});
     }
     hooks_.progress(0, comparisons.size());
   }
   return layers;
 }
 
-void Campaign::compare(const Comparison& comparison, Measurer& measurer) {
+void Campaign::compare(const Comparison& comparison, int splits, Measurer& measurer) {
   const auto compare_or_report = [&](Ledger& point, std::span<const Config> candidates, Checked level) {
     try {
       compare_at(point, candidates, level, measurer, about(point, hooks_.message));
@@ -244,30 +249,44 @@ void Campaign::compare(const Comparison& comparison, Measurer& measurer) {
     ++failed_points_;
     return false;
   };
+  const auto& [plan, bucket, candidates] = comparison;
+  Ledger& top = ledger_for(with_m(plan->layer(), bucket.top));
+  std::vector<Ledger*> inner;
   bool finished = true;
-  // The all-positive data tests the length of the sums, so a config need meet it only at the top.
-  for (Ledger* point : comparison.inner)
-    finished = compare_or_report(*point, comparison.candidates, Checked::repeated_random_data) && finished;
-  if (!comparison.inner.empty())
-    finished = compare_or_report(*comparison.top, contenders(comparison.candidates, comparison.inner),
-                                 Checked::all_data) &&
-               finished;
-  if (finished) comparison.top->record(comparison.bucket);
-  hooks_.progress(1, 0);
+  for (const std::int64_t m : inner_points(bucket)) {
+    Ledger& point = ledger_for(with_m(plan->layer(), m));
+    // A user's kernel may take only some M.
+    const auto takes = [&](const Config& config) { return !config.kernel->refusal(point.call()); };
+    if (std::ranges::none_of(candidates, takes)) continue;
+    inner.push_back(&point);
+    finished = compare_or_report(point, candidates, Checked::repeated_random_data) && finished;
+  }
+  if (!inner.empty()) {
+    // The all-positive data tests the length of the sums, so a config need meet it only at the top.
+    const std::vector<Config> kept = contenders(candidates, inner);
+    finished = compare_or_report(top, kept, Checked::all_data) && finished;
+    const auto bound = plan->adaptive() && splits > 0 ? crossover(bucket, *inner.back(), top) : std::nullopt;
+    if (bound) {
+      compare({plan, {{*bound + 1, bucket.range.high}, bucket.top}, kept}, splits - 1, measurer);
+      compare({plan, {{bucket.range.low, *bound}, *bound}, kept}, splits - 1, measurer);
+      return;
+    }
+  }
+  if (finished) top.record(StoredBucket{bucket.range.low, bucket.range.high, plan->adaptive()});
 }
 
 void Campaign::add_to(TuneReport& report) const {
   using State = Outcome::State;
   std::vector<Problem> problems = request_.workload.problems;
-  auto plan = layers_.begin();
   for (const Problem& layer : request_.workload.layers) {
-    if (plan == layers_.end()) {
-      for (const LayerBucket& bucket : initial_buckets(layer, request_.buckets))
-        problems.push_back(with_m(layer, bucket.top));
-      continue;
+    std::set<std::int64_t> tops;
+    for (const LayerBucket& bucket : initial_buckets(layer, request_.buckets)) tops.insert(bucket.top);
+    if (const auto plan = std::ranges::find(layers_, layer, &LayerPlan::layer); plan != layers_.end()) {
+      for (const LayerPlan::Entry& entry : plan->entries()) {
+        if (searched_.contains(with_m(layer, entry.bucket.top))) tops.insert(entry.bucket.top);
+      }
     }
-    for (const LayerPlan::Entry& entry : (plan++)->entries())
-      problems.push_back(with_m(layer, entry.bucket.top));
+    for (const std::int64_t m : tops) problems.push_back(with_m(layer, m));
   }
   std::set<Problem> reported;
   for (const Problem& problem : problems) {

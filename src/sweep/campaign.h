@@ -32,12 +32,11 @@ class Campaign {
   void add_to(TuneReport& report) const;
 
  private:
-  // The candidates for one bucket, and the points at which they are compared.
+  // The candidates for one bucket.
   struct Comparison {
-    StoredBucket bucket;
+    const LayerPlan* plan = nullptr;
+    LayerBucket bucket;
     std::vector<Config> candidates;
-    Ledger* top = nullptr;
-    std::vector<Ledger*> inner;
   };
 
   Subject subject_for(const Problem& problem) const;
@@ -52,7 +51,8 @@ class Campaign {
   void report_finished(Ledger& ledger);
   // For each layer, in order of M.
   std::vector<std::vector<Comparison>> plan_comparisons();
-  void compare(const Comparison& comparison, Measurer& measurer);
+  // It may split the bucket, and its halves, up to `splits` deep.
+  void compare(const Comparison& comparison, int splits, Measurer& measurer);
 
   const TuneRequest& request_;
   Database& database_;
@@ -61,6 +61,7 @@ class Campaign {
   Deadline& deadline_;
   Hooks hooks_;
   std::list<LayerPlan> layers_;
+  std::mutex ledgers_mutex_;
   std::map<Problem, Ledger> ledgers_;
   std::set<Problem> initial_;  // Those that are searched however the buckets are split.
   std::set<Problem> searched_;

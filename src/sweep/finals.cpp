@@ -30,8 +30,13 @@ bool beats_beyond_noise(const Timing& challenger, const Timing& incumbent) {
   return challenger.us * (1 + margin) < incumbent.us;
 }
 
-Finals::Finals(Ledger& ledger, Measurer& measurer, std::optional<Config> incumbent, const Notify& notify)
-    : ledger_(ledger), measurer_(measurer), incumbent_(std::move(incumbent)), notify_(notify) {}
+Finals::Finals(Ledger& ledger, Measurer& measurer, std::optional<Config> incumbent, const Notify& notify,
+               bool brief)
+    : ledger_(ledger),
+      measurer_(measurer),
+      incumbent_(std::move(incumbent)),
+      notify_(notify),
+      round_seconds_((ledger.on_cpu() ? kCpuRoundSeconds : kRoundSeconds) / (brief ? 2 : 1)) {}
 
 bool Finals::enter(const Config& config, Checked level) {
   const std::optional<double> us = ledger_.time_of(config);
@@ -49,16 +54,16 @@ bool Finals::enter(const Config& config, Checked level) {
   return true;
 }
 
-void Finals::enter_leaders(std::size_t count) {
+void Finals::enter_leaders(std::size_t count, Checked level) {
   double limit_us = kForever;
   for (const Config& config : ledger_.leaders(ledger_.measurements().size())) {
     const double us = ledger_.time_of(config).value_or(kForever);
     if (field_.size() == count || us > limit_us) break;
     // The limit is set by the runner-up, in case the leader was lucky.
-    if (enter(config) && field_.size() == 2)
+    if (enter(config, level) && field_.size() == 2)
       limit_us = us * (ledger_.on_cpu() ? kCpuScreeningError : kScreeningError);
   }
-  if (incumbent_) enter(*incumbent_);
+  if (incumbent_) enter(*incumbent_, level);
 }
 
 void Finals::run_round(std::span<const Config> configs, bool with_vendor) {
@@ -68,7 +73,7 @@ void Finals::run_round(std::span<const Config> configs, bool with_vendor) {
   const auto vendor =
       std::ranges::find_if(configs, [this](const Config& c) { return c == ledger_.vendor_default(); });
   last_round_ = measurer_.race(ledger_.subject(), configs, slowest_us, with_vendor && vendor == configs.end(),
-                               ledger_.on_cpu() ? kCpuRoundSeconds : kRoundSeconds);
+                               round_seconds_);
   if (with_vendor && vendor != configs.end()) {
     last_round_.vendor = vendor_name(ledger_.subject().provenance.device);
     last_round_.vendor_us = last_round_.timings[vendor - configs.begin()].us;
@@ -119,6 +124,11 @@ bool Finals::enter_undercutters(std::size_t count) {
     if (field_.size() < before + count && ledger_.time_of(config) < winner_us) enter(config);
   }
   return field_.size() > before;
+}
+
+void Finals::check_winner() {
+  while (!field_.empty() && !enter(Config(winner()), Checked::all_data)) {
+  }
 }
 
 void Finals::conclude(Effort effort) {

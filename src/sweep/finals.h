@@ -17,20 +17,23 @@ bool beats_beyond_noise(const Timing& challenger, const Timing& incumbent);
 
 class Finals {
  public:
-  // The incumbent stays the winner unless it is beaten beyond noise.
-  Finals(Ledger& ledger, Measurer& measurer, std::optional<Config> incumbent, const Notify& notify);
+  // The incumbent stays the winner unless it is beaten beyond noise. A `brief` round is half as long.
+  Finals(Ledger& ledger, Measurer& measurer, std::optional<Config> incumbent, const Notify& notify,
+         bool brief);
 
   // Checks a config that the ledger has a time for, and enters it if it is right. Returns whether it is
   // entered. Called again, it checks further, and drops a config that fails.
   bool enter(const Config& config, Checked level = Checked::all_data);
   // Enters the incumbent, and up to `count` of the ledger's quickest configs.
-  void enter_leaders(std::size_t count);
+  void enter_leaders(std::size_t count, Checked level);
   bool empty() const { return field_.empty(); }
 
   // Times those entered in turn, and drops any that fails.
   void race(bool with_vendor);
   // Enters up to `count` configs whose screened time is less than the winner's. Returns whether it found any.
   bool enter_undercutters(std::size_t count);
+  // Checks the winner on all the data, and the next best if it fails.
+  void check_winner();
   // Records the verdict, which has no winner if nothing is entered.
   void conclude(Effort effort);
 
@@ -42,6 +45,7 @@ class Finals {
   Measurer& measurer_;
   std::optional<Config> incumbent_;
   const Notify& notify_;
+  double round_seconds_;
   std::vector<Config> field_;
   RaceResult last_round_;
 };

@@ -11,17 +11,18 @@ namespace {
 // The time for screening one problem.
 constexpr double kScreeningSeconds = 0.08;
 constexpr double kCpuScreeningSeconds = 0.4;
-// A kernel that takes longer than this has fewer finalists.
+// A kernel that takes longer than this has fewer finalists, and one final round.
 constexpr double kCostlyUs = 1000;
 constexpr std::size_t kFinalists = 6;
-constexpr std::size_t kCostlyFinalists = 4;
+constexpr std::size_t kFewFinalists = 3;
 // A user's kernel that is quicker than this is checked on all the data whether it is a finalist or not.
 constexpr double kAlwaysConfirmedUs = 20'000;
 
 // Closing can take this much longer than expected.
 constexpr double kClosingMargin = 1.3;
 
-// The vendor's other algorithms are tried if its default is within this of the best time.
+// The vendor's other algorithms are tried if its default is within this of the best time. A brief or
+// costly search tries them only if the default is the best.
 constexpr double kCloseVendor = 1.05;
 
 bool is_users(const Config& config) { return config.kernel->origin() == Origin::user; }
@@ -71,7 +72,7 @@ bool SearchTask::open(const Terms& terms, const TablesInUse& tables) {
 
 void SearchTask::start_search(bool retry_failures) {
   const Search::Limits usual{exhaustive_, ledger_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds};
-  search_.emplace(candidates_, brief_ ? Search::Limits{false, usual.seconds / 4, 16} : usual);
+  search_.emplace(candidates_, brief_ ? Search::Limits{false, usual.seconds / 8, 14, 1} : usual);
   if (incumbent_ && !is_vendors(*incumbent_)) search_->require(place_of(*incumbent_));
   if (ledger_.measurements().empty()) return;
   for (std::size_t i = 0; i < configs_.size(); ++i) {
@@ -139,10 +140,12 @@ void SearchTask::screen_vendor(Measurer& measurer, bool hurry) {
   };
   if (incumbent_ && is_vendors(*incumbent_)) screen(*incumbent_);
   screen(offered.front());
-  const bool close =
-      !search_->found() || ledger_.time_of(offered.front()).value_or(0) < kCloseVendor * search_->best_us();
+  const double limit_us = (is_frugal() ? 1 : kCloseVendor) * search_->best_us();
+  const bool close = !search_->found() || ledger_.time_of(offered.front()).value_or(0) < limit_us;
   if (exhaustive_ || (close && !hurry)) std::ranges::for_each(offered, screen);
 }
+
+bool SearchTask::is_frugal() const { return brief_ || (!exhaustive_ && search_->best_us() > kCostlyUs); }
 
 bool SearchTask::visit(Measurer& measurer, const Terms& terms, TimeSpent& spent, const Notify& notify) {
   awaited_.clear();
@@ -172,19 +175,22 @@ bool SearchTask::visit(Measurer& measurer, const Terms& terms, TimeSpent& spent,
 }
 
 bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
-  const std::size_t finalists = brief_ || search_->best_us() > kCostlyUs ? kCostlyFinalists : kFinalists;
+  const std::size_t finalists = is_frugal() ? kFewFinalists : kFinalists;
+  // The comparison across its bucket checks any other finalist that the table may get.
+  const Checked level = brief_ ? Checked::exact_data : Checked::all_data;
   const bool with_vendor = !hurry && !ledger_.subject().family->operation.quantize;
-  Finals finals(ledger_, measurer, incumbent_, notify);
-  finals.enter_leaders(hurry ? 1 : finalists);
+  Finals finals(ledger_, measurer, incumbent_, notify, brief_);
+  finals.enter_leaders(hurry ? 1 : finalists, level);
   if (const std::optional<Config> vendor = ledger_.vendor_default(); vendor && !finals.empty()) {
     // A table is checked against the vendor's default, and may be exported without the vendor's library.
-    finals.enter(*vendor);
+    finals.enter(*vendor, level);
     const std::vector<Config> leaders = ledger_.leaders(ledger_.measurements().size());
     if (const auto ours = std::ranges::find_if_not(leaders, is_vendors); ours != leaders.end())
-      finals.enter(*ours);
+      finals.enter(*ours, level);
   }
   if (!hurry || incumbent_) finals.race(with_vendor);
-  if (!hurry && finals.enter_undercutters(finalists / 2)) finals.race(with_vendor);
+  if (!hurry && !is_frugal() && finals.enter_undercutters(finalists / 2)) finals.race(with_vendor);
+  finals.check_winner();
   if (finals.empty() && search_->found()) {
     // All that seemed right have failed since, so the search has learnt nothing but what to avoid.
     start_search(false);

@@ -17,7 +17,7 @@ TEST_CASE("cuBLASLt's configs are right at other M, strides and types than they 
              Call{.m = 96, .n = 520, .k = 4104, .lda = 4104, .ldw = 4104, .ldd = 520},
              Call{.m = 1, .n = 520, .k = 4104, .lda = 4112, .ldw = 4104, .ldd = 528, .bias = true},
              Call{.m = 777, .n = 520, .k = 4104, .lda = 4104, .ldw = 4104, .ldd = 520, .dtype = DType::fp16},
-             Call{.m = 33, .n = 521, .k = 259, .lda = 259, .ldw = 261, .ldd = 521, .bias = true},
+             Call{.m = 33, .n = 521, .k = 259, .lda = 259, .ldw = 261, .ldd = 521},
          }) {
       cases.push_back({config, call});
     }

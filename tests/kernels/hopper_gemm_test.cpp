@@ -122,6 +122,24 @@ TEST_CASE("every kind of Hopper config is right at every edge", "[gpu]") {
   check_cases(*hopper_harness(), family.operation, edge_cases(family));
 }
 
+// See Arguments::zeros.
+TEST_CASE("FP8 tiles of two row blocks keep their first product", "[gpu]") {
+  if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
+  const Family& family = gemm_family_at(GENERATE(1, 2));
+  std::vector<KernelCase> cases;
+  for (const int block_k : {128, 256}) {
+    for (const int host_tail : {0, 1}) {
+      for (const int block_n : {96, 128}) {
+        const Tiling tiling{.block_m = 128, .block_n = block_n, .block_k = block_k, .host_tail = host_tail};
+        for (const int k : {128, 640})
+          cases.push_back({{family.kernels.front().get(), tiling.values()},
+                           dense_call({.m = 200, .n = 264, .k = k}, family.operation)});
+      }
+    }
+  }
+  check_cases(*hopper_harness(), family.operation, cases);
+}
+
 // Small enough to run under compute-sanitizer.
 TEST_CASE("a sample of Hopper configs is right", "[gpu][sample]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");

@@ -59,13 +59,13 @@ Buffer allocate_in_stream(std::size_t bytes, Stream stream);
 // While it lives, this thread may make the calls that a capture forbids, such as allocations.
 class CudaRelaxedCapture {
  public:
-  explicit CudaRelaxedCapture(bool needed = true);
+  CudaRelaxedCapture();
   CudaRelaxedCapture(const CudaRelaxedCapture&) = delete;
   CudaRelaxedCapture& operator=(const CudaRelaxedCapture&) = delete;
   ~CudaRelaxedCapture();
 
  private:
-  std::optional<int> previous_;
+  int mode_;  // The one to go back to.
 };
 
 // A number below `slots` that no launch which may overlap with the next one on `stream` will be given, or -1

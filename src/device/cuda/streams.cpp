@@ -13,8 +13,9 @@ CudaSequence cuda_sequence(Stream stream) {
   int status = 0;
   cuda::check(cuda::driver().capture_info(stream, &status, &sequence.capture, nullptr, nullptr, nullptr),
               "query the stream");
-  if (status == 0) sequence.capture = 0;
-  const CudaRelaxedCapture may_ask(status != 0);
+  // A stream that is being captured does not tell its ID, but its address is its own until the capture ends.
+  if (status != 0) return {reinterpret_cast<std::uintptr_t>(stream), sequence.capture};
+  sequence.capture = 0;
   cuda::check(cuda::driver().stream_id(stream, &sequence.stream), "identify the stream");
   return sequence;
 }
@@ -55,14 +56,10 @@ Buffer allocate_in_stream(std::size_t bytes, Stream stream) {
           [stream](void* memory) { cuda::driver().free_async(memory, stream); }};
 }
 
-CudaRelaxedCapture::CudaRelaxedCapture(bool needed) {
-  if (!needed) return;
-  previous_ = kCaptureRelaxed;
-  cuda::check(cuda::driver().exchange_capture_mode(&*previous_), "relax graph capture");
+CudaRelaxedCapture::CudaRelaxedCapture() : mode_(kCaptureRelaxed) {
+  cuda::check(cuda::driver().exchange_capture_mode(&mode_), "relax graph capture");
 }
 
-CudaRelaxedCapture::~CudaRelaxedCapture() {
-  if (previous_) cuda::driver().exchange_capture_mode(&*previous_);
-}
+CudaRelaxedCapture::~CudaRelaxedCapture() { cuda::driver().exchange_capture_mode(&mode_); }
 
 }  // namespace tilesweep

@@ -57,8 +57,12 @@ class CublasLtKernel final : public Kernel {
   }
 
   std::optional<std::string> refusal(const Call& call) const override {
-    if (call.inputs_aligned && call.output_aligned && call.bias_aligned) return std::nullopt;
-    return "the operands must start at multiples of 16 bytes";
+    if (!call.inputs_aligned || !call.output_aligned || !call.bias_aligned)
+      return "the operands must start at multiples of 16 bytes";
+    // Its kernels for other sizes round the product before they add the bias.
+    if (call.bias && (call.n | call.k | call.lda | call.ldw | call.ldd) % 8 != 0)
+      return "with a bias, N, K and the row strides must be multiples of 8";
+    return std::nullopt;
   }
 
   std::vector<Values> candidates(const Call& call, const DeviceInfo& /*device*/) const override {

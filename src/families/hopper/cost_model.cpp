@@ -72,10 +72,8 @@ class CostModel {
   }
 
  private:
-  // A config that shares nothing on this call is a hair behind its twin with whole tiles.
   double stream_k_cost() const {
-    if (chain_length_ == 0) return t_.stream_k != 0 ? 1e-3 : 0;
-    return (c_.chain_cost + c_.chain_link_cost * chain_length_) / waves_;
+    return chain_length_ == 0 ? 0 : (c_.chain_cost + c_.chain_link_cost * chain_length_) / waves_;
   }
 
   double microseconds(double cycles) const { return cycles / c_.clock_ghz / 1e3; }
@@ -232,10 +230,20 @@ class CostModel {
            (c_.dram_efficiency * 1e3 * (device_.memory_gbps > 0 ? device_.memory_gbps : kH100Gbps));
   }
 
+  // Warpgroups whose rows all lie past the end of M multiply nothing.
+  double working_share() const {
+    if (t_.swap != 0 || t_.team_warps() == 4 || partition_.splits > 1) return 1;
+    if (operation_.grouped || operation_.scaling == Scaling::block) return 1;
+    const int warpgroups = t_.team_warps() / 4;
+    const auto working =
+        call_.m / t_.block_m * warpgroups + ceil_div(call_.m % t_.block_m, resources_.row_blocks * kMmaRows);
+    return static_cast<double>(working) / (tiles_m_ * t_.cluster_shape().m * warpgroups);
+  }
+
   // Under full load the clock falls to what the power allows, so work that is spared anywhere is time gained.
   double power_us() const {
     const double tensor = (resources_.partials > 0 ? c_.fp8_energy : c_.tensor_energy) * tensor_cycles();
-    const double on_sms = ctas_ * slices_ * (tensor + c_.shared_energy * operand_bytes());
+    const double on_sms = ctas_ * working_share() * slices_ * (tensor + c_.shared_energy * operand_bytes());
     return microseconds(on_sms / device_.sm_count);
   }
 

@@ -110,7 +110,7 @@ class HopperPlan final : public Plan {
     }
     const int clusters = lay_out_grid(Resources(tiling, operation).threads);
     if (!operation.grouped) arguments_.prefetch = first_weights(arguments_, clusters);
-    if (tiling.stream_k != 0) plan_stream_k(tiling, operation, call, clusters);
+    if (can_stream_k(tiling, operation)) plan_stream_k(tiling, operation, call, clusters);
   }
 
   std::size_t workspace_bytes() const override { return workspace_bytes_; }

@@ -59,7 +59,7 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
   define("CONSUMER_REGISTERS", resources.consumer_registers);
   define("HELPER_REGISTERS", resources.helper_registers);
   define("SPLIT_K", tiling.splits > 1);
-  define("STREAM_K", tiling.stream_k);
+  define("STREAM_K", can_stream_k(tiling, operation));
   define("PEEL_REMAINDER", tiling.peel_remainder);
   // One program serves every cluster shape, but for the smallest tiles, where a few instructions show.
   define("MULTICAST", tiling.multicast_ctas() > 1 || tiling.block_m > 32);

@@ -46,6 +46,10 @@ class SpaceBuilder {
     return partition.tiles_m * partition.tiles_n * tiling.multicast_ctas() * partition.splits;
   }
 
+  bool shares_last_wave(const Tiling& tiling) const {
+    return schedule_tiles(tiling, operation_, call_, device_.sm_count / tiling.multicast_ctas()).chains > 0;
+  }
+
   // Sizes that cover `extent` in fewer tiles than the next smaller one does, and the whole blocks among the
   // rest.
   static std::vector<int> tight_sizes(std::int64_t extent, int step) {
@@ -159,10 +163,15 @@ class SpaceBuilder {
 
   // Two CTAs on an SM fill each other's gaps, so stream-K is for tiles that have an SM to themselves.
   void vary_last_wave(Tiling tiling) {
-    tilings_.push_back(tiling);
-    tiling.stream_k = 1;
-    if (cta_count(tiling) > device_.sm_count && shared_layout(tiling, operation_).total > kHalfSharedLimit)
-      offer(tiling);
+    Tiling shared = tiling;
+    shared.stream_k = 1;
+    const bool suits = cta_count(tiling) > device_.sm_count &&
+                       shared_layout(tiling, operation_).total > kHalfSharedLimit &&
+                       !object_to(shared, operation_);
+    // Where it shares nothing at this M the two are one config, and stream-K is the better at other M.
+    const bool differ = suits && shares_last_wave(shared);
+    if (differ) tilings_.push_back(tiling);
+    tilings_.push_back(differ || (suits && can_stream_k(tiling, operation_)) ? shared : tiling);
   }
 
   // Most tiles are hopeless for any one shape, by a margin far beyond the cost model's error.
@@ -185,6 +194,7 @@ class SpaceBuilder {
   // offered too.
   void vary_order(Tiling tiling) {
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m * tiling.cluster_shape().m);
+    const bool has_twin = tiling.stream_k != 0 && shares_last_wave(tiling);
     tiling.group_size_m = 32;
     offer(tiling);
     if (tiles_m > 2) {
@@ -197,7 +207,8 @@ class SpaceBuilder {
       offer(tiling);
     }
     tiling.dynamic = 1;
-    if (cta_count(tiling) > 3 * device_.sm_count) offer(tiling);
+    tiling.stream_k = 0;
+    if (cta_count(tiling) > 3 * device_.sm_count && !has_twin) offer(tiling);
   }
 
   // Streaming suits weights that a few neighbouring CTAs read once. It surely pays if A and D then stay in

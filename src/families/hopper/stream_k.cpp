@@ -15,11 +15,13 @@ StreamK share_last_wave(int tiles, int k_tiles, int clusters, int slices, int gr
   constexpr double kHandoverSlices = 6;
   // Each link of a chain is at another K, and shares less in L2. This is its cost, in tiles.
   constexpr double kLinkCost = 0.005;
+  // Idle SMs leave their power to the others, so a last wave that is nearly full loses little.
+  constexpr double kLongestLastWave = 0.9;
 
   StreamK best = whole_tiles(tiles, k_tiles, clusters);
   const int left_over = tiles % clusters;
   if (tiles < clusters || left_over == 0 || k_tiles > kMostKTiles) return best;
-  double least = 1 - kHandoverSlices / (k_tiles * slices);
+  double least = kLongestLastWave - kHandoverSlices / (k_tiles * slices);
   for (int length = 2; length <= kLongestChain && length <= clusters; ++length) {
     const int chains = clusters / length;
     const int extra = ceil_div(left_over, chains);

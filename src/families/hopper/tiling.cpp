@@ -192,6 +192,13 @@ Partition::Partition(const Tiling& tiling, const Call& call)
       k_tiles(static_cast<int>(ceil_div(call.k, tiling.block_k))),
       splits(std::min(tiling.splits, k_tiles)) {}
 
+bool can_stream_k(const Tiling& tiling, const Operation& operation) {
+  const bool allowed =
+      !operation.grouped && tiling.splits == 1 && tiling.dynamic == 0 && tiling.host_tail == 0;
+  const bool spares_registers = operation.scaling != Scaling::block;
+  return tiling.stream_k != 0 || (allowed && spares_registers && tiling.block_m * tiling.block_n >= 128 * 160);
+}
+
 StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const Call& call, int clusters) {
   const Partition partition(tiling, call);
   const auto tiles = static_cast<int>(partition.tiles_m * partition.tiles_n);

@@ -99,6 +99,10 @@ struct Partition {
   int splits;  // No more than there are K tiles.
 };
 
+// Whether the program has stream-K compiled in. One serves both settings where a tile is large enough to hide
+// the extra instructions.
+bool can_stream_k(const Tiling& tiling, const Operation& operation);
+
 // How `clusters` that are resident together divide a dense call's tiles.
 StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const Call& call, int clusters);
 

@@ -14,10 +14,9 @@ constexpr double kGainToMeasure = 1e-4;
 constexpr double kGainToCompile = 4e-3;
 // With no cost model, every config promises a little.
 constexpr double kGainToMeasureBlind = 4e-4;
-constexpr int kMaxWaves = 3;  // Of compiles.
 constexpr int kMaxTrials = 160;
 // A search that takes this many times Limits::seconds gets fewer than its usual trials.
-constexpr double kLongSearch = 16;
+constexpr double kLongSearch = 8;
 constexpr int kFewestTrials = 4;
 // With no cost model, a space this small is measured whole.
 constexpr std::size_t kSmallSpace = 48;
@@ -115,7 +114,8 @@ std::optional<std::size_t> Search::next(const Ready& ready) const {
   };
   if (const auto required = first_ready(State::required)) return required;
   // Each wave of compiles leaves part of the time to those after it.
-  const double share = found() && waves_ < kMaxWaves ? (waves_ + 1.0) / (kMaxWaves + 1) : 1;
+  const double share =
+      found() && waves_ < limits_.compile_rounds ? (waves_ + 1.0) / (limits_.compile_rounds + 1) : 1;
   if (spent() >= share) return std::nullopt;
   if (const auto suggested = first_ready(State::suggested)) return suggested;
   const double least_gain = surrogate_.has_cost_model() ? kGainToMeasure : kGainToMeasureBlind;
@@ -135,7 +135,7 @@ std::vector<std::size_t> Search::wishes(std::size_t count, const Ready& ready) {
   for (std::size_t i = 0; i < states_.size() && picks.size() < most_required; ++i) {
     if (states_[i] == State::required && missing(candidates_[i].program)) choose(i);
   }
-  if (picks.size() >= count || spent() >= 1 || (found() && waves_ >= kMaxWaves)) return picks;
+  if (picks.size() >= count || spent() >= 1 || (found() && waves_ >= limits_.compile_rounds)) return picks;
 
   // Each pick is taken as measured, which steers the next one elsewhere. So are the leaders that need no
   // compile, when nothing has been measured.
@@ -153,7 +153,7 @@ std::vector<std::size_t> Search::wishes(std::size_t count, const Ready& ready) {
   }
   std::erase_if(picks, [&](std::size_t i) { return ready(candidates_[i].program); });
   // No wave follows, so the rest of the time is free.
-  if (picks.empty() && found()) waves_ = kMaxWaves;
+  if (picks.empty() && found()) waves_ = limits_.compile_rounds;
   return picks;
 }
 

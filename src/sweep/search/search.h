@@ -26,6 +26,7 @@ class Search {
     double seconds = 0.1;
     // This many are tried whatever `seconds` says, unless they take many times as long.
     int usual_trials = 24;
+    int compile_rounds = 3;
   };
 
   // There must be at least one candidate.

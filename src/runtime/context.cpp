@@ -42,6 +42,7 @@ struct CallKey {
   const Family* family;
   std::uint64_t context;
   Backend backend;
+  std::uint64_t tables;  // Their generation.
 
   bool operator==(const CallKey&) const = default;
 };
@@ -78,8 +79,16 @@ Context& Context::of(const StreamScope& scope) {
 Context::Context(std::unique_ptr<Device> device)
     : device_(std::move(device)),
       compiler_(open_compiler(device_->info().backend, device_->info().arch)),
-      cache_(compiler_->identity()),
-      selector_(device_->info()) {}
+      cache_(compiler_->identity()) {}
+
+std::shared_ptr<const Selector> Context::current_selector() {
+  const std::lock_guard lock(mutex_);
+  if (const std::uint64_t now = tables_generation(); !selector_ || now != selector_generation_) {
+    selector_ = std::make_shared<const Selector>(device_->info());
+    selector_generation_ = now;
+  }
+  return selector_;
+}
 
 std::unique_ptr<Plan> Context::plan_for(const Config& config, const Call& call) {
   const std::optional<Program> program = config.program(call);
@@ -88,7 +97,7 @@ std::unique_ptr<Plan> Context::plan_for(const Config& config, const Call& call) 
 
 PreparedCall Context::prepare(const Request& request, Stream stream) {
   const Family& family = *request.family;
-  ConfigChoice selection = selector_.select(family, request.call);
+  ConfigChoice selection = current_selector()->select(family, request.call);
   std::unique_ptr<Plan> plan = plan_for(selection.config, request.call);
   check_if_unproven(family, request.call, selection, stream);
   report(problem_of(family, request.call), selection);
@@ -98,10 +107,11 @@ PreparedCall Context::prepare(const Request& request, Stream stream) {
 }
 
 void Context::warm_up(std::span<const Request> requests, Stream stream) {
+  const std::shared_ptr<const Selector> selector = current_selector();
   std::map<std::pair<const Family*, Call>, std::size_t> workspace_given;
   for (const Request& request : requests) {
     Call call = request.call;
-    for (const std::int64_t m : selector_.distinct_sizes(*request.family, request.call)) {
+    for (const std::int64_t m : selector->distinct_sizes(*request.family, request.call)) {
       call.m = m;
       workspace_given.emplace(std::pair(request.family, call), request.workspace_bytes);
     }
@@ -112,7 +122,7 @@ void Context::warm_up(std::span<const Request> requests, Stream stream) {
   std::set<std::string> keys;
   parallel_for(calls.size(), [&](std::size_t i) {
     const auto& [family, call] = calls[i].first;
-    selections[i] = selector_.select(*family, call);
+    selections[i] = selector->select(*family, call);
     const std::optional<Program> program = selections[i].config.program(call);
     if (!program) return;
     const std::string key = cache_.key(*program);
@@ -172,7 +182,7 @@ const PreparedCall& prepared_call(const Request& request, const StreamScope& sco
   // A plan is for one M, and a server sees thousands. Making one again takes microseconds.
   constexpr std::size_t kMostPlans = 16384;
   thread_local std::unordered_map<CallKey, PreparedCall, HashCallKey> plans;
-  const CallKey key{request.call, request.family, scope.id(), request.backend};
+  const CallKey key{request.call, request.family, scope.id(), request.backend, tables_generation()};
   if (const auto known = plans.find(key); known != plans.end()) return known->second;
   if (plans.size() >= kMostPlans) plans.clear();
   return plans.emplace(key, Context::of(scope).prepare(request, scope.stream())).first->second;

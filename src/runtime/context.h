@@ -65,6 +65,8 @@ class Context {
  private:
   using Binary = std::shared_future<std::string>;
 
+  // The selector for the tables now in use.
+  std::shared_ptr<const Selector> current_selector();
   // Compiles once, however many threads ask. It needs no context.
   std::string binary_of(const Program& program, const std::string& key);
   std::shared_ptr<const Function> function_of(const Program& program);
@@ -76,10 +78,11 @@ class Context {
   std::unique_ptr<Device> device_;
   std::unique_ptr<Compiler> compiler_;
   CompileCache cache_;
-  Selector selector_;
   SelfCheck self_check_{*device_};
   Workspaces workspaces_{*device_};
   std::mutex mutex_;
+  std::shared_ptr<const Selector> selector_;
+  std::uint64_t selector_generation_ = 0;
   std::map<std::string, Binary> binaries_;
   std::map<std::string, std::shared_ptr<const Function>> functions_;
   std::set<std::string> doubted_files_;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "support/arithmetic.h"
@@ -12,6 +13,15 @@ namespace tilesweep {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::atomic<std::uint64_t> generation = 0;
+std::mutex chosen_mutex;
+
+// The folders of use_tables, latest first. They are never freed, since threads may call during exit.
+std::vector<fs::path>& chosen_roots() {
+  static auto* const roots = new std::vector<fs::path>;
+  return *roots;
+}
 
 // share/tilesweep/configs beside the library or program, or up to two folders above it.
 std::optional<fs::path> shipped_folder() {
@@ -43,6 +53,8 @@ std::vector<fs::path> usual_roots(const DeviceInfo& device) {
     if (!fs::is_directory(*own)) throw TableError("TILESWEEP_CONFIG_DIR is {}, which is not a folder", *own);
     roots.insert(roots.begin(), fs::absolute(*own));
   }
+  const std::lock_guard lock(chosen_mutex);
+  roots.insert(roots.begin(), chosen_roots().begin(), chosen_roots().end());
   return roots;
 }
 
@@ -58,6 +70,17 @@ std::string doubt_about(const TableMeta& meta, const Kernel& kernel, const Devic
 }
 
 }  // namespace
+
+void use_tables(const fs::path& folder) {
+  if (!fs::is_directory(folder)) throw UsageError("'{}' is not a folder", folder.string());
+  const fs::path root = fs::canonical(folder);
+  const std::lock_guard lock(chosen_mutex);
+  std::erase(chosen_roots(), root);
+  chosen_roots().insert(chosen_roots().begin(), root);
+  ++generation;
+}
+
+std::uint64_t tables_generation() { return generation; }
 
 Selector::Selector(const DeviceInfo& device) : Selector(device, usual_roots(device)) {}
 

@@ -29,10 +29,16 @@ struct ConfigChoice {
   std::string note;        // Why a table's config may not be the best here.
 };
 
+// Has the selectors that are made from now on search `folder` first. Throws UsageError if it is no folder.
+void use_tables(const std::filesystem::path& folder);
+// Counts the calls of use_tables. What was chosen at an earlier count is out of date. It takes no lock.
+std::uint64_t tables_generation();
+
 // Safe to share between threads.
 class Selector {
  public:
-  // Searches TILESWEEP_CONFIG_DIR, then the tables that are installed with the library.
+  // Searches the folders of use_tables, TILESWEEP_CONFIG_DIR, then the tables that are installed with the
+  // library.
   explicit Selector(const DeviceInfo& device);
   Selector(DeviceInfo device, const std::vector<std::filesystem::path>& roots);
 

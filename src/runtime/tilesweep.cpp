@@ -115,6 +115,13 @@ tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args,
   return tilesweep::explain_call(args, stream, json);
 }
 
+tilesweep_status tilesweep_use_tables(const char* folder) {
+  return tilesweep::guarded([&] {
+    if (folder == nullptr) throw tilesweep::UsageError("folder is null");
+    tilesweep::use_tables(folder);
+  });
+}
+
 const char* tilesweep_last_error(void) { return tilesweep::last_error.data(); }
 
 const char* tilesweep_version(void) { return TILESWEEP_VERSION; }

@@ -107,6 +107,10 @@ TILESWEEP_API tilesweep_status tilesweep_explain_gemm(const tilesweep_gemm_args*
 TILESWEEP_API tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args, void* stream,
                                                           const char** json);
 
+/* Has later calls, in every thread, search the tables in `folder` before all others, and read every table
+ * again. Graphs that are already captured keep their kernels. */
+TILESWEEP_API tilesweep_status tilesweep_use_tables(const char* folder);
+
 /* Why this thread's last failed call failed. The text lasts until its next failure. */
 TILESWEEP_API const char* tilesweep_last_error(void);
 TILESWEEP_API const char* tilesweep_version(void);

@@ -97,6 +97,44 @@ def test_out_may_be_an_input(device):
     assert_rounded(tilesweep.linear(x, w, out=x), exact)
 
 
+@pytest.mark.parametrize("shift", [0, 5, 1 - M])
+def test_out_may_overlap_an_input_that_has_another_storage(shift, device):
+    whole, w = operands(device, (3 * M, K), (K, K))
+    x, out = whole[M : 2 * M], torch.from_dlpack(whole[M + shift : 2 * M + shift])
+    exact = x.double() @ w.double().T
+    with _submit.recording() as calls:
+        tilesweep.linear(x, w, out=out)
+    assert out.data_ptr() != _library.GEMM_ARGS.unpack(calls[0].args)[10]
+    assert_rounded(tilesweep.linear(x, w, out=out), exact)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_negative_views_count_as_negative(family, device):
+    case = make_case(family, M, N, K, device)
+    plain, expected = list(case.operands), case.run()
+    for index, operand in enumerate(plain):
+        if operand.dtype != FP8:  # PyTorch cannot negate it.
+            case.operands = [*plain[:index], torch._neg_view(-operand), *plain[index + 1 :]]
+            assert torch.equal(case.run(), expected)
+    if family in GEMMS:
+        assert torch.equal(case.run(out=torch._neg_view(torch.empty_like(expected))), expected)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("only_x", [True, False])
+def test_vmap_is_the_call_on_each_sample(family, only_x):
+    first, second = (make_case(family, M, N, K, "cpu") for _ in range(2))
+    dims = [1] + [None if only_x else 0] * (len(first.operands) - 1)
+    batch = []
+    for index, dim in enumerate(dims):
+        if dim is None:
+            second.operands[index] = first.operands[index]
+        pair = first.operands[index], second.operands[index]
+        batch.append(pair[0] if dim is None else torch.stack(pair, dim))
+    result = first.as_tensor(torch.vmap(first.function, tuple(dims))(*batch))
+    assert_rounded(result.bfloat16(), torch.stack([first.run(), second.run()]))
+
+
 def test_forms_of_row_scales(device):
     case = make_case("GEMM-A8W8", M, N, K, device)
     xq, wq, x_scale, w_scale, bias = case.operands

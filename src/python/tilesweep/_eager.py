@@ -82,8 +82,13 @@ def _row_stride(tensor: Tensor) -> int | None:
 
 
 def _rows(tensor: Tensor) -> tuple[Tensor, int]:
-    stride = _row_stride(tensor)
-    return (tensor.contiguous(), 0) if stride is None else (tensor, stride)
+    stride = None if tensor.is_neg() else _row_stride(tensor)
+    return (_dense(tensor), 0) if stride is None else (tensor, stride)
+
+
+def _dense(tensor: Tensor) -> Tensor:
+    """A tensor whose memory holds its values in order. That of a negative view holds their opposites."""
+    return tensor.resolve_neg().contiguous() if tensor.is_neg() else tensor.contiguous()
 
 
 def _scaling(
@@ -108,9 +113,21 @@ def _scaling(
     raise ValueError(f"x_scale and w_scale have shapes {list(x_form)} and {list(w_form)}, not {wanted}")
 
 
-def _aliases(out: Tensor, inputs: Sequence[Tensor | None]) -> bool:
-    storage = out.untyped_storage().data_ptr()
-    return any(each is not None and each.untyped_storage().data_ptr() == storage for each in inputs)
+def _span(tensor: Tensor) -> tuple[int, int]:
+    """The addresses that a tensor lies between."""
+    start = tensor.data_ptr()
+    if tensor.is_contiguous():
+        return start, start + tensor.nbytes
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return start, start + (last + 1) * tensor.element_size()
+
+
+def _overlaps(out: Tensor, inputs: Sequence[Tensor | None]) -> bool:
+    # Storages would not tell: DLPack and NumPy give the same memory a new one.
+    start, end = _span(out)
+    return any(
+        low < end and start < high for low, high in (_span(each) for each in inputs if each is not None)
+    )
 
 
 def gemm(
@@ -145,31 +162,31 @@ def gemm(
         _check("x_scale", x_scale, torch.float32, device)
         _check("w_scale", w_scale, torch.float32, device)
         scaling, one_x_scale, one_w_scale = _scaling(x_shape[:-1], w_shape, x_scale, w_scale)
-        x_scale, w_scale = x_scale.contiguous(), w_scale.contiguous()
+        x_scale, w_scale = _dense(x_scale), _dense(w_scale)
     if bias is not None:
         _check("bias", bias, dtype, device)
         if bias.shape != (n,):
             raise _wrong_shape("bias", bias, [n])
-        bias = bias.contiguous()
+        bias = _dense(bias)
     if offsets is not None:
         _check("offsets", offsets, torch.int32, device)
         if (groups := w_shape[0]) == 0:
             raise ValueError("w has no groups")
         if offsets.shape != (groups,):
             raise _wrong_shape("offsets", offsets, f"{[groups]}: each group's end row")
-        offsets = offsets.contiguous()
+        offsets = _dense(offsets)
 
     lda = ldw = 0
-    if not x.is_contiguous():
+    if not x.is_contiguous() or x.is_neg():
         x, lda = _rows(x)
-    if not w.is_contiguous():
+    if not w.is_contiguous() or w.is_neg():
         w, ldw = _rows(w)
     shape = list(x_shape)
     shape[-1] = n
     ldd = None
     if out is not None:
         check_output(out, shape, dtype, device)
-        if not _aliases(out, (x, w, bias, x_scale, w_scale, offsets)):
+        if not out.is_neg() and not _overlaps(out, (x, w, bias, x_scale, w_scale, offsets)):
             ldd = _row_stride(out)
     result = x.new_empty(size=shape, dtype=dtype) if out is None or ldd is None else out
 

@@ -44,6 +44,25 @@ def _gemm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return for_x, for_w, for_bias, None, None, None, None
 
 
+def _batched_gemm(info: Any, dims: tuple[int | None, ...], *operands: Any) -> tuple[Tensor, int]:
+    x, _, _, x_scale, _, offsets, _ = operands
+    if x_scale is None and offsets is None and all(dim is None for dim in dims[1:]):
+        return gemm(x.movedim(dims[0], 0), *operands[1:]), 0
+    samples = (
+        [each if dim is None else each.select(dim, index) for each, dim in zip(operands, dims, strict=True)]
+        for index in range(info.batch_size)
+    )
+    return torch.stack([gemm(*sample) for sample in samples]), 0
+
+
+def _batched_quantize(
+    info: Any, dims: tuple[int, ...], x: Tensor, *options: Any
+) -> tuple[Any, tuple[int, int]]:
+    return quantize(x.movedim(dims[0], 0), *options), (0, 0)
+
+
+torch.library.register_vmap(gemm, _batched_gemm, lib=_LIBRARY)
+torch.library.register_vmap(quantize, _batched_quantize, lib=_LIBRARY)
 torch.library.register_fake(gemm, _fake_gemm, lib=_LIBRARY)
 torch.library.register_fake(quantize, _eager.quantized_outputs, lib=_LIBRARY)
 torch.library.register_autograd(gemm, _gemm_backward, setup_context=_save_operands, lib=_LIBRARY)

@@ -15,6 +15,7 @@ def _needs_dispatcher(
 ) -> bool:
     """Whether more is wanted than a launch. `no_gradient` names a function that cannot be differentiated."""
     needed = is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+    needed = needed or torch._C._are_functorch_transforms_active()
     for operand in optional:
         if operand is not None:
             operands += (operand,)

@@ -46,6 +46,10 @@ def assert_rounded(result: Tensor, exact: Tensor) -> None:
     )
 
 
+def error(result: Tensor, exact: Tensor) -> float:
+    return ((result.float() - exact.float()).norm() / exact.float().norm()).item()
+
+
 def make_case(family: str, m: int, n: int, k: int, device: str) -> Case:
     def random(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
         return torch.randn(shape, device=device).to(dtype)

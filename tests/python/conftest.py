@@ -42,3 +42,9 @@ def restart_library(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator
         monkeypatch.setattr(_library, "api", _library.load(str(shutil.copy(_paths.library_path(), copy))))
 
     yield restart
+
+
+@pytest.fixture
+def no_grad() -> Iterator[None]:
+    with sys.modules["torch"].no_grad():
+        yield

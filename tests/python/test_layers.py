@@ -9,7 +9,7 @@ import tilesweep
 import torch
 from torch import nn
 
-from .cases import FP8
+from .cases import FP8, error
 
 M, WIDTH = 24, 272
 
@@ -44,10 +44,6 @@ def stock(device):
 @pytest.fixture
 def tokens(device):
     return torch.randint(144, (4, 6), device=device)
-
-
-def error(result, exact):
-    return ((result.float() - exact.float()).norm() / exact.float().norm()).item()
 
 
 def kinds(model):
@@ -85,8 +81,8 @@ def test_fp8_spares_the_head_and_tied_weights(scaling, stock, tokens):
     result = model(tokens)
     assert 0 < error(result, stock(tokens)) < 0.08
     assert torch.equal(torch.compile(model, fullgraph=True, backend="aot_eager")(tokens), result)
-    with torch.enable_grad(), pytest.raises(NotImplementedError, match="no_grad"):
-        model(tokens)
+    with torch.enable_grad():
+        assert torch.equal(model(tokens), result)
 
 
 @torch.no_grad()

@@ -38,6 +38,7 @@ def load(path: str) -> ctypes.CDLL:
     loaded.tilesweep_explain_gemm.argtypes = (args, stream, ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_explain_quantize.argtypes = loaded.tilesweep_explain_gemm.argtypes
     loaded.tilesweep_warm_up.argtypes = (ctypes.POINTER(args), count, ctypes.POINTER(args), count, stream)
+    loaded.tilesweep_use_tables.argtypes = (ctypes.c_char_p,)
     loaded.tilesweep_last_error.restype = loaded.tilesweep_version.restype = ctypes.c_char_p
     return loaded
 

@@ -1,4 +1,4 @@
-"""Where libtilesweep and NVIDIA's libraries are."""
+"""Where libtilesweep, the command line and NVIDIA's libraries are."""
 
 import os
 import sys
@@ -15,6 +15,13 @@ def library_path() -> str:
         return os.path.abspath(chosen)
     own = (PACKAGE / "lib/libtilesweep.so.1", PACKAGE / "../../../build/libtilesweep.so")
     return next((str(path) for path in own if path.exists()), "libtilesweep.so.1")
+
+
+def program_path() -> str:
+    """The command line that was built or installed with the library, or else a name to look for in PATH."""
+    folder = Path(library_path()).parent
+    own = (folder / "tilesweep", folder / "../bin/tilesweep") if folder.is_absolute() else ()
+    return next((str(path) for path in own if path.is_file()), "tilesweep")
 
 
 def offer_cuda_wheels() -> None:

@@ -1,5 +1,6 @@
 """Which config a call gets, and compiling ahead of time."""
 
+import copy
 import ctypes
 import functools
 import json
@@ -9,9 +10,10 @@ from typing import Any, TypedDict
 import torch
 from torch import nn
 
-from . import _library
+from . import _hooks, _library
+from ._eager import HALF_TYPES
 from ._submit import Call, call_on_stream, recording
-from .layers import Fp8Linear, Linear
+from .layers import Linear, SwappedLayer
 
 
 class Explanation(TypedDict):
@@ -40,15 +42,43 @@ def explain(function: Callable[..., object], *args: object, **kwargs: object) ->
 
 
 def _layer_calls(model: nn.Module) -> Iterator[Callable[[], object]]:
-    types = (each.dtype for each in model.parameters() if each.dtype in (torch.bfloat16, torch.float16))
-    activations = next(types, torch.bfloat16)
-    for layer in model.modules():
-        if isinstance(layer, (Linear, Fp8Linear)):
-            typed = layer.weight if isinstance(layer, Linear) else layer.bias
-            dtype = activations if typed is None else typed.dtype
-            yield functools.partial(
-                layer.forward, layer.weight.new_empty((1, layer.in_features), dtype=dtype)
-            )
+    activations = next((each.dtype for each in model.parameters() if each.dtype in HALF_TYPES), None)
+    offloaded = _hooks.offloaded_layers(model)
+    for name, layer in model.named_modules():
+        if not isinstance(layer, SwappedLayer):
+            continue
+        typed = layer.weight if isinstance(layer, Linear) else layer.bias
+        dtype = (activations or layer.activation_dtype) if typed is None else typed.dtype
+        device = offloaded.get(layer, layer.weight.device)
+        if torch.device(device).type == "meta":
+            raise ValueError(f"{name or 'the layer'} is on the meta device: load its weights first")
+        yield functools.partial(_call_layer, layer, dtype, device)
+
+
+def _call_layer(layer: SwappedLayer, dtype: torch.dtype, device: torch.device) -> object:
+    x = torch.empty((1, layer.in_features), dtype=dtype, device=device)
+    if (
+        isinstance(layer, Linear) and layer.weight.is_meta
+    ):  # An offloaded weight need not be fetched for this.
+        own = {name: torch.empty_like(each, device=device) for name, each in layer.named_parameters()}
+        layer = copy.copy(layer)
+        layer._parameters = layer._parameters | own
+        return Linear.forward(layer, x)
+    return layer.forward(x)
+
+
+def calls_of(target: nn.Module | Iterable[Callable[[], object]], max_m: int) -> list[Call]:
+    """What a model's swapped layers, or sample calls, would launch for `max_m` rows."""
+    if max_m < 1:
+        raise ValueError(f"max_m is {max_m}, but must be at least 1")
+    samples = list(_layer_calls(target) if isinstance(target, nn.Module) else target)
+    with recording() as calls:
+        for sample in samples:
+            sample()
+    # A swapped model makes no calls if all its layers use PyTorch's kernels.
+    if not calls and not (samples and isinstance(target, nn.Module)):
+        raise ValueError("nothing here calls tilesweep: call swap_linears on the model first")
+    return [_with_rows(call, max_m) for call in calls]
 
 
 def _with_rows(call: Call, m: int) -> Call:
@@ -72,12 +102,6 @@ def warm_up(target: nn.Module | Iterable[Callable[[], object]], max_m: int) -> N
     `target` is a model with swapped layers, or sample calls: `[lambda: tilesweep.linear(x, w)]`. Nothing is
     launched.
     """
-    if max_m < 1:
-        raise ValueError(f"max_m is {max_m}, but must be at least 1")
-    with recording() as calls:
-        for sample in _layer_calls(target) if isinstance(target, nn.Module) else target:
-            sample()
-    if not calls:
-        raise ValueError("there is nothing to warm up: call swap_linears on the model first")
+    calls = calls_of(target, max_m)
     for device in {call.device for call in calls}:
-        call_on_stream(_warm_up, [_with_rows(call, max_m) for call in calls if call.device == device], device)
+        call_on_stream(_warm_up, [call for call in calls if call.device == device], device)

@@ -1,0 +1,8 @@
+"""Layers that run on the kernels. Each format of quantised weights is a subclass of QuantizedLinear."""
+
+from .base import SwappedLayer
+from .dense import Linear
+from .fp8 import Fp8Linear, Scaling, quantize_weight
+from .quantized import FORMATS, QuantizedLinear
+
+__all__ = ["FORMATS", "Fp8Linear", "Linear", "QuantizedLinear", "Scaling", "SwappedLayer", "quantize_weight"]

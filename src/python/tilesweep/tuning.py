@@ -1,0 +1,103 @@
+"""Tunes what a model calls, through the command line, and starts using the tables."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from . import _library
+from ._paths import program_path
+from ._submit import Call
+from .planning import calls_of, warm_up
+
+_DTYPE_NAMES = {_library.BF16: "bf16", _library.FP16: "fp16", _library.FP32: "fp32"}
+_GEMM_FAMILIES = {
+    _library.UNSCALED: "GEMM-A16W16",
+    _library.ROW_SCALED: "GEMM-A8W8",
+    _library.BLOCK_SCALED: "GEMM-A8W8_BLOCKSCALE",
+}
+
+
+class _Layer(NamedTuple):
+    """A problem without its M, under the names of a shape file's columns."""
+
+    family: str
+    dtype: str
+    N: int
+    K: int
+    groups: int
+    bias: bool
+
+
+def _layer_of(call: Call) -> _Layer:
+    if call.quantizes:
+        _, _, dtype, _, group_size, _, k, *_ = _library.QUANTIZE_ARGS.unpack(call.args)
+        return _Layer("QUANT_ROWWISE", _DTYPE_NAMES[dtype], group_size or 1, k, 1, False)
+    _, _, dtype, scaling, groups, _, n, k, *rest = _library.GEMM_ARGS.unpack(call.args)
+    family = ("GROUPED_" if groups else "") + _GEMM_FAMILIES[scaling]
+    bias = rest[6]  # After three pointers and three strides.
+    return _Layer(family, _DTYPE_NAMES[dtype], n, k, groups or 1, bias != 0)
+
+
+def _run(*arguments: object) -> None:
+    command = [program_path(), *map(str, arguments)]
+    if status := subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode:
+        raise _library.TilesweepError(
+            f"tilesweep {arguments[0]} ended with status {status}, and wrote the reason to standard error"
+        )
+
+
+def _tune_layers(layers: Iterable[_Layer], max_m: int, options: list[object]) -> None:
+    """Runs `tilesweep tune` on each layer, for every M up to `max_m`."""
+    tops = [1, *(2**power for power in range(2, max(max_m - 1, 2).bit_length() + 1))] if max_m > 1 else [1]
+    rows = [("M", *_Layer._fields), *((m, *layer) for layer in layers for m in tops)]
+    with tempfile.NamedTemporaryFile("w", prefix="tilesweep-", suffix=".csv") as shapes:
+        shapes.writelines(",".join(map(str, row)) + "\n" for row in rows)
+        shapes.flush()
+        _run("tune", "--shapes", shapes.name, *options)
+
+
+def use_tables(folder: str | os.PathLike[str]) -> None:
+    """Has later calls search the tables in `folder` first, and reads every table again."""
+    if status := _library.api.tilesweep_use_tables(os.fsencode(folder)):
+        raise _library.failure(status)
+
+
+def tune(
+    model: nn.Module | Iterable[Callable[[], object]],
+    max_m: int = 8192,
+    out: str | os.PathLike[str] = "tables",
+    *,
+    db: str | os.PathLike[str] | None = None,
+    budget: str | float | None = None,
+) -> None:
+    """Tunes what a swapped model calls for 1 to `max_m` rows (tokens), and runs on the results from now on.
+
+    The tables go to the folder `out`, and the measurements to `db`, by default tilesweep.db in `out`, so a
+    second call measures only what is new. `budget` limits the time, in seconds or as text such as "10m". As
+    for warm_up, `model` may be a list of sample calls.
+    """
+    samples = model if isinstance(model, nn.Module) else list(model)
+    calls = calls_of(samples, max_m)
+    if not calls:
+        return
+    folder = Path(out).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    database = folder / "tilesweep.db" if db is None else Path(db).absolute()
+    # Like GPUs share the work, and `tune` gives each kind of GPU every problem.
+    gpu = "hip" if torch.version.hip else "cuda"
+    for on_cpu in {call.device < 0 for call in calls}:
+        part = [call for call in calls if (call.device < 0) == on_cpu]
+        devices = "cpu" if on_cpu else ",".join(sorted({f"{gpu}:{call.device}" for call in part}))
+        if not on_cpu:
+            torch.cuda.empty_cache()  # The workers are other processes, and need memory of their own.
+        options = ["--device", devices, "--db", database, *(() if budget is None else ("--budget", budget))]
+        _tune_layers(dict.fromkeys(map(_layer_of, part)), max_m, options)
+    _run("export-configs", "--db", database, "--out", folder)
+    use_tables(folder)
+    warm_up(samples, max_m)

@@ -8,16 +8,14 @@ dependencies:
   - c-compiler
   - cxx-compiler
   - cmake>=3.22
-  - git  # conda-forge lacks valijson, so CMake fetches its headers.
   - ninja
   - python>=3.10
   - pytest
   - catch2
   - cli11
   - fmt
-  - libboost-headers
   - libsqlite
-  - muparser
   - nlohmann_json
+  - pcre2
   - sqlitecpp
   - xxhash

@@ -9,7 +9,7 @@ function(tilesweep_install_programs folder)
   file(RELATIVE_PATH to_libraries /${folder} /${CMAKE_INSTALL_LIBDIR})
   foreach(target IN LISTS given_TARGETS)
     set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}/tilesweep;$ORIGIN/${to_libraries}")
-    # An RPATH, unlike a RUNPATH, also serves what those libraries need in turn: muparser needs libgomp.
+    # An RPATH, unlike a RUNPATH, also serves what those libraries need in turn.
     target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
   endforeach()
   string(MAKE_C_IDENTIFIER ${folder} needed)

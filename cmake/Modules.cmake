@@ -24,6 +24,16 @@ function(tilesweep_module name)
   target_link_libraries(tilesweep_${name} PUBLIC ${ARGN})
 endfunction()
 
+# tilesweep_command_line_only(TARGET PATTERN...) compiles the matching sources apart from the rest of the module.
+# libtilesweep calls none of them, and so links neither them nor the libraries that they need.
+function(tilesweep_command_line_only target)
+  file(GLOB_RECURSE sources *.cpp)
+  file(GLOB_RECURSE apart ${ARGN})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP library)
+  set_source_files_properties(${apart} PROPERTIES UNITY_GROUP command_line)
+endfunction()
+
 # tilesweep_embed(TARGET FUNCTION FOLDER PATTERN...) defines tilesweep::FUNCTION(), which returns the matching
 # text files of FOLDER, sorted by name, as a std::span<const EmbeddedFile>.
 function(tilesweep_embed target function folder)

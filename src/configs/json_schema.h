@@ -14,7 +14,7 @@ struct SchemaViolation {
 // The text of a file in schemas/, parsed.
 nlohmann::json bundled_schema(const std::string& name);
 
-// Empty if `value` follows the draft 7 JSON Schema. A cause comes before the failures of what encloses it.
+// Empty if `value` follows the draft 7 JSON Schema. Throws Error for a keyword that no bundled schema needs.
 std::vector<SchemaViolation> schema_violations(const nlohmann::json& schema, const nlohmann::json& value);
 
 }  // namespace tilesweep

@@ -80,9 +80,13 @@ TEST_CASE("expressions agree with C") {
           (99 + y) / y + std::min(200, std::max(x, 150)));
   }
   CHECK(evaluate("X == 0 || 8 % X == 0") == 1);
+  CHECK(evaluate("X ? 8 / X : Y ? 1 : 1e3 + cdiv(-7, 2) + cdiv(-8, 2)") == 993);
+  CHECK(evaluate("(1 << 52) - 1 + (1 << 52)") == (std::int64_t{1} << 53) - 1);
+  CHECK(evaluate(std::string(999, '!') + "X") == 1);
+  CHECK_THROWS_WITH(evaluate(std::string(100'000, '(')), mentions("limit"));
   CHECK(evaluate("X\t*\nX", 1 << 20) == std::int64_t{1} << 40);
-  for (const char* text :
-       {"8 / X > 1", "1.5", "1 << 60", "X = 1", "X, Y", "Z", "sin(X)", "X +", " ", "\"text\""}) {
+  for (const char* text : {"8 / X > 1", "1.5", "1 << 60", "(1 << 52) * (1 << 52)", "1 << -1", "min(1)",
+                           "X ? 1", "X = 1", "X, Y", "Z", "sin(X)", "X +", " ", "\"text\""}) {
     CAPTURE(text);
     CHECK_THROWS_AS(evaluate(text), UsageError);
   }

@@ -1,133 +1,210 @@
 #include "families/manifest/expression.h"
 
 #include <fmt/ranges.h>
-#include <muParser.h>
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <charconv>
 #include <cmath>
-#include <limits>
-#include <mutex>
+#include <functional>
 
 namespace tilesweep::manifest {
 namespace {
 
-// muparser works in doubles. A step that has no exact integer result gives NaN, which later steps pass on.
-constexpr double kUndefined = std::numeric_limits<double>::quiet_NaN();
-constexpr double kLargestExact = 0x1p53;
+// It also bounds how deep parsing and evaluation recurse.
+constexpr std::size_t kMaxExpressionBytes = 1000;
+// Values stay below 2^kValueBits, which every reader of JSON holds exactly. So no step overflows a Wide.
+constexpr int kValueBits = 53;
+constexpr std::int64_t kValueLimit = std::int64_t{1} << kValueBits;
 
-double exact(double value) {
-  return std::abs(value) < kLargestExact && value == std::trunc(value) ? value : kUndefined;
-}
-double if_defined(double a, double b, double result) {
-  return std::isnan(exact(a) + exact(b)) ? kUndefined : result;
-}
-double truth(double a, double b, bool holds) { return if_defined(a, b, holds ? 1 : 0); }
-double quotient(double a, double b) { return exact((a - std::fmod(a, b)) / b); }
-std::int64_t bits_of(double value) { return std::isnan(exact(value)) ? 0 : static_cast<std::int64_t>(value); }
-double from_bits(double a, double b, std::int64_t bits) {
-  return if_defined(a, b, static_cast<double>(bits));
-}
+using Wide = __int128;
+using Term = std::function<std::int64_t(const Values&, const Call&)>;
+
+// Thrown by a step that has no result.
+struct Undefined {};
+
+Wide divisor(Wide b) { return b != 0 ? b : throw Undefined(); }
+Wide shift_count(Wide b) { return b >= 0 ? std::min<Wide>(b, kValueBits) : throw Undefined(); }
 
 struct Operator {
-  const char* name;
-  unsigned precedence;
-  double (*apply)(double, double);
+  std::string_view name;
+  int precedence;
+  Wide (*apply)(Wide, Wide);  // Null for those that may skip their right side.
 };
 
-constexpr int kUnaryPrecedence = 10;
-constexpr std::array kOperators{
-    Operator{"||", 1, [](double a, double b) { return std::abs(a) > 0 ? 1 : truth(a, b, b != 0); }},
-    Operator{"&&", 2, [](double a, double b) { return a == 0 ? 0 : truth(a, b, b != 0); }},
-    Operator{"|", 3, [](double a, double b) { return from_bits(a, b, bits_of(a) | bits_of(b)); }},
-    Operator{"&", 4, [](double a, double b) { return from_bits(a, b, bits_of(a) & bits_of(b)); }},
-    Operator{"==", 5, [](double a, double b) { return truth(a, b, a == b); }},
-    Operator{"!=", 5, [](double a, double b) { return truth(a, b, a != b); }},
-    Operator{"<", 6, [](double a, double b) { return truth(a, b, a < b); }},
-    Operator{"<=", 6, [](double a, double b) { return truth(a, b, a <= b); }},
-    Operator{">", 6, [](double a, double b) { return truth(a, b, a > b); }},
-    Operator{">=", 6, [](double a, double b) { return truth(a, b, a >= b); }},
-    Operator{"<<", 7, [](double a, double b) { return exact(a * std::exp2(b)); }},
-    Operator{">>", 7, [](double a, double b) { return exact(std::floor(a / std::exp2(b))); }},
-    Operator{"+", 8, [](double a, double b) { return exact(a + b); }},
-    Operator{"-", 8, [](double a, double b) { return exact(a - b); }},
-    Operator{"*", 9, [](double a, double b) { return exact(a * b); }},
-    Operator{"/", 9, quotient},
-    Operator{"//", 9, quotient},
-    Operator{"%", 9, [](double a, double b) { return exact(std::fmod(a, b)); }},
-};
+// Each name comes before the shorter ones that it starts with.
+constexpr auto kOperators = std::to_array<Operator>({
+    {"||", 1, nullptr},
+    {"&&", 2, nullptr},
+    {"|", 3, [](Wide a, Wide b) -> Wide { return a | b; }},
+    {"&", 4, [](Wide a, Wide b) -> Wide { return a & b; }},
+    {"==", 5, [](Wide a, Wide b) -> Wide { return a == b; }},
+    {"!=", 5, [](Wide a, Wide b) -> Wide { return a != b; }},
+    {"<<", 7, [](Wide a, Wide b) -> Wide { return a << shift_count(b); }},
+    {">>", 7, [](Wide a, Wide b) -> Wide { return a >> shift_count(b); }},
+    {"<=", 6, [](Wide a, Wide b) -> Wide { return a <= b; }},
+    {">=", 6, [](Wide a, Wide b) -> Wide { return a >= b; }},
+    {"<", 6, [](Wide a, Wide b) -> Wide { return a < b; }},
+    {">", 6, [](Wide a, Wide b) -> Wide { return a > b; }},
+    {"+", 8, [](Wide a, Wide b) -> Wide { return a + b; }},
+    {"-", 8, [](Wide a, Wide b) -> Wide { return a - b; }},
+    {"*", 9, [](Wide a, Wide b) -> Wide { return a * b; }},
+    {"//", 9, [](Wide a, Wide b) -> Wide { return a / divisor(b); }},
+    {"/", 9, [](Wide a, Wide b) -> Wide { return a / divisor(b); }},
+    {"%", 9, [](Wide a, Wide b) -> Wide { return a % divisor(b); }},
+});
 
-// muparser's own operators divide as reals, lack %, and would take a mistyped == for an assignment.
-void define_integer_language(mu::Parser& parser) {
-  parser.EnableBuiltInOprt(false);
-  parser.ClearFun();
-  parser.ClearConst();
-  parser.ClearInfixOprt();
-  parser.DefineOprtChars("|&=!<>+-*/%");
-  for (const Operator& op : kOperators) parser.DefineOprt(op.name, op.apply, op.precedence);
-  parser.DefineInfixOprt(
-      "-", [](double a) { return -a; }, kUnaryPrecedence);
-  parser.DefineInfixOprt(
-      "!", [](double a) { return truth(a, a, a == 0); }, kUnaryPrecedence);
-  parser.DefineFun(
-      "cdiv", +[](double a, double b) { return quotient(a + b - 1, b); });
-  parser.DefineFun(
-      "min", +[](double a, double b) { return if_defined(a, b, std::min(a, b)); });
-  parser.DefineFun(
-      "max", +[](double a, double b) { return if_defined(a, b, std::max(a, b)); });
+constexpr auto kFunctions = std::to_array<Operator>({
+    {"cdiv", 0, [](Wide a, Wide b) -> Wide { return a / divisor(b) + (a % b * b > 0 ? 1 : 0); }},
+    {"min", 0, [](Wide a, Wide b) -> Wide { return std::min(a, b); }},
+    {"max", 0, [](Wide a, Wide b) -> Wide { return std::max(a, b); }},
+});
+
+Term combined(const Operator& op, Term left, Term right) {
+  return [&op, left = std::move(left), right = std::move(right)](const Values& values, const Call& call) {
+    const std::int64_t a = left(values, call);
+    if (op.apply == nullptr) {
+      return std::int64_t{op.name == "||" ? a != 0 || right(values, call) != 0
+                                          : a != 0 && right(values, call) != 0};
+    }
+    const Wide result = op.apply(a, right(values, call));
+    if (result <= -kValueLimit || result >= kValueLimit) throw Undefined();
+    return static_cast<std::int64_t>(result);
+  };
 }
+
+// Precedence climbing. `variable` gives the term for a name, and a UsageError says what is wrong.
+class TermParser {
+ public:
+  TermParser(std::string_view text, std::function<Term(std::string_view)> variable)
+      : rest_(text), variable_(std::move(variable)) {}
+
+  Term whole() {
+    Term term = conditional();
+    if (!at("") || !rest_.empty()) throw expected("an operator");
+    return term;
+  }
+
+ private:
+  Term conditional() {
+    Term condition = binary(1);
+    if (!take("?")) return condition;
+    Term yes = conditional();
+    require(":");
+    return [condition = std::move(condition), yes = std::move(yes), no = conditional()](const Values& values,
+                                                                                        const Call& call) {
+      return (condition(values, call) != 0 ? yes : no)(values, call);
+    };
+  }
+
+  Term binary(int least_precedence) {
+    Term left = operand();
+    while (true) {
+      const auto* op = std::ranges::find_if(kOperators, [&](const Operator& next) { return at(next.name); });
+      if (op == kOperators.end() || op->precedence < least_precedence) return left;
+      require(op->name);
+      left = combined(*op, std::move(left), binary(op->precedence + 1));
+    }
+  }
+
+  Term operand() {
+    if (take("-")) return [term = operand()](const auto&... inputs) { return -term(inputs...); };
+    if (take("!")) return [term = operand()](const auto&... inputs) { return term(inputs...) == 0 ? 1 : 0; };
+    if (take("(")) return enclosed_until(")");
+    if (rest_.find_first_of("0123456789") == 0) return literal();
+    const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+    const std::string_view name(rest_.begin(), std::ranges::find_if_not(rest_, in_name));
+    if (name.empty()) throw expected("a value");
+    rest_.remove_prefix(name.size());
+    const auto* function = std::ranges::find(kFunctions, name, &Operator::name);
+    if (function == kFunctions.end() || !take("(")) return variable_(name);
+    Term first = enclosed_until(",");
+    return combined(*function, std::move(first), enclosed_until(")"));
+  }
+
+  // It is read as a real number, so that 1e6 is a million.
+  Term literal() {
+    double number = 0;
+    const auto [stop, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), number);
+    if (error != std::errc() || number != std::trunc(number) || number >= kValueLimit) {
+      throw expected(fmt::format("a whole number below 2^{}", kValueBits));
+    }
+    rest_.remove_prefix(stop - rest_.data());
+    return [value = static_cast<std::int64_t>(number)](const Values&, const Call&) { return value; };
+  }
+
+  Term enclosed_until(std::string_view end) {
+    Term term = conditional();
+    require(end);
+    return term;
+  }
+
+  bool at(std::string_view token) {
+    rest_.remove_prefix(std::min(rest_.size(), rest_.find_first_not_of(' ')));
+    return rest_.starts_with(token);
+  }
+
+  bool take(std::string_view token) {
+    if (!at(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void require(std::string_view token) {
+    if (!take(token)) throw expected(fmt::format("\"{}\"", token));
+  }
+
+  UsageError expected(std::string_view what) const {
+    return UsageError("needs {} at {}", what, rest_.empty() ? "its end" : fmt::format("\"{}\"", rest_));
+  }
+
+  std::string_view rest_;
+  std::function<Term(std::string_view)> variable_;
+};
 
 }  // namespace
 
-// The parser reads its variables in place, so it serves one thread at a time.
-struct Expression::Evaluator {
-  std::mutex mutex;
-  mu::Parser parser;
-  std::vector<std::string> names;
-  std::vector<double> values;
-  std::array<double, 3> shape{};
+struct Expression::Tree {
+  std::vector<std::string> names;  // Of all the kernel's parameters.
+  Term root;
 };
 
 Expression::Expression(std::string field, std::string text, const std::vector<Parameter>& parameters)
-    : field_(std::move(field)), text_(std::move(text)), evaluator_(std::make_shared<Evaluator>()) {
-  auto& [mutex, parser, names, values, shape] = *evaluator_;
-  values.resize(parameters.size());
+    : field_(std::move(field)), text_(std::move(text)) {
+  if (text_.size() > kMaxExpressionBytes) {
+    throw UsageError("{}: longer than the limit of {} characters", field_, kMaxExpressionBytes);
+  }
   std::ranges::replace_if(
       text_, [](char c) { return c == '\t' || c == '\n' || c == '\r'; }, ' ');
+  std::vector<std::string> names(parameters.size());
+  std::ranges::transform(parameters, names.begin(), &Parameter::name);
+
+  const auto variable = [&](std::string_view name) -> Term {
+    if (const std::size_t axis = std::string_view("MNKmnk").find(name); name.size() == 1 && axis < 6) {
+      uses_shape_ = true;
+      return [axis](const Values&, const Call& call) { return std::array{call.m, call.n, call.k}[axis % 3]; };
+    }
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) throw UsageError("names {}, which is not M, N, K or one of params", name);
+    if (std::ranges::find(parameters_, name) == parameters_.end()) parameters_.emplace_back(name);
+    return [index = found - names.begin()](const Values& values, const Call&) { return values.at(index); };
+  };
   try {
-    define_integer_language(parser);
-    for (std::size_t i = 0; i < parameters.size(); ++i)
-      parser.DefineVar(names.emplace_back(parameters[i].name), &values[i]);
-    for (std::size_t i = 0; i < shape.size(); ++i) {
-      for (const char name : {"MNK"[i], "mnk"[i]}) parser.DefineVar({name}, &shape[i]);
-    }
-    parser.SetExpr(text_);
-    for (const auto& [name, address] : mu::varmap_type(parser.GetUsedVar())) {
-      if (address == nullptr) {
-        throw UsageError("{}: \"{}\" names {}, which is not M, N, K or one of params", field_, text_, name);
-      }
-      if (std::ranges::find(names, name) == names.end()) {
-        uses_shape_ = true;
-      } else {
-        parameters_.push_back(name);
-      }
-    }
-    parser.Eval();
-    if (parser.GetNumResults() != 1)
-      throw UsageError("{}: \"{}\" is more than one expression", field_, text_);
-  } catch (const mu::ParserError& error) {
-    throw UsageError("{}: cannot read \"{}\": {}", field_, text_, error.GetMsg());
+    tree_ = std::make_shared<Tree>(Tree{names, TermParser(text_, variable).whole()});
+  } catch (const UsageError& error) {
+    throw UsageError("{}: \"{}\" {}", field_, text_, error.what());
   }
+  std::ranges::sort(parameters_);
 }
 
 std::int64_t Expression::operator()(const Values& values, const Call& call) const {
-  const std::lock_guard lock(evaluator_->mutex);
-  std::ranges::copy(values, evaluator_->values.begin());
-  evaluator_->shape = {static_cast<double>(call.m), static_cast<double>(call.n), static_cast<double>(call.k)};
-  const double result = exact(evaluator_->parser.Eval());
-  if (!std::isnan(result)) return static_cast<std::int64_t>(result);
-  throw UsageError("{}: \"{}\" divides by zero, overflows or has a fraction when ({}) is ({})", field_, text_,
-                   fmt::join(evaluator_->names, ", "), fmt::join(values, ", "));
+  try {
+    return tree_->root(values, call);
+  } catch (const Undefined&) {
+    throw UsageError("{}: \"{}\" divides by zero, overflows or shifts by less than 0 when ({}) is ({})",
+                     field_, text_, fmt::join(tree_->names, ", "), fmt::join(values, ", "));
+  }
 }
 
 }  // namespace tilesweep::manifest

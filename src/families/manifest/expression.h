@@ -25,13 +25,13 @@ class Expression {
   std::int64_t operator()(const Values& values, const Call& call) const;
 
  private:
-  struct Evaluator;
+  struct Tree;
 
   std::string field_;
   std::string text_;
   std::vector<std::string> parameters_;
   bool uses_shape_ = false;
-  std::shared_ptr<Evaluator> evaluator_;
+  std::shared_ptr<const Tree> tree_;
 };
 
 }  // namespace tilesweep::manifest

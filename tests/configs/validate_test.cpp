@@ -97,6 +97,8 @@ TEST_CASE("tables that no loader opens are found") {
       {"gemm/gfx950-F-N128-K256.json", "error unopened-file :1"},
       {"gemm/gfx950-F.JSON", "error unopened-file :1"},
       {"gfx950-GEMM-N=1-K=1.json", "error unopened-file :1"},
+      {"conv/gfx950-GEMM-A16W16.json", "error unopened-file :1"},
+      {"gfx950/triton/gem/gemm_a/GEMM-A-N=1-K=1.json", "error unopened-file :1"},
       {"gfx950/triton/gemm/a_b/a_b-N=3-K=1.json", "error unopened-file :1"},
       {"gemm/gfx942-F-N=1-K=1.json", "error missing-default :1"},
       {"gemm/gluon/gfx950-F-N=1-K=1.json", "error missing-default :1"},
@@ -122,6 +124,41 @@ TEST_CASE("other JSON is skipped and counted") {
   files["gemm/gfx950-F.json"] = kSoundTable;
   CHECK(validation_text(validate_files(files)) ==
         "1 table checked, 4 other JSON files skipped: 0 errors, 0 warnings\n");
+}
+
+TEST_CASE("files that another loader reads are not held to GEMM's rules") {
+  const std::string file = GENERATE("conv/gfx950-CONV-WINO-GEMM.json", "moe/gfx950-A8W4-GEMM.json",
+                                    "gfx950-MHC_PRE_GEMM-C=128.json", "scan/gfx950-SCAN-GEMM.json",
+                                    "gfx950/triton/norm/norm_gemm/NORM-GEMM-N=1-K=1.json");
+  const ScratchFolder tree;
+  write_file_atomically(tree / "gemm/gfx950-F.json", kSoundTable);
+  write_file_atomically(tree / file, R"({"shapes": {}, "M_LEQ_65536": {"P": 1}})");
+  for (const auto& paths : {std::vector{tree.path()}, std::vector{tree / file, tree / "gemm"}}) {
+    CHECK(validation_text(validate_tables(paths)) ==
+          "1 table checked, 1 other JSON file skipped: 0 errors, 0 warnings\n");
+  }
+}
+
+TEST_CASE("the bundled schemas' keywords are checked") {
+  const auto [schema, good, bad] = GENERATE(table<const char*, const char*, const char*>({
+      {R"({"type": ["integer", "null"]})", "null", "1.5"},
+      {R"({"enum": [1, "a"]})", "1", "true"},
+      {R"({"minimum": 1, "maximum": 2})", "\"0\"", "3"},
+      {R"({"maxLength": 1})", "\"\\u00e9\"", "\"ab\""},
+      {R"({"pattern": "^a$"})", "\"a\"", "\"a\\n\""},
+      {R"({"minItems": 1, "items": {"$ref": "#/definitions/a"}, "definitions": {"a": {"minimum": 1}}})",
+       "[1]", "[0]"},
+      {R"({"allOf": [{"required": ["a"]}, {"maxProperties": 1}]})", R"({"a": 1})", R"({"b": 1})"},
+      {R"({"dependencies": {"a": ["b"]}})", R"({"b": 1})", R"({"a": 1})"},
+      {R"({"patternProperties": {"^_": {}}, "additionalProperties": false})", R"({"_a": 1})", R"({"a_": 1})"},
+  }));
+  const auto violations = [rules = nlohmann::json::parse(schema)](const char* value) {
+    return schema_violations(rules, nlohmann::json::parse(value)).size();
+  };
+  CAPTURE(schema);
+  CHECK(violations(good) == 0);
+  CHECK(violations(bad) == 1);
+  CHECK_THROWS_WITH(schema_violations({{"oneOf", 0}}, 0), mentions("oneOf"));
 }
 
 TEST_CASE("a loop of links is searched once") {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "support/regex.h"
+
 namespace tilesweep {
 namespace {
 
@@ -65,6 +67,23 @@ void check_spellings(const std::vector<TablePlace>& tables, std::vector<Finding>
 }
 
 }  // namespace
+
+bool has_own_loader(const std::filesystem::path& path) {
+  static const Regex gemm_family("^(batched_|grouped_|fused_)?gemm|^ff_");
+  static const Regex operation(
+      "^(conv|moe|mhc|mha|mla|gmm|hstu|attention|extend_attention|leanattn)([0-9_]|$)");
+  const std::string folder = family_folder(path.parent_path().filename().string());
+  const std::optional<TableName> name = parse_table_name(path);
+  std::string family = family_folder(path.stem().string());
+  if (name || family.starts_with("gfx")) family.erase(0, family.find('_') + 1);
+  if (gemm_family.matches(family) || gemm_family.matches(folder)) return false;
+
+  // The nested layout is <arch>/<backend>/<operation>/<family>/, and the flat one <operation>/.
+  const std::string backend = path.parent_path().parent_path().parent_path().filename();
+  return operation.matches(family) || operation.matches(folder) ||
+         (name && family.starts_with(folder + '_')) ||
+         std::ranges::find(kUsualBackends, backend) != std::end(kUsualBackends);
+}
 
 void check_placement(const std::vector<TablePlace>& tables, std::vector<Finding>& findings) {
   // Files checked away from any tree may be drafts, which have yet to get their name and place.

@@ -26,6 +26,8 @@ bool has_key_that(const Document& document, Test test) {
 bool is_table(const TablePlace& place, const Document& document, bool named_by_user) {
   const bool has_buckets = has_key_that(document, Key::parse);
   if (place.in_table_folder) return place.name || has_buckets || has_key_that(document, is_legacy_key);
+  if (has_own_loader(fs::absolute(place.file).lexically_normal()) && !document.root.contains(kMetaKey))
+    return false;
   const bool likely = named_by_user || family_folder(fs::path(place.file).filename().string()).find("gemm") !=
                                            std::string::npos;
   return likely && (has_buckets || (place.name && !document.parsed));

@@ -11,10 +11,10 @@ namespace tilesweep::cli {
 // resolve_workload.
 void add_problem_options(CLI::App& command, WorkloadRequest& request);
 
-// Tells standard error the notes, and how many shapes of each file were left out and why.
+// Tells standard error the notes, and how many shapes and lines of each file were left out and why.
 void report_skipped(const Workload& workload);
 
-// [{"source", "m", "n", "k", "reason"}]: the value of "skipped" in JSON output.
+// [{"source", "m", "n", "k", "reason", and "lines" or "layers"}]: the value of "skipped" in JSON output.
 nlohmann::json skipped_json(const Workload& workload);
 
 }  // namespace tilesweep::cli

@@ -1,5 +1,6 @@
 #include "cli/tune_output.h"
 
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -156,14 +157,20 @@ void TuneProgress::progress(std::size_t done, std::size_t total) {
 }
 
 void print_dry_run(const std::vector<Problem>& problems, const Workload& workload, bool json) {
-  TextTable table({{"family"}, {"MxNxK"}});
+  TextTable table({{"family"}, {"MxNxK"}, {workload.layer_names.empty() ? "" : "layers"}});
   nlohmann::json list = nlohmann::json::array();
   for (const Problem& problem : problems) {
+    Problem layer = problem;
+    layer.m = 0;
+    const auto names = workload.layer_names.find(layer);
+    const bool named = names != workload.layer_names.end();
     if (json) {
       list.push_back(problem_json({}, problem));
       for (const char* key : {"device", "model"}) list.back().erase(key);
+      if (named) list.back()["layers"] = names->second;
     } else {
-      table.add_row({variant_text(problem), shape_text(problem)});
+      table.add_row({variant_text(problem), shape_text(problem),
+                     named ? fmt::format("{}", fmt::join(names->second, ", ")) : ""});
     }
   }
   fmt::print("{}", json ? json_text({{"problems", list}, {"skipped", skipped_json(workload)}}, 2) + '\n'

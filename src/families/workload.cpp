@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <tuple>
 
 #include "families/shape_matcher.h"
 #include "problem/extents.h"
-#include "problem/model.h"
-#include "problem/shape_file.h"
+#include "problem/files/shape_file.h"
+#include "problem/models/model.h"
 #include "problem/suite.h"
 #include "problem/text.h"
 #include "support/files.h"
@@ -49,11 +50,19 @@ class WorkloadBuilder {
     for (const Shape& shape : at_each_m({.n = extents[0], .k = extents[1]})) add_typed(shape, text);
   }
 
-  void add_file(const std::string& path) {
+  void add_file(const std::string& path, bool as_layers) {
     bool untyped = false;
-    for (const Shape& shape : parse_named_file(path, kMaxShapeFileBytes, parse_shape_file)) {
-      add_or_skip(matcher_.match(shape), shape, path);
+    for (auto& [shape, lines] : parse_named_file(path, kMaxShapeFileBytes, parse_shape_file)) {
       untyped |= shape.inputs == Inputs::unstated && shape.family.empty() && shape.unservable.empty();
+      const auto match = matcher_.match(shape);
+      if (const auto* reason = std::get_if<std::string>(&match)) {
+        skip(shape, path, *reason).lines += lines;
+      } else if (!as_layers) {
+        add(std::get<Problem>(match));
+      } else {
+        shape.m = 0;
+        for (const Shape& at_m : at_each_m(shape)) add_or_skip(matcher_.match(at_m), at_m, path);
+      }
     }
     if (untyped && !family_given_ && named_like_quantised_list(path)) {
       workload_.notes.push_back(fmt::format(
@@ -62,10 +71,15 @@ class WorkloadBuilder {
   }
 
   void add_model(std::string path, std::int64_t tp) {
-    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) path += "/config.json";
-    const auto parse = [&](std::string_view text) { return parse_model(text, tp); };
+    std::error_code ignored;
+    if (std::filesystem::is_directory(path, ignored)) path += "/config.json";
+    const std::filesystem::path file(path);
+    const std::filesystem::path modelopt = file.parent_path() / "hf_quant_config.json";
+    const bool has_modelopt = file.filename() == "config.json" && std::filesystem::exists(modelopt, ignored);
+    const std::string modelopt_text = has_modelopt ? read_file(modelopt, kMaxModelConfigBytes) : "";
+    const auto parse = [&](std::string_view text) { return parse_model(text, tp, modelopt_text); };
     for (const ModelLayer& layer : parse_named_file(path, kMaxModelConfigBytes, parse)) {
-      for (const Shape& shape : at_each_m(layer.shape)) add_or_skip(matcher_.match_layer(shape), shape, path);
+      for (const Shape& shape : at_each_m(layer.shape)) add_layer(layer.name, shape, path);
     }
   }
 
@@ -115,8 +129,26 @@ class WorkloadBuilder {
   void add_or_skip(const std::variant<Problem, std::string>& match, const Shape& shape,
                    const std::string& source) {
     if (const auto* problem = std::get_if<Problem>(&match)) return add(*problem);
-    const SkippedShape skipped{source, shape.m, shape.n, shape.k, std::get<std::string>(match)};
-    if (known_skipped_.insert(skipped).second) workload_.skipped.push_back(skipped);
+    skip(shape, source, std::get<std::string>(match));
+  }
+
+  void add_layer(const std::string& name, const Shape& shape, const std::string& source) {
+    const auto note_name = [&](std::vector<std::string>& names) {
+      if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+    };
+    auto match = matcher_.match_layer(shape);
+    auto* problem = std::get_if<Problem>(&match);
+    if (problem == nullptr) return note_name(skip(shape, source, std::get<std::string>(match)).names);
+    add(*problem);
+    problem->m = 0;
+    note_name(workload_.layer_names[*problem]);
+  }
+
+  SkippedShape& skip(const Shape& shape, const std::string& source, const std::string& reason) {
+    const auto [entry, fresh] =
+        skipped_index_.try_emplace({source, shape.m, shape.n, shape.k, reason}, workload_.skipped.size());
+    if (fresh) workload_.skipped.push_back({source, shape.m, shape.n, shape.k, reason});
+    return workload_.skipped[entry->second];
   }
 
   ShapeMatcher matcher_;
@@ -124,20 +156,23 @@ class WorkloadBuilder {
   std::vector<std::int64_t> ms_;
   Workload workload_;
   std::set<Problem> known_;
-  std::set<SkippedShape> known_skipped_;
+  std::map<std::tuple<std::string, std::int64_t, std::int64_t, std::int64_t, std::string>, std::size_t>
+      skipped_index_;
 };
 
 }  // namespace
 
 Workload resolve_workload(const WorkloadRequest& request, const Family* own_family) {
   if (request.tp && request.model.empty()) throw UsageError("--tp needs --model");
-  if (!request.m.empty() && request.nk.empty() && request.model.empty() && !request.suite) {
-    throw UsageError("--m needs --nk, --model or --suite");
+  if (request.layers && request.shapes.empty()) throw UsageError("--layers needs --shapes");
+  if (!request.m.empty() && request.nk.empty() && request.model.empty() && !request.suite &&
+      !request.layers) {
+    throw UsageError("--m needs --nk, --model, --layers or --suite");
   }
   WorkloadBuilder builder(request, own_family);
   for (const std::string& text : request.shape) builder.add_shape(text);
   for (const std::string& text : request.nk) builder.add_nk(text);
-  for (const std::string& path : request.shapes) builder.add_file(path);
+  for (const std::string& path : request.shapes) builder.add_file(path, request.layers);
   for (const std::string& path : request.model)
     builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"));
   if (request.suite) builder.add_suite(request.groups.has_value());

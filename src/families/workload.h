@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,20 +25,21 @@ struct WorkloadRequest {
   std::optional<std::string> tp;
   std::vector<std::string> m;
   bool suite = false;
+  bool layers = false;
 
   // Whether no option names any shape.
   bool empty() const { return shape.empty() && nk.empty() && shapes.empty() && model.empty() && !suite; }
 };
 
-// A shape from a file or model that is left out.
+// A shape from a file or model that is left out. Where a file's lines do not tell its sizes, they are 0.
 struct SkippedShape {
   std::string source;  // The file.
   std::int64_t m = 0;  // 0 for a layer.
   std::int64_t n = 0;
   std::int64_t k = 0;
   std::string reason;
-
-  auto operator<=>(const SkippedShape&) const = default;
+  std::size_t lines = 0;           // How many lines of a shape file name it.
+  std::vector<std::string> names;  // The model's layers that have it.
 };
 
 // Each list is free of duplicates and in the order given. Files and models can bring in several families, so
@@ -47,6 +49,8 @@ struct Workload {
   std::vector<Problem> layers;    // Their `m` is 0: every bucket is to be covered.
   std::vector<SkippedShape> skipped;
   std::vector<std::string> notes;  // Assumptions that the user should hear of.
+  // The names of a model's layers, under their problem with an `m` of 0.
+  std::map<Problem, std::vector<std::string>> layer_names;
 };
 
 // `own_family` is a manifest's family, which then serves everything, or null. Throws UsageError.

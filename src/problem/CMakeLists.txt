@@ -1,4 +1,3 @@
-find_path(BOOST_INCLUDE_DIR boost/tokenizer.hpp REQUIRED)
-
 tilesweep_module(problem tilesweep_support)
-target_include_directories(tilesweep_problem SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
+tilesweep_embed(tilesweep_problem architecture_files ${CMAKE_CURRENT_SOURCE_DIR}/models *.json)
+tilesweep_command_line_only(tilesweep_problem files/*.cpp models/*.cpp)

@@ -2,16 +2,13 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "problem/problem.h"
 
 namespace tilesweep {
 
-// Readers skip repeats of the header and of rows, so each process may write its own.
-inline constexpr std::string_view kMissLogHeader = "family,dtype,M,N,K,groups,bias\n";
-
-// One line, with its newline. Append it with a single write, so that processes cannot interleave.
-std::string miss_log_row(const Problem& problem);
+// Appends a row in a single write, so that processes cannot interleave. Where the file is new, or ends in
+// rows that are not ours, a header goes in front: readers take each row by the header above it. Throws Error.
+void append_to_miss_log(const std::string& path, const Problem& problem);
 
 }  // namespace tilesweep

@@ -29,6 +29,11 @@ std::optional<DType> recognise_dtype(std::string_view name) {
                                                        {"float8_e4m3", fp8},
                                                        {"float8_e4m3fn", fp8},
                                                        {"float8_e4m3fnuz", fp8},
+                                                       {"r_16bf", bf16},
+                                                       {"r_16f", fp16},
+                                                       {"r_32f", fp32},
+                                                       {"r_8f_e4m3", fp8},
+                                                       {"r_8f_e4m3_fnuz", fp8},
                                                        {"int8", int8},
                                                        {"i8", int8}};
   const std::string lower = lower_case(name);

@@ -30,7 +30,7 @@ struct Shape {
   std::optional<bool> bias;
   std::string unservable;  // Why no family computes it, or empty.
 
-  // Records the types of the operands, as PyTorch, hipBLASLt or we spell them. Any may be empty.
+  // Records the types of the operands, as PyTorch, a BLAS or we spell them. Any may be empty.
   void set_types(std::string_view a, std::string_view w, std::string_view output);
   void set_batch(std::int64_t count);
   // Takes the operations on A and B of a column-major BLAS call, such as "tn".

@@ -28,6 +28,23 @@ std::vector<std::string_view> split_at(std::string_view text, std::string_view s
   }
 }
 
+std::vector<std::string> csv_fields(std::string_view line, char delimiter) {
+  std::vector<std::string> fields(1);
+  bool quoted = false;
+  for (const char c : line) {
+    if (c == '"') {
+      quoted = !quoted;
+    } else if (c == delimiter && !quoted) {
+      fields.emplace_back();
+    } else {
+      fields.back() += c;
+    }
+  }
+  if (delimiter == ' ') std::erase(fields, "");
+  for (std::string& field : fields) field = std::string(trim_blanks(field));
+  return fields;
+}
+
 std::string excerpt(std::string_view text) {
   constexpr std::size_t kLongest = 48;
   const auto unprintable = [](unsigned char c) { return std::isprint(c) == 0; };
@@ -36,7 +53,8 @@ std::string excerpt(std::string_view text) {
   return fmt::format("'{}{}'", shown, text.size() > kLongest ? "..." : "");
 }
 
-void for_each_text_line(std::string_view text, const std::function<void(std::string_view)>& visit) {
+void for_each_text_line(std::string_view text,
+                        const std::function<void(std::string_view, std::size_t)>& visit) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   for (std::size_t number = 1; !text.empty(); ++number) {
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
@@ -45,7 +63,7 @@ void for_each_text_line(std::string_view text, const std::function<void(std::str
     if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
     try {
       if (line.size() > kMaxLineBytes) throw UsageError("longer than the limit of {} bytes", kMaxLineBytes);
-      if (!trim_blanks(line).empty()) visit(line);
+      if (!trim_blanks(line).empty()) visit(line, number);
     } catch (const UsageError& error) {
       throw UsageError("line {}: {}", number, error.what());
     }

@@ -1,9 +1,5 @@
 #include "runtime/context.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstdio>
 #include <cstring>
 #include <unordered_map>
@@ -26,15 +22,12 @@ void log_miss(const Problem& problem) {
   if (!path) return;
   const std::lock_guard lock(mutex);
   if (broken || !logged.insert(problem).second) return;
-  const int file = open(path->c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-  struct stat status {};
-  broken = file < 0 || fstat(file, &status) != 0;
-  if (!broken) {
-    const std::string text = std::string(status.st_size == 0 ? kMissLogHeader : "") + miss_log_row(problem);
-    broken = write(file, text.data(), text.size()) != std::ssize(text);
+  try {
+    append_to_miss_log(*path, problem);
+  } catch (const Error& error) {
+    broken = true;
+    warn(error.what());
   }
-  if (broken) warn(fmt::format("cannot write the miss log {}: {}", *path, std::strerror(errno)));
-  if (file >= 0) close(file);
 }
 
 struct CallKey {

@@ -30,6 +30,36 @@ def test_rows_that_cannot_be_served_are_counted(tilesweep: Run, tmp_path: Path) 
     assert [(p["m"], p["dtype"]) for p in json.loads(result.stdout)["problems"]] == [(3, "fp16")]
 
 
+def test_every_line_that_is_not_taken_is_counted(tilesweep: Run, tmp_path: Path) -> None:
+    call = "hipblaslt-bench -m 64 -n 8 -k 32 --transA {} --transB N --a_type bf16_r\n"
+    (tmp_path / "run.log").write_text(call.format("T") + call.format("N") * 3 + "hipblaslt-bench -m 6\n" * 2)
+    result = tilesweep("tune", "--dry-run", "--json", "--shapes", "run.log", status=0)
+    assert "run.log: skipped 1 shape on 3 lines: the layout 'NN'" in result.stderr
+    assert "run.log: skipped 2 lines: the first is line 5: n is ''" in result.stderr
+    assert [entry["lines"] for entry in json.loads(result.stdout)["skipped"]] == [3, 2]
+
+
+def test_layers_covers_the_buckets_of_nk(tilesweep: Run, tmp_path: Path) -> None:
+    (tmp_path / "misses.csv").write_text("M,N,K\n3,64,32\n700,64,32\n")
+    assert dry_run(tilesweep, "--shapes", "misses.csv", "--layers") == dry_run(tilesweep, "--nk", "64x32")
+
+
+def test_a_dry_run_names_each_layer(tilesweep: Run, repository: Path) -> None:
+    model = repository / "examples/models/gpt-oss-120b.json"
+    plan = dry_run(tilesweep, "--model", model, "--m", 1)
+    assert [entry["layers"] for entry in plan["problems"] + plan["skipped"]] == [
+        ["self_attn.qkv_proj"],
+        ["self_attn.o_proj"],
+        ["mlp.router"],
+        ["lm_head"],
+        ["mlp.experts.gate_up_proj"],
+        ["mlp.experts.down_proj"],
+    ]
+    result = tilesweep("tune", "--dry-run", "--model", model, status=0)
+    assert all(line.endswith(("_proj", "router", "lm_head")) for line in result.stdout.splitlines()[1:])
+    assert "MXFP4 weights (mlp.experts.down_proj, mlp.experts.gate_up_proj)" in result.stderr
+
+
 def test_a_model_covers_every_bucket_unless_m_is_given(tilesweep: Run, repository: Path) -> None:
     model = repository / "examples/models/llama-3.1-8b.json"
     assert {1, 4, 8192} <= {p["m"] for p in dry_run(tilesweep, "--model", model)["problems"]}

@@ -94,6 +94,27 @@ TEST_CASE("a miss log brings its own families, and --family picks among them") {
   CHECK(chosen.skipped.size() == 3);
 }
 
+TEST_CASE("--layers widens a file's rows to whole layers") {
+  const std::string log =
+      "family,dtype,M,N,K,groups,bias\nGEMM-A8W8,fp16,1,16,32,1,true\nGEMM-A8W8,fp16,9,16,32,1,true\n"
+      "GROUPED_GEMM-A16W16,bf16,3,16,32,4,false\nGEMM-OTHER,bf16,4,16,32,1,false\n";
+  const Workload whole = workload_of_file(log, {.layers = true});
+  CHECK(whole.problems.empty());
+  CHECK(problems_text(whole.layers) ==
+        "GEMM-A8W8 fp16 0x16x32+; GROUPED_GEMM-A16W16 bf16 4 groups of 0x16x32");
+  CHECK(whole.skipped.size() == 1);
+  CHECK(problems_text(workload_of_file("M,N,K\n1,2,3\n", {.m = {"5"}, .layers = true}).problems) ==
+        "GEMM-A16W16 bf16 5x2x3");
+  CHECK_THROWS_WITH(resolve_workload({.nk = {"2x3"}, .layers = true}), mentions("--layers needs --shapes"));
+}
+
+TEST_CASE("ModelOpt's file beside a config.json is read") {
+  const ScratchFolder folder;
+  std::filesystem::copy(kExampleModels + "qwen3-8b.json", folder / "config.json");
+  write_file_atomically(folder / "hf_quant_config.json", R"({"quantization": {"quant_algo": "FP8"}})");
+  CHECK(resolve_workload({.model = {folder.path()}}).layers.at(0).family == kGemmA8W8);
+}
+
 TEST_CASE("a model's layers go to the families that compute them") {
   const Workload deepseek = resolve_workload({.model = {kExampleModels + "deepseek-v3.json"}, .tp = "8"});
   CHECK_THAT(problems_text(deepseek.layers),

@@ -1,40 +1,7 @@
-#include "problem/model.h"
-
-#include <fmt/ranges.h>
-
-#include <nlohmann/json.hpp>
-
-#include "helpers/testing.h"
-#include "support/files.h"
+#include "problem/model_layers.h"
 
 namespace tilesweep {
 namespace {
-
-std::string example_model(const std::string& name, const char* changes = "{}") {
-  auto config =
-      nlohmann::json::parse(read_file(TILESWEEP_SOURCE_DIR "/examples/models/" + name + ".json", 4096));
-  config.update(nlohmann::json::parse(changes));
-  return config.dump();
-}
-
-// "[groups*]NxK", then "+" for a bias, "r" or "b" for row- or block-scaled FP8, and "!" if it cannot be
-// served.
-std::string layers_text(const std::string& config, std::int64_t tp = 1) {
-  std::vector<std::string> words;
-  for (const ModelLayer& layer : parse_model(config, tp)) {
-    const Shape& shape = layer.shape;
-    words.push_back(fmt::format(
-        "{}{}x{}{}{}{}{}", shape.groups ? fmt::format("{}*", *shape.groups) : "", shape.n, shape.k,
-        shape.bias == true ? "+" : "", shape.inputs == Inputs::fp8_row_scaled ? "r" : "",
-        shape.inputs == Inputs::fp8_block_scaled ? "b" : "", shape.unservable.empty() ? "" : "!"));
-  }
-  return fmt::format("{}", fmt::join(words, " "));
-}
-
-std::string quantized_llama(const std::string& quantization) {
-  return layers_text(
-      example_model("llama-3.1-8b", ("{\"quantization_config\": " + quantization + "}").c_str()));
-}
 
 TEST_CASE("dense models") {
   CHECK(layers_text(example_model("llama-3.1-8b")) ==
@@ -80,31 +47,48 @@ TEST_CASE("latent attention") {
             .starts_with("24576x7168b 576x7168b 32768x512b "));
 }
 
-TEST_CASE("quantization_config decides which layers are FP8") {
-  const std::string all = "6144x4096r 4096x4096r 28672x4096r 4096x14336r 128256x4096";
-  CHECK(quantized_llama(
-            R"({"quant_method": "fp8", "ignored_layers": ["lm_head", "vision_tower.mlp.down_proj"]})") ==
-        all);
+TEST_CASE("the vocabulary is padded before it is split") {
+  CHECK(layers_text(example_model("llama-3.1-8b", R"({"vocab_size": 50257})"), 4).ends_with(" 12576x4096"));
+}
+
+TEST_CASE("each rank has the part that vLLM gives it") {
+  const auto defaults = [](const char* type, const char* fields = "") {
+    return fmt::format(R"({{"text_config": {{{} "model_type": "{}"}}}})", fields, type);
+  };
+  CHECK(layers_text(example_model("gpt-oss-120b"), 2) ==
+        "2560x2880+ 2880x2048+ 128x2880+ 128*2880x2880! 128*2880x1440! 100544x2880");
+  CHECK(layers_text(example_model("llama-4-scout"), 8) ==
+        "896x5120 5120x640 16x5120 16*2048x5120 16*5120x1024 2048x5120 5120x1024 25256x5120");
   CHECK(
-      quantized_llama(
-          R"({"quant_method": "fbgemm_fp8", "modules_to_not_convert": ["re:.*self_attn.*", "model.layers.0.mlp.down_proj"]})") ==
-      "6144x4096 4096x4096 28672x4096r 4096x14336 4096x14336r 128256x4096");
-  CHECK(quantized_llama(R"({"quant_method": "compressed-tensors", "config_groups": {"g": {
-      "weights": {"type": "float", "num_bits": 8}, "input_activations": {"type": "float", "num_bits": 8}}}})") ==
-        all);
-  for (
-      const char* other :
-      {R"({"quant_method": "awq"})", R"({"quant_method": "fp8", "weight_block_size": [64, 64]})",
-       R"({"quant_method": "compressed-tensors", "config_groups": {"g": {"weights": {"type": "float", "num_bits": 8}}}})"}) {
-    CHECK(quantized_llama(other) == "6144x4096! 4096x4096! 28672x4096! 4096x14336! 128256x4096");
-  }
+      layers_text(example_model("qwen3-next-80b-a3b"), 4) ==
+      "3072x2048 16x2048 2048x1024 512x2048 512*256x2048 512*2048x128 256x2048 2048x128 2560x2048 2048x1024 "
+      "37984x2048");
+  CHECK_THAT(layers_text(defaults("deepseek_v32"), 8), mentions(" 7168x2048 8192x1536 192x7168 "));
+  CHECK(layers_text(defaults("kimi_k2"), 8) == layers_text(defaults("deepseek_v3"), 8));
+  CHECK(layers_text(defaults("minimax_m1", R"("attn_type_list": [0],)"), 2)
+            .starts_with("6144x4096 2048x4096 4096x2048 8x4096 "));
+  CHECK(layers_text(defaults("minimax_m3_vl", R"("layer_types": ["indexed_attention"],)"), 8)
+            .starts_with("1536x6144 6144x1024 "));
+  CHECK(layers_text(defaults("phi"), 2) == "3072x2048+ 2048x1024+ 4096x2048+ 2048x4096+ 25600x2048+");
+  CHECK(
+      layers_text(defaults("gemma4"), 2) ==
+      "2048x2304 2304x1024 9216x2304 2304x4608 256x2304 2304x256 4096x2304 2304x2048 3840x2304 131072x2304");
+}
+
+TEST_CASE("the class names an architecture where model_type does not") {
+  CHECK(layers_text(
+            example_model("qwen3-8b", R"({"model_type": "mine", "architectures": ["Qwen3ForCausalLM"]})")) ==
+        layers_text(example_model("qwen3-8b")));
 }
 
 TEST_CASE("a model that cannot be read or split gets a message") {
   const auto changed = [](const char* changes) {
     return layers_text(example_model("llama-3.1-8b", changes));
   };
-  CHECK_THROWS_WITH(changed(R"({"model_type": "mamba"})"), mentions("unknown architecture 'mamba'"));
+  CHECK_THROWS_WITH(changed(R"({"model_type": "mamba"})"), mentions("unknown architecture 'mamba'") &&
+                                                               mentions("tilesweep.tune(model)") &&
+                                                               mentions("TILESWEEP_MISS_LOG"));
+  CHECK_THROWS_WITH(changed(R"({"num_hidden_layers": 2000000})"), mentions("the limit of 1024"));
   CHECK_THROWS_WITH(changed(R"({"hidden_size": null})"), mentions("hidden_size is missing"));
   CHECK_THROWS_WITH(changed(R"({"vocab_size": -1})"), mentions("vocab_size is '-1'"));
   CHECK_THROWS_WITH(changed(R"({"head_dim": 2000000000})"), mentions("wide"));

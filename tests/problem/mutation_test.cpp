@@ -3,9 +3,8 @@
 #include <functional>
 #include <random>
 
-#include "helpers/testing.h"
-#include "problem/model.h"
-#include "problem/shape_file.h"
+#include "problem/listed_shapes.h"
+#include "problem/models/model.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -74,7 +73,7 @@ void fuzz_reader(const std::string& sample,
     CAPTURE(text);
     try {
       for (const Shape& shape : read(text)) {
-        REQUIRE((shape.m >= 0 && std::min(shape.n, shape.k) >= 1 &&
+        REQUIRE((shape.m >= 0 && (std::min(shape.n, shape.k) >= 1 || !shape.unservable.empty()) &&
                  std::max({shape.m, shape.n, shape.k}) <= kMaxExtent));
       }
     } catch (const UsageError& error) {
@@ -93,8 +92,14 @@ TEST_CASE("damaged shape files") {
         "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e4m3fn_Half_TN,tn_8_2_4_ld_4_4_8_rw_1_bias_None,Default,0."
         "1\n",
         "hipblaslt-bench -m 64 -n 24 -k 128 --transA T --transB N \\\n --a_type f8_r --scaleA 2 "
-        "--batch_count 1\n"}) {
-    fuzz_reader(sample, parse_shape_file);
+        "--batch_count 1\n",
+        "Adesc=[type=R_16F rows=8 cols=4] Bdesc=[rows=8 cols=2] Ddesc=[rows=4 cols=2] "
+        "computeDesc=[transa=OP_T]\n",
+        "- { function: matmul, M: 4, N: 2,\n  K: 8, transA: T, scaleA: 2 }\n",
+        "rocblas_hgemm_batched,T,N,4,2,8,1,0x1,8,1\n",
+        "[0]:transA,transB,m,n,k,ldc,a_type\nT,N,4,2,8,4,f16_r\n",
+        "shape is B:1, M:2, N:4, K:8 dtype='torch.float16' bias=True\n"}) {
+    fuzz_reader(sample, shapes_in);
   }
 }
 
@@ -104,11 +109,18 @@ TEST_CASE("damaged model configs") {
     for (const ModelLayer& layer : parse_model(text, 2)) shapes.push_back(layer.shape);
     return shapes;
   };
-  fuzz_reader(read_file(TILESWEEP_SOURCE_DIR "/examples/models/deepseek-v3.json", 4096), read);
   fuzz_reader(
-      R"({"text_config": {"model_type": "llama", "head_dim": 64, "num_experts": 4, "mlp_only_layers": [1]},
+      R"({"text_config": {"model_type": "deepseek_v32", "num_hidden_layers": 2, "first_k_dense_replace": 1},
+      "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128], "ignored_layers": ["*.1.mlp"]}})",
+      read);
+  fuzz_reader(
+      R"({"text_config": {"model_type": "gemma4_text", "num_hidden_layers": 2, "num_kv_shared_layers": 1,
+      "layer_types": ["full_attention"], "per_layer_config": {"1": {"head_dim": 64}}, "attention_k_eq_v": true}})",
+      read);
+  fuzz_reader(
+      R"({"text_config": {"model_type": "qwen3_next", "num_hidden_layers": 2, "num_experts": 4, "mlp_only_layers": [1]},
       "quantization_config": {"quant_method": "compressed-tensors", "ignore": ["re:.*layers.1.mlp$"],
-      "config_groups": {"g": {"weights": {"type": "float", "num_bits": 8, "block_structure": [128, 128]},
+      "config_groups": {"g": {"weights": {"type": "float", "num_bits": 8},
       "input_activations": {"type": "float", "num_bits": 8}}}}})",
       read);
 }

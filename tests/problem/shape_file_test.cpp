@@ -1,24 +1,15 @@
-#include "problem/shape_file.h"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <random>
 
-#include "helpers/testing.h"
 #include "problem/extents.h"
-#include "problem/miss_log.h"
+#include "problem/listed_shapes.h"
 #include "problem/text.h"
 #include "support/error.h"
 
 namespace tilesweep {
 namespace {
-
-Shape only_shape(const std::string& text) {
-  const std::vector<Shape> shapes = parse_shape_file(text);
-  REQUIRE(shapes.size() == 1);
-  return shapes.front();
-}
 
 Shape with_types(const std::string& titles, const std::string& cells) {
   return only_shape("M,N,K," + titles + "\n1,2,3," + cells);
@@ -59,24 +50,23 @@ TEST_CASE("a table reads the same however it is saved") {
               quote.empty() ? "x" : "a,b;\"\"c\"\""});
     }
     CAPTURE(text);
-    REQUIRE(parse_shape_file(text) == expected);
+    REQUIRE(shapes_in(text) == expected);
   }
 }
 
 TEST_CASE("a bad row is named by its line") {
-  CHECK_THROWS_WITH(parse_shape_file("M,N,K\r\n1,2,3\r\n\r\n4,oops,6"), mentions("line 4: N is 'oops'"));
-  CHECK_THROWS_WITH(parse_shape_file("M,N,K\n1,2"), mentions("line 2: K is ''"));
-  CHECK_THROWS_WITH(parse_shape_file("M,N,K\n1,4,096,128"),
-                    mentions("line 2: 4 fields, but the header has 3"));
-  CHECK_THROWS_WITH(parse_shape_file("M;N;K\n1;16.000;128"), mentions("N is '16.000'"));
-  CHECK_THROWS_WITH(parse_shape_file("M,N,K,note\n1,2,3,\"a\n4,5,6,b\""), mentions("line 2: a quote"));
-  CHECK_THROWS_WITH(parse_shape_file("M,N,K,bias\n1,2,3,maybe"), mentions("line 2: bias is 'maybe'"));
-  CHECK_THROWS_WITH(parse_shape_file("M,N,K\n# Note!\n#REF!,2,3"), mentions("line 3: M is '#REF!'"));
-  CHECK_THROWS_WITH(parse_shape_file("M,N,K,m\n"), mentions("line 1: the column 'm' repeats"));
-  CHECK_THROWS_WITH(parse_shape_file("1,2,3\n"), mentions("the header M,N,K"));
-  CHECK_THROWS_WITH(parse_shape_file(std::string("M\0,\0", 4)), mentions("UTF-8"));
-  CHECK_THROWS_WITH(parse_shape_file(std::string(kMaxLineBytes + 1, 'k')), mentions("line 1: longer than"));
-  CHECK(parse_shape_file("M,N,K").empty());
+  CHECK_THROWS_WITH(shapes_in("M,N,K\r\n1,2,3\r\n\r\n4,oops,6"), mentions("line 4: N is 'oops'"));
+  CHECK_THROWS_WITH(shapes_in("M,N,K\n1,2"), mentions("line 2: K is ''"));
+  CHECK_THROWS_WITH(shapes_in("M,N,K\n1,4,096,128"), mentions("line 2: 4 fields, but the header has 3"));
+  CHECK_THROWS_WITH(shapes_in("M;N;K\n1;16.000;128"), mentions("N is '16.000'"));
+  CHECK_THROWS_WITH(shapes_in("M,N,K,note\n1,2,3,\"a\n4,5,6,b\""), mentions("line 2: a quote"));
+  CHECK_THROWS_WITH(shapes_in("M,N,K,bias\n1,2,3,maybe"), mentions("line 2: bias is 'maybe'"));
+  CHECK_THROWS_WITH(shapes_in("M,N,K\n# Note!\n#REF!,2,3"), mentions("line 3: M is '#REF!'"));
+  CHECK_THROWS_WITH(shapes_in("M,N,K,m\n"), mentions("line 1: the column 'm' repeats"));
+  CHECK_THROWS_WITH(shapes_in("1,2,3\n"), mentions("the header M,N,K"));
+  CHECK_THROWS_WITH(shapes_in(std::string("M\0,\0", 4)), mentions("UTF-8"));
+  CHECK_THROWS_WITH(shapes_in(std::string(kMaxLineBytes + 1, 'k')), mentions("line 1: longer than"));
+  CHECK(shapes_in("M,N,K").empty());
 }
 
 TEST_CASE("type columns are honoured") {
@@ -94,20 +84,13 @@ TEST_CASE("type columns are honoured") {
   CHECK_THAT(with_types("a_dtype,w_dtype", "bf16,fp8").unservable, mentions("multiplies"));
 }
 
-TEST_CASE("a miss log reads back whatever the order of its writers") {
-  const std::string header(kMissLogHeader);
-  const std::string first =
-      miss_log_row({std::string(kGroupedGemmA8W8Blockscale), DType::fp16, 3, 256, 512, 32});
-  const std::string second = miss_log_row({.m = 7, .n = 8, .k = 9, .bias = true});
-  const std::vector<Shape> expected{
-      {3, 256, 512, 32, std::string(kGroupedGemmA8W8Blockscale), Inputs::unstated, DType::fp16, false},
-      {7, 8, 9, 1, std::string(kGemmA16W16), Inputs::unstated, DType::bf16, true}};
-  CHECK(parse_shape_file(header + header + first + header + second + first) == expected);
-  CHECK(parse_shape_file(first + header + second) == expected);
+TEST_CASE("a header may be a comment") {
+  CHECK(only_shape("# M N K us\n1 2 3 4\n") == Shape{1, 2, 3});
+  CHECK(only_shape("# M N K\n7 1 2 3\n") == Shape{1, 2, 3});
 }
 
 TEST_CASE("joined tables each follow their own header") {
-  CHECK(parse_shape_file("M,N,K\n1,2,3\n,,\nK;N;M\n6;5;4\n") == std::vector<Shape>{{1, 2, 3}, {4, 5, 6}});
+  CHECK(shapes_in("M,N,K\n1,2,3\n,,\nK;N;M\n6;5;4\n") == std::vector<Shape>{{1, 2, 3}, {4, 5, 6}});
 }
 
 TEST_CASE("TunableOp rows are column-major") {
@@ -126,22 +109,8 @@ TEST_CASE("TunableOp rows are column-major") {
   CHECK_THAT(only_shape("GemmStridedBatchedTunableOp_Half_TN,tn_8_2_4_B_32_ld_4_4_8").unservable,
              mentions("batched"));
   CHECK_THAT(only_shape("GemmTunableOp_Half_NN,nn_8_2_4").unservable, mentions("layout 'nn'"));
-  CHECK(parse_shape_file("Validator,PT_VERSION,2.6.0\n").empty());
-  CHECK_THROWS_WITH(parse_shape_file("Validator,A,1\nGemmTunableOp_Half_TN,tn_8_2"),
-                    mentions("line 2: expected"));
-}
-
-TEST_CASE("hipBLASLt commands are column-major") {
-  const std::string command = "hipblaslt-bench -m 4096 -n 24 -k 1024 --transA T --transB N ";
-  CHECK(only_shape("loading\n[rank0] " + command + "--a_type bf16_r\ndone\n") ==
-        Shape{24, 4096, 1024, {}, "", Inputs::unscaled, DType::bf16, false});
-  CHECK(only_shape(command + "\\\n --a_type=f8_r --b_type f8_r --d_type f16_r --scaleA 2 --bias_vector") ==
-        Shape{24, 4096, 1024, {}, "", Inputs::fp8_row_scaled, DType::fp16, true});
-  CHECK_THAT(only_shape(command + "--batch_count 4").unservable, mentions("batched"));
-  CHECK_THAT(only_shape(command + "--a_type f4_r").unservable, mentions("f4_r"));
-  CHECK_THAT(only_shape(command + "--a_type f8_r --scaleA 3").unservable, mentions("scale mode '3'"));
-  CHECK_THAT(only_shape("hipblaslt-bench -m 1 -n 2 -k 3 --transB T").unservable, mentions("layout 'NT'"));
-  CHECK_THROWS_WITH(parse_shape_file(command + "\nhipblaslt-bench -m 1 -n 2"), mentions("line 2: -k is ''"));
+  CHECK(shapes_in("Validator,PT_VERSION,2.6.0\n").empty());
+  CHECK_THROWS_WITH(shapes_in("Validator,A,1\nGemmTunableOp_Half_TN,tn_8_2"), mentions("line 2: expected"));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "problem/extents.h"
-#include "problem/shape_formats.h"
+#include "problem/files/line_formats.h"
 #include "problem/text.h"
 #include "support/error.h"
 
@@ -58,15 +58,11 @@ Shape tunable_op(std::string_view name, std::string_view parameters) {
 
 }  // namespace
 
-void read_tunable_ops(std::string_view text, const ShapeSink& sink) {
-  for_each_text_line(text, [&](std::string_view line) {
-    const std::size_t first = line.find_first_of(",;\t");
-    std::vector<std::string> fields = csv_fields(line, first == std::string_view::npos ? ',' : line[first]);
-    fields.resize(2);
-    const bool blank = fields[0].empty() && fields[1].empty();
-    if (!blank && fields[0] != "Validator" && !fields[0].starts_with('#'))
-      sink(tunable_op(fields[0], fields[1]));
-  });
+std::optional<Shape> read_tunable_op(std::string_view line) {
+  const std::size_t first = line.find_first_of(",;\t");
+  std::vector<std::string> fields = csv_fields(line, first == std::string_view::npos ? ',' : line[first]);
+  fields.resize(2);
+  return fields[0] == "Validator" ? std::nullopt : std::optional(tunable_op(fields[0], fields[1]));
 }
 
 }  // namespace tilesweep

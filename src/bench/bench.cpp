@@ -142,8 +142,8 @@ BenchRow Bench::measure(const Problem& problem) {
     row.choice = ours.explain(harness_.stream());
     const Config config = std::get<Config>(family.parse(row.choice.at("config"), device.arch));
     row.from_vendor = config.kernel->origin() == Origin::vendor;
-  } catch (const UsageError& refusal) {
-    row.failure = refusal.what();
+  } catch (const UsageError& error) {
+    row.failure = error.what();
     return row;
   }
 

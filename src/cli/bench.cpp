@@ -113,16 +113,9 @@ void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vend
 }
 
 void run_bench(BenchOptions options) {
-  const bool suites_layers = options.workload.empty();
-  options.workload.suite = options.workload.suite || suites_layers;
+  if (options.workload.empty()) options.workload.suite = options.workload.layers = true;
   Workload workload = resolve_workload(options.workload);
   report_skipped(workload);
-  if (suites_layers && options.workload.m.empty()) {
-    for (const Problem& problem : std::exchange(workload.problems, {})) {
-      if (std::ranges::count(workload.layers, with_m(problem, 0)) == 0)
-        workload.layers.push_back(with_m(problem, 0));
-    }
-  }
   for (const Problem& layer : workload.layers) {
     for (const std::int64_t m : draw_sizes(layer, options.draws, options.seed))
       workload.problems.push_back(with_m(layer, m));

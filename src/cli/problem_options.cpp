@@ -38,7 +38,9 @@ void add_problem_options(CLI::App& command, WorkloadRequest& request) {
   option("--nk", request.nk, "NxK", "A layer, at every M or at those of --m");
   option("--shapes", request.shapes, "FILE",
          "A CSV list, miss log or TunableOp file, or a log of cuBLASLt, rocBLAS, hipBLASLt or AITER");
-  command.add_flag("--layers", request.layers, "Widen each row of --shapes to its whole layer, as with --nk")
+  command
+      .add_flag("--layers", request.layers,
+                "Widen each row of --shapes or --suite to its whole layer, as with --nk")
       ->group("Problems");
   option("--model", request.model, "FILE", "A Hugging Face config.json: each of its layers, as with --nk");
   option("--tp", request.tp, "T", "The tensor-parallel size for --model (default: 1)");

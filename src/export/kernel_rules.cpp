@@ -58,12 +58,12 @@ std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, co
   std::set<const Kernel*> used;
   for (const Key& key : table.keys()) {
     const auto parsed = family->parse(table.config(key), set.arch);
-    const auto* objections = std::get_if<std::vector<Objection>>(&parsed);
-    if (objections == nullptr) {
+    const auto* errors = std::get_if<std::vector<ConfigError>>(&parsed);
+    if (errors == nullptr) {
       used.insert(std::get<Config>(parsed).kernel);
       continue;
     }
-    for (const auto& [parameter, reason] : *objections) {
+    for (const auto& [parameter, reason] : *errors) {
       findings.push_back(table.finding(Severity::error, "illegal-config", key.text(),
                                        fmt::format("{} {:.400}", parameter, reason),
                                        "correct it, or tune and export again", parameter));

@@ -36,13 +36,13 @@ std::vector<Config> candidates_of(const Family& family, bool vendors, const Call
   return configs;
 }
 
-Values read_values(const Kernel& kernel, const nlohmann::json& config, std::vector<Objection>& objections) {
+Values read_values(const Kernel& kernel, const nlohmann::json& config, std::vector<ConfigError>& errors) {
   const std::vector<Parameter>& parameters = kernel.parameters();
   for (const auto& item : config.items()) {
     const std::string& key = item.key();
     const bool known = key.starts_with('_') || (key == kKernelKey && !kernel.name().empty()) ||
                        std::ranges::find(parameters, key, &Parameter::name) != parameters.end();
-    if (!known) objections.push_back({key, "is not a parameter of this kernel"});
+    if (!known) errors.push_back({key, "is not a parameter of this kernel"});
   }
   Values values;
   for (const Parameter& parameter : parameters) {
@@ -51,10 +51,10 @@ Values read_values(const Kernel& kernel, const nlohmann::json& config, std::vect
     if (value) {
       values.push_back(*value);
     } else if (given == config.end()) {
-      objections.push_back({parameter.name, "is missing; it is one of " + allowed_values(parameter)});
+      errors.push_back({parameter.name, "is missing; it is one of " + allowed_values(parameter)});
     } else {
-      objections.push_back({parameter.name, fmt::format("is {}, but must be one of {}", given->dump(),
-                                                        allowed_values(parameter))});
+      errors.push_back({parameter.name, fmt::format("is {}, but must be one of {}", given->dump(),
+                                                    allowed_values(parameter))});
     }
   }
   return values;
@@ -87,9 +87,9 @@ std::vector<const Kernel*> Family::kernels_for(std::string_view arch, const Call
   std::vector<const Kernel*> found = kernels_for(arch);
   std::string reason;
   std::erase_if(found, [&](const Kernel* kernel) {
-    const auto refusal = kernel->refusal(call);
-    if (refusal) reason = *refusal;
-    return refusal.has_value();
+    const auto why = kernel->why_unsupported(call);
+    if (why) reason = *why;
+    return why.has_value();
   });
   if (found.empty())
     throw UsageError("{} on {} cannot take {}x{}x{}: {}", name, arch, call.m, call.n, call.k, reason);
@@ -113,8 +113,8 @@ bool Family::is_unchanged(const std::string& config, std::string_view hash) cons
                              [&](const auto& one) { return named == one->name() && is_current(*one, hash); });
 }
 
-std::variant<Config, std::vector<Objection>> Family::parse(const nlohmann::json& config,
-                                                           std::string_view arch) const {
+std::variant<Config, std::vector<ConfigError>> Family::parse(const nlohmann::json& config,
+                                                             std::string_view arch) const {
   const nlohmann::json named =
       config.is_object() ? config.value(kKernelKey, nlohmann::json()) : nlohmann::json();
   std::vector<std::string_view> names;
@@ -122,13 +122,13 @@ std::variant<Config, std::vector<Objection>> Family::parse(const nlohmann::json&
     if (!kernel->runs_on(arch)) continue;
     names.push_back(kernel->name());
     if (!kernel->name().empty() && named != kernel->name()) continue;
-    std::vector<Objection> objections;
-    Values values = read_values(*kernel, config, objections);
-    if (!objections.empty()) return objections;
-    if (auto objection = kernel->objection(values, arch)) return std::vector{std::move(*objection)};
+    std::vector<ConfigError> errors;
+    Values values = read_values(*kernel, config, errors);
+    if (!errors.empty()) return errors;
+    if (auto error = kernel->check_config(values, arch)) return std::vector{std::move(*error)};
     return Config{kernel.get(), std::move(values)};
   }
-  return std::vector<Objection>{
+  return std::vector<ConfigError>{
       {kKernelKey,
        fmt::format("is {}, but the kernels of {} for {} are: {}", named.is_null() ? "missing" : named.dump(),
                    name, arch, names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")))}};
@@ -158,7 +158,8 @@ Config Family::best_estimate(const Call& call, const DeviceInfo& device) const {
 
 Config Family::untuned_config(const Call& call, const DeviceInfo& device) const {
   const Kernel* const first = kernels_for(device.arch).front();
-  if (first->origin() == Origin::vendor && !first->refusal(call)) return default_config(call.m, device.arch);
+  if (first->origin() == Origin::vendor && !first->why_unsupported(call))
+    return default_config(call.m, device.arch);
   return best_estimate(call, device);
 }
 

@@ -40,8 +40,8 @@ struct Family {
   bool is_unchanged(const std::string& config, std::string_view hash) const;
 
   // Reads a table's config, or says everything that is wrong with it.
-  std::variant<Config, std::vector<Objection>> parse(const nlohmann::json& config,
-                                                     std::string_view arch) const;
+  std::variant<Config, std::vector<ConfigError>> parse(const nlohmann::json& config,
+                                                       std::string_view arch) const;
 
   // Of every kernel but the vendor's.
   std::vector<Config> candidates(const Call& call, const DeviceInfo& device) const;

@@ -38,7 +38,7 @@ struct Parameter {
 using Values = std::vector<int>;
 
 // Why a config is refused.
-struct Objection {
+struct ConfigError {
   std::string parameter;  // The one to change.
   std::string reason;
 };
@@ -75,11 +75,11 @@ class Kernel {
   virtual std::string hash() const = 0;
   virtual const std::vector<Parameter>& parameters() const = 0;
 
-  // Why allowed values cannot launch together. A config with no objection is right on every Call that the
+  // Why allowed values cannot launch together. A config with no error is right on every Call that the
   // kernel takes, however slow.
-  virtual std::optional<Objection> objection(const Values& values, std::string_view arch) const = 0;
+  virtual std::optional<ConfigError> check_config(const Values& values, std::string_view arch) const = 0;
   // Why the kernel cannot take a call under any config.
-  virtual std::optional<std::string> refusal(const Call& call) const = 0;
+  virtual std::optional<std::string> why_unsupported(const Call& call) const = 0;
 
   // The legal configs that suit a call: the space that --exhaustive measures.
   virtual std::vector<Values> candidates(const Call& call, const DeviceInfo& device) const = 0;

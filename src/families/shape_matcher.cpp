@@ -50,13 +50,13 @@ const Family* bundled_family_for(const Shape& shape) {
 }
 
 // Why none of the family's kernels would take a problem, on any architecture.
-std::optional<std::string> refusal_of_all(const Family& family, Problem problem) {
+std::optional<std::string> why_none_takes(const Family& family, Problem problem) {
   problem.m = std::max<std::int64_t>(problem.m, 1);
   if (problem.m > kMaxExtent / problem.groups)
     return fmt::format("all groups have more than {} rows", kMaxExtent);
   std::optional<std::string> reason;
   for (const auto& kernel : family.kernels) {
-    reason = kernel->refusal(dense_call(problem, family.operation));
+    reason = kernel->why_unsupported(dense_call(problem, family.operation));
     if (!reason) break;
   }
   return reason;
@@ -117,7 +117,7 @@ std::variant<Problem, std::string> ShapeMatcher::match(const Shape& shape) const
                   .bias = shape.bias.value_or(bias_)};
   if (family->operation.grouped) problem.groups = shape.groups.value_or(groups_.value_or(kDefaultGroups));
   if (family->operation.quantize && problem.n == problem.k) problem.n = 1;
-  if (auto reason = refusal_of_all(*family, problem)) return *reason;
+  if (auto reason = why_none_takes(*family, problem)) return *reason;
   return problem;
 }
 

@@ -83,13 +83,14 @@ class WorkloadBuilder {
     }
   }
 
-  void add_suite(bool groups_given) {
+  void add_suite(bool groups_given, bool as_layers) {
     const Operation& operation = matcher_.default_family().operation;
     std::vector<Shape> suite = operation.quantize  ? quantization_suite()
                                : operation.grouped ? grouped_suite()
                                                    : gemm_suite(operation.scaling != Scaling::none);
     for (Shape& shape : suite) {
       if (groups_given) shape.groups.reset();
+      if (as_layers) shape.m = 0;
       for (const Shape& at_m : at_each_m(shape)) add_or_skip(matcher_.match(at_m), at_m, "--suite");
     }
   }
@@ -164,7 +165,8 @@ class WorkloadBuilder {
 
 Workload resolve_workload(const WorkloadRequest& request, const Family* own_family) {
   if (request.tp && request.model.empty()) throw UsageError("--tp needs --model");
-  if (request.layers && request.shapes.empty()) throw UsageError("--layers needs --shapes");
+  if (request.layers && request.shapes.empty() && !request.suite)
+    throw UsageError("--layers needs --shapes or --suite");
   if (!request.m.empty() && request.nk.empty() && request.model.empty() && !request.suite &&
       !request.layers) {
     throw UsageError("--m needs --nk, --model, --layers or --suite");
@@ -175,7 +177,7 @@ Workload resolve_workload(const WorkloadRequest& request, const Family* own_fami
   for (const std::string& path : request.shapes) builder.add_file(path, request.layers);
   for (const std::string& path : request.model)
     builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"));
-  if (request.suite) builder.add_suite(request.groups.has_value());
+  if (request.suite) builder.add_suite(request.groups.has_value(), request.layers);
   return builder.take();
 }
 

@@ -148,9 +148,9 @@ std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Fa
 
   ConfigChoice selection{.file = tree.root() / choice->file, .key = choice->key.text()};
   auto parsed = family.parse(choice->config(), device_.arch);
-  if (const auto* objections = std::get_if<std::vector<Objection>>(&parsed)) {
-    throw TableError("{}: {}: {} {}", selection.file, selection.key, objections->front().parameter,
-                     objections->front().reason);
+  if (const auto* errors = std::get_if<std::vector<ConfigError>>(&parsed)) {
+    throw TableError("{}: {}: {} {}", selection.file, selection.key, errors->front().parameter,
+                     errors->front().reason);
   }
   selection.config = std::get<Config>(std::move(parsed));
   // A default file as export wrote it knows neither N nor K, and the cost model does. An edited one is

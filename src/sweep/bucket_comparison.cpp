@@ -19,7 +19,7 @@ void add_once(std::vector<Config>& configs, const Config& config) {
 }
 
 // A config's mean time over a bucket: its time in one search, and the cost model's trend from there.
-double predicted_us(const Config& config, const Ledger& measured, const LayerBucket& bucket) {
+double predicted_us(const Config& config, const SearchHistory& measured, const LayerBucket& bucket) {
   const Subject& subject = measured.subject();
   const LayerModel model(*subject.family, subject.problem, subject.provenance.device);
   const double us = measured.time_of(config).value_or(kForever);
@@ -34,8 +34,8 @@ double predicted_us(const Config& config, const Ledger& measured, const LayerBuc
 
 }  // namespace
 
-std::vector<Config> bucket_candidates(const LayerBucket& bucket, const Ledger& top,
-                                      std::span<const Ledger* const> neighbours) {
+std::vector<Config> bucket_candidates(const LayerBucket& bucket, const SearchHistory& top,
+                                      std::span<const SearchHistory* const> neighbours) {
   const std::optional<Config> winner = top.winner();
   if (!winner) return {};
   std::vector<Config> configs{*winner};
@@ -55,7 +55,7 @@ std::vector<Config> bucket_candidates(const LayerBucket& bucket, const Ledger& t
   for (std::size_t count = 0; const auto& [us, config] : predicted) {
     if (count++ < kPredictedLeaders && us < limit_us) add_once(configs, config);
   }
-  for (const Ledger* neighbour : neighbours) {
+  for (const SearchHistory* neighbour : neighbours) {
     const std::optional<Config> best = neighbour->winner();
     if (!best) continue;
     if (predicted_us(*best, top.time_of(*best) ? top : *neighbour, bucket) < limit_us)
@@ -64,7 +64,7 @@ std::vector<Config> bucket_candidates(const LayerBucket& bucket, const Ledger& t
   return configs;
 }
 
-void compare_at(Ledger& point, std::span<const Config> candidates, Checked level, Measurer& measurer,
+void compare_at(SearchHistory& point, std::span<const Config> candidates, Checked level, Measurer& measurer,
                 const Notify& notify) {
   const std::optional<Config> incumbent = point.winner();
   const auto settled = [&](const Config& config) {
@@ -75,9 +75,9 @@ void compare_at(Ledger& point, std::span<const Config> candidates, Checked level
   const Config& first = candidates.front();
   const Effort effort = incumbent ? point.verdict()->effort : Effort::rivals;
   const bool searched = effort != Effort::rivals;
-  Finals finals(point, measurer, incumbent, notify, true);
+  FinalRound finals(point, measurer, incumbent, notify, true);
   const bool timed = incumbent && std::ranges::all_of(candidates, settled);
-  if (incumbent) finals.enter(*incumbent, Checked::exact_data);
+  if (incumbent) finals.add(*incumbent, Checked::exact_data);
   if (!timed) {
     double best_us = kForever;
     for (const Config& config : candidates) {
@@ -87,24 +87,25 @@ void compare_at(Ledger& point, std::span<const Config> candidates, Checked level
     }
     for (const Config& config : candidates) {
       if (searched || point.on_cpu() || time_of(config) <= kHopelessRatio * time_of(first))
-        finals.enter(config, Checked::exact_data);
+        finals.add(config, Checked::exact_data);
     }
-    finals.race(searched && !point.verdict()->vendor.empty());
+    finals.time_in_turn(searched && !point.verdict()->vendor.empty());
   }
   for (const Config& config : candidates) {
-    if (searched || time_of(config) <= time_of(first)) finals.enter(config, level);
+    if (searched || time_of(config) <= time_of(first)) finals.add(config, level);
   }
   if (!timed || !point.winner()) finals.conclude(effort);
 }
 
-std::optional<std::int64_t> crossover(const LayerBucket& bucket, const Ledger& low, const Ledger& top) {
+std::optional<std::int64_t> crossover(const LayerBucket& bucket, const SearchHistory& low,
+                                      const SearchHistory& top) {
   constexpr double kClearLoss = 1.015;
   constexpr std::int64_t kNarrowest = 32;
   const std::int64_t width = bucket.top - bucket.range.low + 1;
   const std::optional<Config> lower = low.winner();
   const std::optional<Config> upper = top.winner();
   if (width < std::max(kNarrowest, bucket.top / 24) || !lower || !upper || top.on_cpu()) return std::nullopt;
-  const auto loss = [](const Ledger& point, const Config& config) {
+  const auto loss = [](const SearchHistory& point, const Config& config) {
     return point.time_of(config).value_or(kForever) / *point.time_of(*point.winner());
   };
   if (loss(low, *upper) < kClearLoss || loss(top, *lower) < kClearLoss) return std::nullopt;
@@ -113,10 +114,10 @@ std::optional<std::int64_t> crossover(const LayerBucket& bucket, const Ledger& l
   return (bucket.range.low - 1 + width / 2 + step / 2) / step * step;
 }
 
-std::vector<Config> contenders(std::span<const Config> candidates, std::span<Ledger* const> points) {
+std::vector<Config> contenders(std::span<const Config> candidates, std::span<SearchHistory* const> points) {
   std::vector<Config> kept;
   for (const Config& config : candidates) {
-    const auto beats_first = [&](const Ledger* point) {
+    const auto beats_first = [&](const SearchHistory* point) {
       return point->time_of(config).value_or(kForever) <
              point->time_of(candidates.front()).value_or(kForever);
     };

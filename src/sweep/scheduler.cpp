@@ -55,24 +55,24 @@ void Scheduler::add_hint(const Problem& problem, const std::string& config) {
 }
 
 void Scheduler::open(const Entry& entry, std::size_t rank) {
-  Ledger& ledger = *entry.ledger;
-  auto task = std::make_unique<SearchTask>(ledger, pool_, entry.depth, entry.incumbent);
+  SearchHistory& history = *entry.history;
+  auto task = std::make_unique<SearchTask>(history, pool_, entry.depth, entry.incumbent);
   std::unique_lock lock(mutex_);
-  const SearchTask::Terms terms{.programs = programs_per_wave(), .rank = static_cast<double>(rank)};
+  const SearchTask::VisitLimits limits{.programs = programs_per_wave(), .rank = static_cast<double>(rank)};
   lock.unlock();
   bool needed = false;
   try {
-    needed = !deadline_.passed() && task->open(terms, tables_);
+    needed = !deadline_.passed() && task->open(limits, tables_);
   } catch (const UsageError& error) {
-    ledger.failure = error.what();
+    history.failure = error.what();
   }
   std::vector<const Build*> harness;
   if (needed) {
-    for (Program& program : harness_programs(ledger.subject().family->operation)) {
+    for (Program& program : harness_programs(history.subject().family->operation)) {
       harness.push_back(&pool_.request(std::move(program), -1));
     }
   } else if (!deadline_.passed()) {
-    on_progress_(ledger, true);
+    on_progress_(history, true);
   }
   lock.lock();
   for (const Build* build : harness) {
@@ -80,7 +80,7 @@ void Scheduler::open(const Entry& entry, std::size_t rank) {
   }
   if (needed) {
     const double closing_seconds = task->closing_seconds();
-    slots_.push_back({std::move(task), terms.rank, closing_seconds});
+    slots_.push_back({std::move(task), limits.rank, closing_seconds});
   }
   --unopened_;
   changed_.notify_all();
@@ -133,7 +133,7 @@ std::vector<std::string> Scheduler::hints_for(const Problem& problem) const {
   return hints;
 }
 
-Scheduler::Slot* Scheduler::take(SearchTask::Terms& terms) {
+Scheduler::Slot* Scheduler::take(SearchTask::VisitLimits& limits) {
   for (std::unique_lock lock(mutex_); !finished(); changed_.wait_for(lock, kPollInterval)) {
     if (deadline_.passed()) throw Stopped();
     double closing = 0;
@@ -158,24 +158,24 @@ Scheduler::Slot* Scheduler::take(SearchTask::Terms& terms) {
     // Under a budget, every problem gets a first result before any gets a better one.
     pick->rank += deadline_.limited() ? static_cast<double>(fed_) : kWaveLag;
     const double searches_each = std::max(1.0, static_cast<double>(slots_.size() + unopened_) / devices_);
-    terms = {.programs = programs_per_wave(),
-             .rank = pick->rank,
-             .seconds = std::min(kLongestVisitSeconds, spare / searches_each),
-             .remaining = deadline_.remaining(),
-             .hurry = hurry_,
-             .hints = hints_for(pick->task->ledger().subject().problem)};
+    limits = {.programs = programs_per_wave(),
+              .rank = pick->rank,
+              .seconds = std::min(kLongestVisitSeconds, spare / searches_each),
+              .remaining = deadline_.remaining(),
+              .hurry = hurry_,
+              .hints = hints_for(pick->task->history().subject().problem)};
     return pick;
   }
   return nullptr;
 }
 
 void Scheduler::give_back(Slot& slot, bool done) {
-  Ledger& ledger = slot.task->ledger();
+  SearchHistory& history = slot.task->history();
   std::vector<std::string> leaders;
-  for (const Config& config : ledger.leaders(kHintsPerProblem)) leaders.push_back(config.text());
-  on_progress_(ledger, done);
+  for (const Config& config : history.leaders(kHintsPerProblem)) leaders.push_back(config.text());
+  on_progress_(history, done);
   const std::lock_guard lock(mutex_);
-  if (!leaders.empty()) hints_[ledger.subject().problem] = std::move(leaders);
+  if (!leaders.empty()) hints_[history.subject().problem] = std::move(leaders);
   slot.closing_seconds = slot.task->closing_seconds();
   slot.busy = false;
   if (done) slots_.remove_if([&](const Slot& other) { return &other == &slot; });
@@ -188,21 +188,21 @@ void Scheduler::serve(Measurer& measurer, TimeSpent& spent, const Notify& notify
     ++devices_;
   }
   while (true) {
-    SearchTask::Terms terms;
+    SearchTask::VisitLimits limits;
     Slot* slot = nullptr;
     {
-      const Billing billing(spent.compile_wait, measurer);
-      slot = take(terms);
+      const ScopedTimer timer(spent.compile_wait, measurer);
+      slot = take(limits);
     }
     if (slot == nullptr) return;
-    Ledger& ledger = slot->task->ledger();
+    SearchHistory& history = slot->task->history();
     bool done = true;
     try {
       // The CPU's times would count the compilers that share its cores.
-      const std::shared_ptr<void> quiet = ledger.on_cpu() ? pool_.hold(deadline_) : nullptr;
-      done = slot->task->visit(measurer, terms, spent, about(ledger, notify));
+      const std::shared_ptr<void> quiet = history.on_cpu() ? pool_.hold(deadline_) : nullptr;
+      done = slot->task->visit(measurer, limits, spent, about(history, notify));
     } catch (const WorkerFailure& failure) {
-      ledger.failure = failure.what();
+      history.failure = failure.what();
     }
     give_back(*slot, done);
   }

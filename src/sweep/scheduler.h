@@ -14,10 +14,10 @@ namespace tilesweep {
 class Scheduler {
  public:
   // Called after each visit to a problem, and for each that needs none.
-  using OnProgress = std::function<void(Ledger& ledger, bool done)>;
+  using OnProgress = std::function<void(SearchHistory& history, bool done)>;
 
   struct Entry {
-    Ledger* ledger = nullptr;
+    SearchHistory* history = nullptr;
     SearchTask::Depth depth = SearchTask::Depth::usual;
     std::optional<Config> incumbent;
   };
@@ -56,7 +56,7 @@ class Scheduler {
   std::vector<std::string> hints_for(const Problem& problem) const;
   bool finished() const { return closed_ && slots_.empty(); }
   // Null once all have finished.
-  Slot* take(SearchTask::Terms& terms);
+  Slot* take(SearchTask::VisitLimits& limits);
   void give_back(Slot& slot, bool done);
 
   TablesInUse tables_;

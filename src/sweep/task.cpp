@@ -30,8 +30,9 @@ bool is_vendors(const Config& config) { return config.kernel->origin() == Origin
 
 }  // namespace
 
-SearchTask::SearchTask(Ledger& ledger, CompilePool& pool, Depth depth, std::optional<Config> incumbent)
-    : ledger_(ledger),
+SearchTask::SearchTask(SearchHistory& history, CompilePool& pool, Depth depth,
+                       std::optional<Config> incumbent)
+    : history_(history),
       pool_(pool),
       exhaustive_(depth == Depth::exhaustive),
       brief_(depth == Depth::brief),
@@ -41,13 +42,13 @@ std::size_t SearchTask::place_of(const Config& config) {
   return std::ranges::find(configs_, config) - configs_.begin();
 }
 
-bool SearchTask::open(const Terms& terms, const TablesInUse& tables) {
-  const Family& family = *ledger_.subject().family;
-  const DeviceInfo& device = ledger_.subject().provenance.device;
-  const Call call = ledger_.call();
-  const std::optional<Config> winner = ledger_.winner();
+bool SearchTask::open(const VisitLimits& limits, const TablesInUse& tables) {
+  const Family& family = *history_.subject().family;
+  const DeviceInfo& device = history_.subject().provenance.device;
+  const Call call = history_.call();
+  const std::optional<Config> winner = history_.winner();
   const bool finished =
-      winner && ledger_.verdict()->effort >= (exhaustive_ ? Effort::exhaustive : Effort::searched);
+      winner && history_.verdict()->effort >= (exhaustive_ ? Effort::exhaustive : Effort::searched);
   // A manifest can gain values and keep its hash.
   if (finished && !is_users(*winner)) return false;
 
@@ -64,19 +65,19 @@ bool SearchTask::open(const Terms& terms, const TablesInUse& tables) {
     if (fresh) builds_.push_back(build);
     candidates_.emplace_back(describe_candidate(family, config, call, device)).program = program->second;
   }
-  start_search(ledger_.verdict() && !ledger_.verdict()->winner);
+  start_search(history_.verdict() && !history_.verdict()->winner);
   if (finished && !search_->owes_any()) return false;
-  request_programs(terms);
+  request_programs(limits);
   return true;
 }
 
 void SearchTask::start_search(bool retry_failures) {
-  const Search::Limits usual{exhaustive_, ledger_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds};
+  const Search::Limits usual{exhaustive_, history_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds};
   search_.emplace(candidates_, brief_ ? Search::Limits{false, usual.seconds / 8, 14, 1} : usual);
   if (incumbent_ && !is_vendors(*incumbent_)) search_->require(place_of(*incumbent_));
-  if (ledger_.measurements().empty()) return;
+  if (history_.measurements().empty()) return;
   for (std::size_t i = 0; i < configs_.size(); ++i) {
-    const Measurement* const known = ledger_.find(configs_[i]);
+    const Measurement* const known = history_.find(configs_[i]);
     if (known == nullptr) continue;
     if (known->status == Status::ok) {
       // It took about this many launches.
@@ -91,9 +92,9 @@ Search::Ready SearchTask::is_compiled() const {
   return [this](int program) { return builds_[program]->finished.load(); };
 }
 
-void SearchTask::request_programs(const Terms& terms) {
-  for (const std::size_t i : search_->wishes(terms.programs, is_compiled())) {
-    awaited_.push_back(&pool_.request(*configs_[i].program(ledger_.call()), terms.rank));
+void SearchTask::request_programs(const VisitLimits& limits) {
+  for (const std::size_t i : search_->programs_to_compile(limits.programs, is_compiled())) {
+    awaited_.push_back(&pool_.request(*configs_[i].program(history_.call()), limits.rank));
   }
 }
 
@@ -116,80 +117,81 @@ void SearchTask::try_candidate(Measurer& measurer, std::size_t i) {
   double seconds = 0;
   Attempt attempt;
   {
-    const Billing billing(seconds, measurer);
-    attempt = unbuilt ? *unbuilt : measurer.screen(ledger_.subject(), config, search_->best_us());
-    ledger_.record(config, attempt);
+    const ScopedTimer timer(seconds, measurer);
+    attempt = unbuilt ? *unbuilt : measurer.screen(history_.subject(), config, search_->best_us());
+    history_.record(config, attempt);
   }
   reference_seconds_ = std::max(reference_seconds_, measurer.reference_seconds() - references_before);
   if (attempt.status == Status::ok && is_users(config) && attempt.timing.us < kAlwaysConfirmedUs) {
-    const Attempt confirmation = measurer.confirm(ledger_.subject(), config, attempt.timing.us, true);
-    if (confirmation.status != Status::ok) ledger_.record(config, confirmation);
+    const Attempt confirmation = measurer.confirm(history_.subject(), config, attempt.timing.us, true);
+    if (confirmation.status != Status::ok) history_.record(config, confirmation);
   }
-  search_->observe(i, ledger_.time_of(config), seconds);
+  search_->observe(i, history_.time_of(config), seconds);
 }
 
 // Its algorithms need no compile and have no cost model, so they stay out of the search.
 void SearchTask::screen_vendor(Measurer& measurer, bool hurry) {
-  const Subject& subject = ledger_.subject();
+  const Subject& subject = history_.subject();
   const std::vector<Config> offered =
-      subject.family->vendor_candidates(ledger_.call(), subject.provenance.device);
+      subject.family->vendor_candidates(history_.call(), subject.provenance.device);
   if (offered.empty()) return;
   const auto screen = [&](const Config& config) {
-    if (ledger_.find(config) == nullptr)
-      ledger_.record(config, measurer.screen(subject, config, search_->best_us()));
+    if (history_.find(config) == nullptr)
+      history_.record(config, measurer.screen(subject, config, search_->best_us()));
   };
   if (incumbent_ && is_vendors(*incumbent_)) screen(*incumbent_);
   screen(offered.front());
   const double limit_us = (is_frugal() ? 1 : kCloseVendor) * search_->best_us();
-  const bool close = !search_->found() || ledger_.time_of(offered.front()).value_or(0) < limit_us;
+  const bool close = !search_->found() || history_.time_of(offered.front()).value_or(0) < limit_us;
   if (exhaustive_ || (close && !hurry)) std::ranges::for_each(offered, screen);
 }
 
 bool SearchTask::is_frugal() const { return brief_ || (!exhaustive_ && search_->best_us() > kCostlyUs); }
 
-bool SearchTask::visit(Measurer& measurer, const Terms& terms, TimeSpent& spent, const Notify& notify) {
+bool SearchTask::visit(Measurer& measurer, const VisitLimits& limits, TimeSpent& spent,
+                       const Notify& notify) {
   awaited_.clear();
   {
-    const Billing billing(spent.screening, measurer);
+    const ScopedTimer timer(spent.screening, measurer);
     const WallClock clock;
-    for (const std::string& hint : terms.hints) {
-      const std::optional<Config> config = stored_config(ledger_.subject(), hint);
+    for (const std::string& hint : limits.hints) {
+      const std::optional<Config> config = stored_config(history_.subject(), hint);
       if (config && place_of(*config) < configs_.size()) search_->suggest(place_of(*config));
     }
-    while (!terms.hurry || !search_->found()) {
+    while (!limits.hurry || !search_->found()) {
       std::optional<std::size_t> next = search_->next(is_compiled());
       if (!next) {
-        request_programs(terms);
+        request_programs(limits);
         if (!awaited_.empty()) return false;
         next = search_->next(is_compiled());
       }
       if (!next) break;
       try_candidate(measurer, *next);
-      const double limit = std::min(terms.seconds, terms.remaining - closing_seconds());
-      if (!terms.hurry && search_->found() && clock.seconds() > limit) return false;
+      const double limit = std::min(limits.seconds, limits.remaining - closing_seconds());
+      if (!limits.hurry && search_->found() && clock.seconds() > limit) return false;
     }
-    screen_vendor(measurer, terms.hurry);
+    screen_vendor(measurer, limits.hurry);
   }
-  const Billing billing(spent.finals, measurer);
-  return decide(measurer, terms.hurry, notify);
+  const ScopedTimer timer(spent.finals, measurer);
+  return decide(measurer, limits.hurry, notify);
 }
 
 bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
   const std::size_t finalists = is_frugal() ? kFewFinalists : kFinalists;
   // The comparison across its bucket checks any other finalist that the table may get.
   const Checked level = brief_ ? Checked::exact_data : Checked::all_data;
-  const bool with_vendor = !hurry && !ledger_.subject().family->operation.quantize;
-  Finals finals(ledger_, measurer, incumbent_, notify, brief_);
-  finals.enter_leaders(hurry ? 1 : finalists, level);
-  if (const std::optional<Config> vendor = ledger_.vendor_default(); vendor && !finals.empty()) {
+  const bool with_vendor = !hurry && !history_.subject().family->operation.quantize;
+  FinalRound finals(history_, measurer, incumbent_, notify, brief_);
+  finals.add_leaders(hurry ? 1 : finalists, level);
+  if (const std::optional<Config> vendor = history_.vendor_default(); vendor && !finals.empty()) {
     // A table is checked against the vendor's default, and may be exported without the vendor's library.
-    finals.enter(*vendor, level);
-    const std::vector<Config> leaders = ledger_.leaders(ledger_.measurements().size());
+    finals.add(*vendor, level);
+    const std::vector<Config> leaders = history_.leaders(history_.measurements().size());
     if (const auto ours = std::ranges::find_if_not(leaders, is_vendors); ours != leaders.end())
-      finals.enter(*ours, level);
+      finals.add(*ours, level);
   }
-  if (!hurry || incumbent_) finals.race(with_vendor);
-  if (!hurry && !is_frugal() && finals.enter_undercutters(finalists / 2)) finals.race(with_vendor);
+  if (!hurry || incumbent_) finals.time_in_turn(with_vendor);
+  if (!hurry && !is_frugal() && finals.add_faster_screened(finalists / 2)) finals.time_in_turn(with_vendor);
   finals.check_winner();
   if (finals.empty() && search_->found()) {
     // All that seemed right have failed since, so the search has learnt nothing but what to avoid.

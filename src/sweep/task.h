@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sweep/finals.h"
+#include "sweep/final_round.h"
 #include "sweep/search/search.h"
 #include "sweep/tables_in_use.h"
 #include "sweep/workers/compile_pool.h"
@@ -22,13 +22,13 @@ struct TimeSpent {
 };
 
 // Adds the time of its scope to an account, less what references took, which has an account of its own.
-class Billing {
+class ScopedTimer {
  public:
-  Billing(double& account, const Measurer& measurer)
+  ScopedTimer(double& account, const Measurer& measurer)
       : account_(account), measurer_(measurer), reference_seconds_(measurer.reference_seconds()) {}
-  Billing(const Billing&) = delete;
-  Billing& operator=(const Billing&) = delete;
-  ~Billing() { account_ += clock_.seconds() - (measurer_.reference_seconds() - reference_seconds_); }
+  ScopedTimer(const ScopedTimer&) = delete;
+  ScopedTimer& operator=(const ScopedTimer&) = delete;
+  ~ScopedTimer() { account_ += clock_.seconds() - (measurer_.reference_seconds() - reference_seconds_); }
 
  private:
   double& account_;
@@ -47,8 +47,8 @@ class SearchTask {
     exhaustive,
   };
 
-  // The terms of a visit.
-  struct Terms {
+  // The limits of a visit.
+  struct VisitLimits {
     std::size_t programs = 0;        // How many compiles it may ask for.
     double rank = 0;                 // Their place in the queue.
     double seconds = kForever;       // After this it gives way, having measured something.
@@ -58,31 +58,31 @@ class SearchTask {
   };
 
   // `incumbent` is an earlier winner. Failing that, it is the config that the library would launch.
-  SearchTask(Ledger& ledger, CompilePool& pool, Depth depth, std::optional<Config> incumbent);
+  SearchTask(SearchHistory& history, CompilePool& pool, Depth depth, std::optional<Config> incumbent);
 
-  Ledger& ledger() const { return ledger_; }
+  SearchHistory& history() const { return history_; }
   // Lists the candidates, and asks for the first compiles. Returns false if an earlier run left nothing to
   // do. Throws UsageError if no kernel takes the problem.
-  bool open(const Terms& terms, const TablesInUse& tables);
+  bool open(const VisitLimits& limits, const TablesInUse& tables);
   // Whether all the compiles that it asked for have finished.
   bool ready() const;
   bool has_result() const { return search_ && search_->found(); }
   // About how long a visit in a hurry would take, once it has a result.
   double closing_seconds() const;
   // Returns whether the problem now has its verdict.
-  bool visit(Measurer& measurer, const Terms& terms, TimeSpent& spent, const Notify& notify);
+  bool visit(Measurer& measurer, const VisitLimits& limits, TimeSpent& spent, const Notify& notify);
 
  private:
   std::size_t place_of(const Config& config);
   void start_search(bool retry_failures);
   Search::Ready is_compiled() const;
-  void request_programs(const Terms& terms);
+  void request_programs(const VisitLimits& limits);
   void try_candidate(Measurer& measurer, std::size_t i);
   bool is_frugal() const;
   void screen_vendor(Measurer& measurer, bool hurry);
   bool decide(Measurer& measurer, bool hurry, const Notify& notify);
 
-  Ledger& ledger_;
+  SearchHistory& history_;
   CompilePool& pool_;
   bool exhaustive_;
   bool brief_;

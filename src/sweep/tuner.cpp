@@ -6,8 +6,8 @@
 #include <mutex>
 #include <set>
 
-#include "sweep/campaign.h"
 #include "sweep/device_choice.h"
+#include "sweep/tuning_run.h"
 
 namespace tilesweep {
 namespace {
@@ -51,11 +51,11 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
   TuneReport report;
   const WallClock clock;
   // It goes on to measure, since starting a driver takes a while.
-  Worker scout;
+  Worker first_worker;
   std::vector<DeviceInfo> devices;
   try {
-    devices =
-        choose_devices(scout.ask({{"op", WorkerOp::discover}}, deadline).at("discoveries"), request.device);
+    devices = choose_devices(first_worker.ask({{"op", WorkerOp::discover}}, deadline).at("discoveries"),
+                             request.device);
   } catch (const Stopped&) {
     return {.stopped = true};
   }
@@ -73,28 +73,28 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
   std::mutex mutex;
   std::size_t done = 0;
   std::size_t total = 0;
-  const Campaign::Hooks hooks{[&](const std::string& text) {
-                                const std::lock_guard lock(mutex);
-                                listener.message(text);
-                              },
-                              [&](std::size_t steps_done, std::size_t steps_added) {
-                                const std::lock_guard lock(mutex);
-                                listener.progress(done += steps_done, total += steps_added);
-                              }};
-  std::list<Campaign> campaigns;
+  const TuningRun::Hooks hooks{[&](const std::string& text) {
+                                 const std::lock_guard lock(mutex);
+                                 listener.message(text);
+                               },
+                               [&](std::size_t steps_done, std::size_t steps_added) {
+                                 const std::lock_guard lock(mutex);
+                                 listener.progress(done += steps_done, total += steps_added);
+                               }};
+  std::list<TuningRun> runs;
   std::vector<std::function<void()>> jobs;
   for (const std::vector<DeviceInfo>& group : by_kind(devices)) {
     std::vector<Measurer> measurers;
     for (const DeviceInfo& device : group) {
-      measurers.emplace_back(std::exchange(scout, Worker()), device.id, request.manifest, request.timeout,
-                             deadline);
+      measurers.emplace_back(std::exchange(first_worker, Worker()), device.id, request.manifest,
+                             request.timeout, deadline);
     }
-    Campaign& campaign =
-        campaigns.emplace_back(request, database, group.front(), std::move(measurers), deadline, hooks);
-    jobs.emplace_back([&campaign] { campaign.run(); });
+    TuningRun& run =
+        runs.emplace_back(request, database, group.front(), std::move(measurers), deadline, hooks);
+    jobs.emplace_back([&run] { run.run(); });
   }
   run_together(jobs, deadline);
-  for (const Campaign& campaign : campaigns) campaign.add_to(report);
+  for (const TuningRun& run : runs) run.add_to(report);
   return report;
 }
 

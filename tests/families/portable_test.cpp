@@ -52,7 +52,7 @@ TEST_CASE("the portable kernel has legal configs for any shape on every GPU") {
       CHECK_FALSE(configs.empty());
       configs.push_back(family.default_config(m, arch));
       CHECK(std::ranges::none_of(configs, [&](const Config& config) {
-        return config.kernel->objection(config.values, arch).has_value();
+        return config.kernel->check_config(config.values, arch).has_value();
       }));
     }
   }
@@ -70,7 +70,7 @@ TEST_CASE("on sm90 the portable kernel is the fallback, and otherwise a few more
 
 TEST_CASE("a portable config that the GPU cannot run is refused by parameter") {
   const auto blamed = [](const Tiling& tiling, const char* arch, bool grouped = false) {
-    return object_to(tiling, {.grouped = grouped}, Target::of(arch)).value_or(Objection{}).parameter;
+    return check_tiling(tiling, {.grouped = grouped}, Target::of(arch)).value_or(ConfigError{}).parameter;
   };
   CHECK(blamed({.splits = 2}, "sm90").empty());
   CHECK(blamed({.splits = 2}, "sm80") == "NUM_KSPLIT");

@@ -146,7 +146,7 @@ TEST_CASE("cluster launch control multicasts exactly when the cluster has severa
   const int splits = GENERATE(1, 2);
   const Family& family = family_named(kGemmA16W16);
   const Config config = config_of(family, {.splits = splits, .dynamic = 1});
-  REQUIRE_FALSE(config.kernel->objection(config.values, "sm" + capability));
+  REQUIRE_FALSE(config.kernel->check_config(config.values, "sm" + capability));
   const Program program = *config.program(dense_call({.m = 4096, .n = 4096, .k = 4096}, {}));
   CHECK_NOTHROW(open_nvrtc("sm" + capability)->compile(program));
 

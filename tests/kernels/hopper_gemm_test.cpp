@@ -29,7 +29,7 @@ class CaseMaker {
       tiling.stream_k = !split && !operation_.grouped && kind % 5 >= 2 && kind % 19 % 4 != 0 ? 1 : 0;
       if (kind % 13 != 5) tiling.stages = 2 + below(3);
       if (!split && kind % 17 % 3 != 2) tiling.store_columns = std::max(tiling.store_columns, 64);
-      if (!object_to(tiling, operation_)) return tiling;
+      if (!check_tiling(tiling, operation_)) return tiling;
     }
   }
 

@@ -45,7 +45,7 @@ class EdgeCases {
       tiling_.warps_k = kind_ % 5 % 2 == 0 ? 1 : std::max(tiling_.warps_k, 2);
       if (kind_ % 7 == 1) tiling_.block_m = 8;
     } while (tiling_.block_m * tiling_.block_n > most_outputs_ ||
-             object_to(tiling_, family_.operation, target_) ||
+             check_tiling(tiling_, family_.operation, target_) ||
              Layout(variant_of(tiling_, family_.operation, aligned_), target_.unit).registers >
                  kMaxRegisters + 64);
     return tiling_;

@@ -14,8 +14,8 @@ class WatchedKernel final : public Kernel {
   bool runs_on(std::string_view arch) const override { return real_.runs_on(arch); }
   std::string hash() const override { return real_.hash(); }
   const std::vector<Parameter>& parameters() const override { return real_.parameters(); }
-  std::optional<Objection> objection(const Values&, std::string_view) const override { return {}; }
-  std::optional<std::string> refusal(const Call&) const override { return {}; }
+  std::optional<ConfigError> check_config(const Values&, std::string_view) const override { return {}; }
+  std::optional<std::string> why_unsupported(const Call&) const override { return {}; }
   std::vector<Values> candidates(const Call&, const DeviceInfo&) const override { return {}; }
   double estimate_us(const Values&, const Call&, const DeviceInfo&) const override { return 0; }
   Values default_values(std::int64_t, std::string_view) const override { return {}; }

@@ -4,7 +4,7 @@
 
 #include "helpers/testing.h"
 #include "sweep/device_choice.h"
-#include "sweep/finals.h"
+#include "sweep/final_round.h"
 #include "sweep/layers.h"
 #include "sweep/shard.h"
 

@@ -21,7 +21,7 @@ inline Replay replay_search(tilesweep::Search& search, const std::vector<tileswe
   Replay replay;
   for (bool progress = true; progress;) {
     progress = false;
-    for (const std::size_t i : search.wishes(3, ready)) {
+    for (const std::size_t i : search.programs_to_compile(3, ready)) {
       compiled.insert(candidates[i].program);
       ++replay.compiles;
       progress = true;

@@ -106,8 +106,10 @@ class GemmKernel final : public Kernel {
     return all;
   }
 
-  std::optional<Objection> objection(const Values&, std::string_view) const override { return std::nullopt; }
-  std::optional<std::string> refusal(const Call&) const override { return std::nullopt; }
+  std::optional<ConfigError> check_config(const Values&, std::string_view) const override {
+    return std::nullopt;
+  }
+  std::optional<std::string> why_unsupported(const Call&) const override { return std::nullopt; }
 
   std::vector<Values> candidates(const Call& call, const DeviceInfo&) const override {
     const std::vector<Parameter>& all = parameters();

@@ -50,13 +50,13 @@ class CublasLtKernel final : public Kernel {
     return hash;
   }
 
-  std::optional<Objection> objection(const Values& values, std::string_view /*arch*/) const override {
+  std::optional<ConfigError> check_config(const Values& values, std::string_view /*arch*/) const override {
     const Choice choice = fields().read(values);
     if (choice.rank != 0 && choice.ranked_at_m == 0) return {{"RANKED_AT_M", "must be set if ALGORITHM is"}};
     return std::nullopt;
   }
 
-  std::optional<std::string> refusal(const Call& call) const override {
+  std::optional<std::string> why_unsupported(const Call& call) const override {
     if (!call.inputs_aligned || !call.output_aligned || !call.bias_aligned)
       return "the operands must start at multiples of 16 bytes";
     // Its kernels for other sizes round the product before they add the bias.

@@ -24,11 +24,11 @@ class HopperKernel final : public Kernel {
     return hash;
   }
 
-  std::optional<Objection> objection(const Values& values, std::string_view /*arch*/) const override {
-    return object_to(Tiling::from(values), operation_);
+  std::optional<ConfigError> check_config(const Values& values, std::string_view /*arch*/) const override {
+    return check_tiling(Tiling::from(values), operation_);
   }
 
-  std::optional<std::string> refusal(const Call& call) const override {
+  std::optional<std::string> why_unsupported(const Call& call) const override {
     // Tile numbers are 32-bit, and the smallest tile has 64 outputs.
     constexpr std::int64_t kMostTiles = std::int64_t{1} << 30;
     const int multiple = 16 / element_bytes(operation_);

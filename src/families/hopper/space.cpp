@@ -36,7 +36,7 @@ class SpaceBuilder {
   }
 
   void offer(const Tiling& tiling) {
-    if (!object_to(tiling, operation_)) tilings_.push_back(tiling);
+    if (!check_tiling(tiling, operation_)) tilings_.push_back(tiling);
   }
 
   int slice_k() const { return kRowBytes / element_bytes(operation_); }
@@ -167,7 +167,7 @@ class SpaceBuilder {
     shared.stream_k = 1;
     const bool suits = cta_count(tiling) > device_.sm_count &&
                        shared_layout(tiling, operation_).total > kHalfSharedLimit &&
-                       !object_to(shared, operation_);
+                       !check_tiling(shared, operation_);
     // Where it shares nothing at this M the two are one config, and stream-K is the better at other M.
     const bool differ = suits && shares_last_wave(shared);
     if (differ) tilings_.push_back(tiling);

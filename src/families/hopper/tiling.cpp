@@ -44,7 +44,7 @@ const Fields<Tiling>& fields() {
   return all;
 }
 
-std::optional<Objection> object_to_tile(const Tiling& tiling, const Operation& operation) {
+std::optional<ConfigError> check_tile(const Tiling& tiling, const Operation& operation) {
   const char* row_size = tiling.swap != 0 ? "BLOCK_SIZE_N" : "BLOCK_SIZE_M";
   const char* column_size = tiling.swap != 0 ? "BLOCK_SIZE_M" : "BLOCK_SIZE_N";
   if (tiling.ping_pong != 0 && tiling.warps != 8) return {{"PING_PONG", "needs num_warps = 8"}};
@@ -68,7 +68,7 @@ std::optional<Objection> object_to_tile(const Tiling& tiling, const Operation& o
   return std::nullopt;
 }
 
-std::optional<Objection> object_to_cluster(const Tiling& tiling, const Operation& operation) {
+std::optional<ConfigError> check_cluster(const Tiling& tiling, const Operation& operation) {
   const auto [along_m, along_n] = tiling.cluster_shape();
   if ((tiling.pair != 0) != (tiling.cluster == kPairAlongM)) {
     return {{"PAIR_CTA", "must be true exactly when ctas_per_cga is [2,1,1]"}};
@@ -176,9 +176,9 @@ int most_stages(Tiling tiling, const Operation& operation, int shared_bytes) {
   return tiling.stages;
 }
 
-std::optional<Objection> object_to(const Tiling& tiling, const Operation& operation) {
-  if (auto objection = object_to_tile(tiling, operation)) return objection;
-  if (auto objection = object_to_cluster(tiling, operation)) return objection;
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation) {
+  if (auto error = check_tile(tiling, operation)) return error;
+  if (auto error = check_cluster(tiling, operation)) return error;
   if (const int bytes = shared_layout(tiling, operation).total; bytes > kSharedLimit) {
     return {{"num_stages", fmt::format("needs {} bytes of shared memory with this tile; a CTA has {}", bytes,
                                        kSharedLimit)}};
@@ -196,7 +196,8 @@ bool can_stream_k(const Tiling& tiling, const Operation& operation) {
   const bool allowed =
       !operation.grouped && tiling.splits == 1 && tiling.dynamic == 0 && tiling.host_tail == 0;
   const bool spares_registers = operation.scaling != Scaling::block;
-  return tiling.stream_k != 0 || (allowed && spares_registers && tiling.block_m * tiling.block_n >= 128 * 160);
+  return tiling.stream_k != 0 ||
+         (allowed && spares_registers && tiling.block_m * tiling.block_n >= 128 * 160);
 }
 
 StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const Call& call, int clusters) {

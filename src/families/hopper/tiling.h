@@ -87,7 +87,7 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation);
 // The most stages that fit in `shared_bytes`.
 int most_stages(Tiling tiling, const Operation& operation, int shared_bytes);
 
-std::optional<Objection> object_to(const Tiling& tiling, const Operation& operation);
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation);
 
 // How one call's work divides under a tiling.
 struct Partition {

@@ -72,16 +72,16 @@ class UserKernel final : public Kernel {
   std::string hash() const override { return hash_; }
   const std::vector<Parameter>& parameters() const override { return given_.parameters; }
 
-  std::optional<Objection> objection(const Values& values, std::string_view) const override {
+  std::optional<ConfigError> check_config(const Values& values, std::string_view) const override {
     for (const Expression& constraint : given_.constraints) {
       if (constraint.uses_shape() || constraint(values, {}) != 0) continue;
-      return Objection{fmt::format("{}", fmt::join(constraint.parameters(), ", ")),
-                       "breaks the constraint " + constraint.text()};
+      return ConfigError{fmt::format("{}", fmt::join(constraint.parameters(), ", ")),
+                         "breaks the constraint " + constraint.text()};
     }
     return std::nullopt;
   }
 
-  std::optional<std::string> refusal(const Call& call) const override {
+  std::optional<std::string> why_unsupported(const Call& call) const override {
     if (call.bias || call.groups != 1) return "a manifest's kernel takes no bias and no groups";
     if (call.lda != call.k || call.ldw != call.k || call.ldd != call.n)
       return "a manifest's kernel takes no strides";

@@ -32,11 +32,11 @@ class PortableKernel final : public Kernel {
     return target && (operation_.scaling == Scaling::none || target->fp8_rate > 0);
   }
 
-  std::optional<Objection> objection(const Values& values, std::string_view arch) const override {
-    return object_to(read(values), operation_, Target::of(arch));
+  std::optional<ConfigError> check_config(const Values& values, std::string_view arch) const override {
+    return check_tiling(read(values), operation_, Target::of(arch));
   }
 
-  std::optional<std::string> refusal(const Call& call) const override {
+  std::optional<std::string> why_unsupported(const Call& call) const override {
     // A tile's number plus the grid's size must fit in 32 bits, with the smallest tiles too.
     const Division finest({.block_m = 8, .block_n = kBlock}, call);
     if (finest.tiles_m * finest.tiles_n >= std::int64_t{1} << 30) return "D must have under 2^37 elements";
@@ -79,7 +79,7 @@ class PortableKernel final : public Kernel {
   static Tiling read(const Values& values) { return Tiling::fields().read(values); }
 
   bool is_second(const Call& call, const DeviceInfo& device) const {
-    return specialist_ && specialist_->runs_on(device.arch) && !specialist_->refusal(call);
+    return specialist_ && specialist_->runs_on(device.arch) && !specialist_->why_unsupported(call);
   }
 
   Operation operation_;

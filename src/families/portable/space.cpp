@@ -11,7 +11,7 @@ namespace {
 
 // Legal, and with sums, fragments and tiles in flight that leave the compiler no need to spill.
 bool is_sound(const Tiling& tiling, const Operation& operation, const Target& target, bool aligned) {
-  if (object_to(tiling, operation, target)) return false;
+  if (check_tiling(tiling, operation, target)) return false;
   const Layout layout(variant_of(tiling, operation, aligned), target.unit);
   return layout.registers <= kMaxRegisters && layout.ahead == tiling.stages - 1;
 }

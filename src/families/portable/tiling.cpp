@@ -7,8 +7,8 @@
 namespace tilesweep::portable {
 namespace {
 
-std::optional<Objection> object_to_layout(const Tiling& tiling, const Operation& operation,
-                                          const Target& target) {
+std::optional<ConfigError> check_layout(const Tiling& tiling, const Operation& operation,
+                                        const Target& target) {
   constexpr int kMostBlocks = 16;
   const Variant variant = variant_of(tiling, operation, true);
   if (variant.slices == 0 || variant.slices % tiling.warps_k != 0 || tiling.warps_k > tiling.warps) {
@@ -64,14 +64,15 @@ Variant variant_of(const Tiling& tiling, const Operation& operation, bool aligne
           .aligned = aligned};
 }
 
-std::optional<Objection> object_to(const Tiling& tiling, const Operation& operation, const Target& target) {
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation,
+                                        const Target& target) {
   if (tiling.splits > 1 && !target.clusters) {
     return {{"NUM_KSPLIT", "must be 1 on a GPU without clusters; use WARP_KSPLIT"}};
   }
   if (tiling.dynamic != 0 && (!target.launch_control || operation.grouped)) {
     return {{"SCHEDULER", "must be \"static\" before sm100, on AMD and in a grouped family"}};
   }
-  return object_to_layout(tiling, operation, target);
+  return check_layout(tiling, operation, target);
 }
 
 Division::Division(const Tiling& tiling, const Call& call)

@@ -30,7 +30,8 @@ bool rows_aligned(const Operation& operation, const Call& call);
 
 Variant variant_of(const Tiling& tiling, const Operation& operation, bool aligned);
 
-std::optional<Objection> object_to(const Tiling& tiling, const Operation& operation, const Target& target);
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation,
+                                        const Target& target);
 
 // How one call's work divides under a tiling.
 struct Division {

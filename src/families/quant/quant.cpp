@@ -15,7 +15,7 @@ std::string QuantKernel::hash() const {
   return hash_;
 }
 
-std::optional<std::string> QuantKernel::refusal(const Call& call) const {
+std::optional<std::string> QuantKernel::why_unsupported(const Call& call) const {
   if (call.n != 1 && call.n != kScaleBlock) {
     return fmt::format("N must be 1 or K for a scale per row, or {0} for a scale per 1x{0}", kScaleBlock);
   }

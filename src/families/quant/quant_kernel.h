@@ -14,8 +14,10 @@ class QuantKernel : public Kernel {
   explicit QuantKernel(std::string_view source_name);
 
   std::string hash() const final;
-  std::optional<Objection> objection(const Values&, std::string_view) const final { return std::nullopt; }
-  std::optional<std::string> refusal(const Call& call) const final;
+  std::optional<ConfigError> check_config(const Values&, std::string_view) const final {
+    return std::nullopt;
+  }
+  std::optional<std::string> why_unsupported(const Call& call) const final;
 
  protected:
   // The kernel's source, after the call's types and `macros`.

@@ -201,6 +201,7 @@ def gemm(
         0 if w_scale is None else w_scale.data_ptr(),
         one_x_scale, one_w_scale,
         0 if offsets is None else offsets.data_ptr(),
+        0, 0,
     )
     # fmt: on
     launched = submit(False, args, index)

@@ -11,8 +11,9 @@ UNSCALED, ROW_SCALED, BLOCK_SCALED = range(3)
 SCALE_BLOCK = 128
 
 # size; backend, dtype, scaling, groups; m, n, k; a, w, d; lda, ldw, ldd; bias, a_scale, w_scale;
-# a_scale_per_tensor, w_scale_per_tensor; offsets
-GEMM_ARGS = struct.Struct("N 4i 3q 3P 3q 3P 2i P")
+# a_scale_per_tensor, w_scale_per_tensor; offsets; workspace, workspace_bytes
+GEMM_ARGS = struct.Struct("N 4i 3q 3P 3q 3P 2i P P N")
+WORKSPACE_FIELDS = struct.Struct("P N")  # The last two.
 # size; backend, dtype, q_dtype, group_size; m, k; x, q, scale; ldx, ldq
 QUANTIZE_ARGS = struct.Struct("N 4i 2q 3P 2q")
 M_FIELD = 5  # In both.
@@ -35,6 +36,7 @@ def load(path: str) -> ctypes.CDLL:
         ) from None
     args, stream, count = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t
     loaded.tilesweep_gemm.argtypes = loaded.tilesweep_quantize.argtypes = (args, stream)
+    loaded.tilesweep_gemm_workspace_size.argtypes = (args, stream, ctypes.POINTER(count))
     loaded.tilesweep_explain_gemm.argtypes = (args, stream, ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_explain_quantize.argtypes = loaded.tilesweep_explain_gemm.argtypes
     loaded.tilesweep_warm_up.argtypes = (ctypes.POINTER(args), count, ctypes.POINTER(args), count, stream)

@@ -1,6 +1,7 @@
 """Hands packed calls to the library, on PyTorch's current stream."""
 
 import contextlib
+import ctypes
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -33,13 +34,33 @@ def call_on_stream(function: Callable[[Any, int], int], args: object, device: in
         raise _library.failure(status)
 
 
+def _gemm_on_gpu(args: bytes, stream: int) -> int:
+    """A captured call takes its workspace from the graph's memory pool, which the graph's other calls reuse.
+
+    Any other call uses the one that the library keeps for its stream.
+    """
+    api = _library.api
+    if torch._C._cuda_isCurrentStreamCapturing():
+        size = ctypes.c_size_t()
+        if status := api.tilesweep_gemm_workspace_size(args, stream, ctypes.byref(size)):
+            return int(status)
+        if size.value:
+            workspace = torch.empty(size.value, dtype=torch.uint8, device="cuda")
+            fields = _library.WORKSPACE_FIELDS
+            args = args[: -fields.size] + fields.pack(workspace.data_ptr(), size.value)
+    return int(api.tilesweep_gemm(args, stream))
+
+
 def submit(quantizes: bool, args: bytes, device: int) -> bool:
     """Whether the call was launched, and not just recorded."""
     if (recorded := _recorded.get()) is not None:
         recorded.append(Call(quantizes, args, device))
         return False
     api = _library.api
-    call_on_stream(api.tilesweep_quantize if quantizes else api.tilesweep_gemm, args, device)
+    if quantizes:
+        call_on_stream(api.tilesweep_quantize, args, device)
+    else:
+        call_on_stream(api.tilesweep_gemm if device < 0 else _gemm_on_gpu, args, device)
     return True
 
 

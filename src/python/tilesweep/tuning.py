@@ -54,12 +54,11 @@ def _run(*arguments: object) -> None:
 
 def _tune_layers(layers: Iterable[_Layer], max_m: int, options: list[object]) -> None:
     """Runs `tilesweep tune` on each layer, for every M up to `max_m`."""
-    tops = [1, *(2**power for power in range(2, max(max_m - 1, 2).bit_length() + 1))] if max_m > 1 else [1]
-    rows = [("M", *_Layer._fields), *((m, *layer) for layer in layers for m in tops)]
+    rows = [("M", *_Layer._fields), *((max_m, *layer) for layer in layers)]
     with tempfile.NamedTemporaryFile("w", prefix="tilesweep-", suffix=".csv") as shapes:
         shapes.writelines(",".join(map(str, row)) + "\n" for row in rows)
         shapes.flush()
-        _run("tune", "--shapes", shapes.name, *options)
+        _run("tune", "--shapes", shapes.name, "--layers", "--max-m", max_m, *options)
 
 
 def use_tables(folder: str | os.PathLike[str]) -> None:

@@ -122,7 +122,7 @@ std::optional<std::size_t> Search::next(const Ready& ready) const {
   return most_promising(surrogate_, best_, found() ? least_gain : 0, ready);
 }
 
-std::vector<std::size_t> Search::wishes(std::size_t count, const Ready& ready) {
+std::vector<std::size_t> Search::programs_to_compile(std::size_t count, const Ready& ready) {
   std::vector<std::size_t> picks;
   std::set<int> chosen;
   const Ready missing = [&](int program) { return !chosen.contains(program) && !ready(program); };

@@ -13,8 +13,8 @@ namespace tilesweep {
 
 // Decides which candidates of one problem to compile and measure. It knows no device and no clock.
 //
-// Its user alternates between compiling what `wishes` returns and measuring what `next` returns, until
-// neither returns anything.
+// Its user alternates between compiling what `programs_to_compile` returns and measuring what `next` returns,
+// until neither returns anything.
 class Search {
  public:
   // Whether a program can be run without waiting for the compiler.
@@ -41,7 +41,7 @@ class Search {
 
   std::optional<std::size_t> next(const Ready& ready) const;
   // One candidate for each of about `count` programs that are worth compiling.
-  std::vector<std::size_t> wishes(std::size_t count, const Ready& ready);
+  std::vector<std::size_t> programs_to_compile(std::size_t count, const Ready& ready);
   // Whether any candidate that must be measured has not been.
   bool owes_any() const;
   // Whether any candidate has been right.

@@ -69,11 +69,11 @@ Attempt Measurer::confirm(const Subject& subject, const Config& config, double u
                  {{"config", config_message(*subject.family, config)}, {"us", us}, {"all_sets", all_sets}});
 }
 
-RaceResult Measurer::race(const Subject& subject, std::span<const Config> configs, double us, bool vendor,
-                          double seconds) {
+RoundResult Measurer::time_in_turn(const Subject& subject, std::span<const Config> configs, double us,
+                                   bool vendor, double seconds) {
   nlohmann::json request{{"us", us}, {"vendor", vendor}, {"seconds", seconds}};
   for (const Config& config : configs) request["configs"].push_back(config_message(*subject.family, config));
-  return ask(WorkerOp::race, &subject, std::move(request));
+  return ask(WorkerOp::time_in_turn, &subject, std::move(request));
 }
 
 }  // namespace tilesweep

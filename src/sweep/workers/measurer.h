@@ -33,8 +33,8 @@ class Measurer {
   // Checks a config that takes about `us`: on random data, repeatedly, and if asked on all-positive data.
   Attempt confirm(const Subject& subject, const Config& config, double us, bool all_sets);
   // Times configs that take up to `us` in turn. Throws WorkerFailure if any of them fails.
-  RaceResult race(const Subject& subject, std::span<const Config> configs, double us, bool vendor,
-                  double seconds);
+  RoundResult time_in_turn(const Subject& subject, std::span<const Config> configs, double us, bool vendor,
+                           double seconds);
 
   // The total time spent on test data and references.
   double reference_seconds() const { return reference_seconds_; }

@@ -17,7 +17,7 @@ namespace tilesweep {
 
 inline constexpr const char* kWorkerCommand = "worker";
 
-enum class WorkerOp : std::uint8_t { discover, compile, open, screen, confirm, race };
+enum class WorkerOp : std::uint8_t { discover, compile, open, screen, confirm, time_in_turn };
 
 enum class Stage : std::uint8_t {
   setup,  // The harness or the vendor's library is at work, and no candidate is to blame.
@@ -33,7 +33,7 @@ struct Attempt {
 };
 
 // A round in turn.
-struct RaceResult {
+struct RoundResult {
   std::vector<Timing> timings;
   std::string vendor;  // Empty if it took no part.
   double vendor_us = 0;
@@ -50,7 +50,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceConditions, sm_clock_mhz, memory_clock_
                                    other_processes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, us, spread, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Attempt, status, timing, log)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaceResult, timings, vendor, vendor_us, vendor_fault, conditions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RoundResult, timings, vendor, vendor_us, vendor_fault, conditions)
 
 std::string encode_message(const nlohmann::json& message);
 // Removes the first message from `bytes`, if all of it has arrived.

@@ -6,7 +6,7 @@
 
 #include <cstdio>
 
-#include "sweep/workers/station.h"
+#include "sweep/workers/device_worker.h"
 #include "sweep/workers/worker.h"
 
 namespace tilesweep {
@@ -55,11 +55,11 @@ class Server {
     const WorkerOp op = request.at("op");
     if (op == WorkerOp::discover) return {{"discoveries", discover_devices()}};
     if (op == WorkerOp::compile) return compile(request);
-    if (!station_) {
-      station_.emplace(request.at("device"), request.at("manifest"),
-                       [this](Stage stage, double seconds) { enter(stage, seconds); });
+    if (!device_worker_) {
+      device_worker_.emplace(request.at("device"), request.at("manifest"),
+                             [this](Stage stage, double seconds) { enter(stage, seconds); });
     }
-    return station_->answer(request);
+    return device_worker_->answer(request);
   }
 
   json compile(const json& request) {
@@ -75,7 +75,7 @@ class Server {
 
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> replies_;
   std::unique_ptr<Compiler> compiler_;
-  std::optional<Station> station_;
+  std::optional<DeviceWorker> device_worker_;
 };
 
 }  // namespace

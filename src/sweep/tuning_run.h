@@ -16,7 +16,7 @@ bool run_together(const std::vector<std::function<void()>>& jobs, Deadline& dead
 
 // All the work of a request on devices whose results are interchangeable: the searches, and then the
 // comparisons across each layer's buckets.
-class Campaign {
+class TuningRun {
  public:
   struct Hooks {
     Notify message;
@@ -25,8 +25,8 @@ class Campaign {
   };
 
   // `measurers` has one for each device.
-  Campaign(const TuneRequest& request, Database& database, DeviceInfo device, std::vector<Measurer> measurers,
-           Deadline& deadline, Hooks hooks);
+  TuningRun(const TuneRequest& request, Database& database, DeviceInfo device,
+            std::vector<Measurer> measurers, Deadline& deadline, Hooks hooks);
 
   void run();
   void add_to(TuneReport& report) const;
@@ -40,7 +40,7 @@ class Campaign {
   };
 
   Subject subject_for(const Problem& problem) const;
-  Ledger& ledger_for(const Problem& problem);
+  SearchHistory& history_of(const Problem& problem);
   void read_family(const Subject& subject, Scheduler& scheduler);
   // Hands the scheduler those problems that it has not had.
   void search(const std::vector<Problem>& problems, Scheduler& scheduler);
@@ -48,7 +48,7 @@ class Campaign {
   void search_all(Scheduler& scheduler);
   // Returns false if it cannot be used but another may.
   bool open_device(std::size_t index);
-  void report_finished(Ledger& ledger);
+  void report_finished(SearchHistory& history);
   // For each layer, in order of M.
   std::vector<std::vector<Comparison>> plan_comparisons();
   // It may split the bucket, and its halves, up to `splits` deep.
@@ -61,8 +61,8 @@ class Campaign {
   Deadline& deadline_;
   Hooks hooks_;
   std::list<LayerPlan> layers_;
-  std::mutex ledgers_mutex_;
-  std::map<Problem, Ledger> ledgers_;
+  std::mutex histories_mutex_;
+  std::map<Problem, SearchHistory> histories_;
   std::set<Problem> initial_;  // Those that are searched however the buckets are split.
   std::set<Problem> searched_;
   std::set<std::string> families_read_;

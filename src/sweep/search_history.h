@@ -17,10 +17,10 @@ std::optional<Config> stored_config(const Subject& subject, const std::string& t
 enum class Checked : std::uint8_t { exact_data, repeated_random_data, all_data };
 
 // One problem's results. Each is written to the database as it comes.
-class Ledger {
+class SearchHistory {
  public:
   // Reads what the database has.
-  Ledger(Database& database, Subject subject);
+  SearchHistory(Database& database, Subject subject);
 
   const Subject& subject() const { return subject_; }
   Call call() const { return dense_call(subject_.problem, subject_.family->operation); }

@@ -1,4 +1,4 @@
-#include "sweep/workers/station.h"
+#include "sweep/workers/device_worker.h"
 
 #include <algorithm>
 
@@ -21,13 +21,13 @@ constexpr double kPatience = 4;
 
 }  // namespace
 
-Station::Station(const std::string& device, const std::string& manifest, Enter enter)
+DeviceWorker::DeviceWorker(const std::string& device, const std::string& manifest, Enter enter)
     : enter_(std::move(enter)),
       own_family_(manifest.empty() ? std::nullopt : std::optional(load_manifest(manifest))),
       device_(open_device(device)),
       harness_(*device_) {}
 
-nlohmann::json Station::answer(const nlohmann::json& request) {
+nlohmann::json DeviceWorker::answer(const nlohmann::json& request) {
   const WorkerOp op = request.at("op");
   reference_seconds_ = 0;
   nlohmann::json result;
@@ -36,8 +36,8 @@ nlohmann::json Station::answer(const nlohmann::json& request) {
     vendor_plans(device_->info(), {}, dense_call({.m = 64, .n = 64, .k = 64}, {}), 1);
   } else {
     select(request.at("problem"), request.at("kernel_hash"));
-    if (op == WorkerOp::race) {
-      result = race(request);
+    if (op == WorkerOp::time_in_turn) {
+      result = time_in_turn(request);
     } else {
       const auto plan = plan_for(request.at("config"));
       result = op == WorkerOp::screen ? screen(*plan, request.at("us"))
@@ -47,7 +47,7 @@ nlohmann::json Station::answer(const nlohmann::json& request) {
   return {{"result", result}, {"reference_seconds", reference_seconds_}, {"tainted", tainted_}};
 }
 
-void Station::select(const Problem& problem, const std::string& kernel_hash) {
+void DeviceWorker::select(const Problem& problem, const std::string& kernel_hash) {
   if (testbed_ && problem == problem_) return;
   testbed_.reset();
   prepared_.clear();
@@ -61,7 +61,7 @@ void Station::select(const Problem& problem, const std::string& kernel_hash) {
   testbed_.emplace(harness_, call_, test_data_.find(family_->operation, call_));
 }
 
-void Station::prepare(DataSet set) {
+void DeviceWorker::prepare(DataSet set) {
   if (std::ranges::count(prepared_, set) > 0) return;
   enter_(Stage::setup, 0);
   const WallClock clock;
@@ -70,14 +70,16 @@ void Station::prepare(DataSet set) {
   reference_seconds_ += clock.seconds();
 }
 
-std::unique_ptr<Plan> Station::plan_for(const nlohmann::json& config) {
+std::unique_ptr<Plan> DeviceWorker::plan_for(const nlohmann::json& config) {
   enter_(Stage::load, 0);
   return harness_.plan({family_->kernels.at(config.at("kernel")).get(), config.at("values")}, call_);
 }
 
-void Station::expect(int launches, double us) const { enter_(Stage::run, kPatience * launches * us * 1e-6); }
+void DeviceWorker::expect(int launches, double us) const {
+  enter_(Stage::run, kPatience * launches * us * 1e-6);
+}
 
-Attempt Station::refuse(const Mismatch& mismatch) {
+Attempt DeviceWorker::refuse(const Mismatch& mismatch) {
   // A kernel that is wrong may have written to its inputs too.
   testbed_.reset();
   test_data_.clear();
@@ -85,7 +87,7 @@ Attempt Station::refuse(const Mismatch& mismatch) {
   return {.status = Status::wrong, .log = mismatch.log};
 }
 
-Attempt Station::screen(const Plan& plan, double best_us) {
+Attempt DeviceWorker::screen(const Plan& plan, double best_us) {
   prepare(DataSet::exact);
   const double long_us = device_->info().backend == Backend::cpu ? kLongCpuUs : kLongUs;
   // A user's kernel runs twice, so that one that spoils its inputs gets the blame, and not the next.
@@ -103,7 +105,7 @@ Attempt Station::screen(const Plan& plan, double best_us) {
   return {.timing = testbed_->screen(plan, launches)};
 }
 
-Attempt Station::confirm(const Plan& plan, double us, bool all_sets) {
+Attempt DeviceWorker::confirm(const Plan& plan, double us, bool all_sets) {
   for (const DataSet set : {DataSet::random, DataSet::positive}) {
     if (set == DataSet::positive && !all_sets) continue;
     prepare(set);
@@ -114,8 +116,8 @@ Attempt Station::confirm(const Plan& plan, double us, bool all_sets) {
   return {};
 }
 
-RaceResult Station::race(const nlohmann::json& request) {
-  RaceResult result;
+RoundResult DeviceWorker::time_in_turn(const nlohmann::json& request) {
+  RoundResult result;
   std::vector<std::unique_ptr<Plan>> owned;
   for (const nlohmann::json& config : request.at("configs")) owned.push_back(plan_for(config));
   const std::size_t ours = owned.size();

@@ -1,4 +1,4 @@
-#include "sweep/ledger.h"
+#include "sweep/search_history.h"
 
 #include <algorithm>
 
@@ -9,37 +9,38 @@ std::optional<Config> stored_config(const Subject& subject, const std::string& t
   if (!json.is_object()) return std::nullopt;
   auto parsed = subject.family->parse(json, subject.provenance.device.arch);
   auto* const config = std::get_if<Config>(&parsed);
-  if (config == nullptr || config->kernel->refusal(dense_call(subject.problem, subject.family->operation))) {
+  if (config == nullptr ||
+      config->kernel->why_unsupported(dense_call(subject.problem, subject.family->operation))) {
     return std::nullopt;
   }
   return std::move(*config);
 }
 
-Ledger::Ledger(Database& database, Subject subject)
+SearchHistory::SearchHistory(Database& database, Subject subject)
     : database_(database),
       subject_(std::move(subject)),
       results_(database.resume(subject_.provenance, subject_.problem)) {
   for (std::size_t i = 0; i < measurements().size(); ++i) positions_[measurements()[i].config] = i;
 }
 
-std::optional<Config> Ledger::winner() const {
+std::optional<Config> SearchHistory::winner() const {
   if (!results_.verdict || !results_.verdict->winner) return std::nullopt;
   const std::optional<Config> config = stored_config(subject_, *results_.verdict->winner);
   return config && time_of(*config) ? config : std::nullopt;
 }
 
-const Measurement* Ledger::find(const Config& config) const {
+const Measurement* SearchHistory::find(const Config& config) const {
   const auto position = positions_.find(config.text());
   return position == positions_.end() ? nullptr : &measurements()[position->second];
 }
 
-std::optional<double> Ledger::time_of(const Config& config) const {
+std::optional<double> SearchHistory::time_of(const Config& config) const {
   const Measurement* const found = find(config);
   if (found == nullptr || found->status != Status::ok) return std::nullopt;
   return found->time_us;
 }
 
-std::vector<Config> Ledger::leaders(std::size_t count) const {
+std::vector<Config> SearchHistory::leaders(std::size_t count) const {
   std::vector<const Measurement*> right;
   for (const Measurement& measurement : measurements()) {
     if (measurement.status == Status::ok) right.push_back(&measurement);
@@ -53,7 +54,7 @@ std::vector<Config> Ledger::leaders(std::size_t count) const {
   return configs;
 }
 
-void Ledger::keep(std::span<const Measurement> measurements) {
+void SearchHistory::keep(std::span<const Measurement> measurements) {
   database_.record(subject_.provenance, subject_.problem, measurements);
   changed_ = true;
   for (const Measurement& measurement : measurements) {
@@ -62,14 +63,14 @@ void Ledger::keep(std::span<const Measurement> measurements) {
   }
 }
 
-void Ledger::record(const Config& config, const Attempt& attempt) {
+void SearchHistory::record(const Config& config, const Attempt& attempt) {
   const auto [us, spread, samples] = attempt.timing;
   const Measurement measurement{config.text(), attempt.status,   us,         spread,
                                 samples,       Method::screened, attempt.log};
   keep({&measurement, 1});
 }
 
-void Ledger::record_round(std::span<const Config> configs, std::span<const Timing> timings) {
+void SearchHistory::record_round(std::span<const Config> configs, std::span<const Timing> timings) {
   std::vector<Measurement> round;
   for (std::size_t i = 0; i < configs.size(); ++i) {
     const auto [us, spread, samples] = timings[i];
@@ -78,7 +79,7 @@ void Ledger::record_round(std::span<const Config> configs, std::span<const Timin
   keep(round);
 }
 
-void Ledger::record(const Verdict& verdict) {
+void SearchHistory::record(const Verdict& verdict) {
   database_.record(subject_.provenance, subject_.problem, verdict);
   results_.verdict = verdict;
   changed_ = true;

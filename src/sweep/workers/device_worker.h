@@ -10,13 +10,13 @@
 namespace tilesweep {
 
 // The part of a worker that owns a device. Measurer makes its requests and says what they do.
-class Station {
+class DeviceWorker {
  public:
   // Tells the parent what comes next, and how much longer than one launch it should take.
   using Enter = std::function<void(Stage stage, double expected_seconds)>;
 
   // `manifest` is the path of a user's kernel, or empty.
-  Station(const std::string& device, const std::string& manifest, Enter enter);
+  DeviceWorker(const std::string& device, const std::string& manifest, Enter enter);
 
   nlohmann::json answer(const nlohmann::json& request);
 
@@ -30,7 +30,7 @@ class Station {
   Attempt screen(const Plan& plan, double best_us);
   Attempt confirm(const Plan& plan, double us, bool all_sets);
   Attempt refuse(const Mismatch& mismatch);
-  RaceResult race(const nlohmann::json& request);
+  RoundResult time_in_turn(const nlohmann::json& request);
 
   Enter enter_;
   std::optional<Family> own_family_;

@@ -1,4 +1,4 @@
-#include "sweep/campaign.h"
+#include "sweep/tuning_run.h"
 
 #include <algorithm>
 #include <future>
@@ -14,19 +14,19 @@ constexpr double kUsableMemory = 0.9;
 constexpr int kMostSplits = 2;
 
 // Empty if the device has room for the problem.
-std::string lack_of_memory(const Ledger& ledger) {
-  const double needed = testbed_bytes(ledger.subject().family->operation, ledger.call());
-  const auto memory = static_cast<double>(ledger.subject().provenance.device.memory_bytes);
+std::string lack_of_memory(const SearchHistory& history) {
+  const double needed = testbed_bytes(history.subject().family->operation, history.call());
+  const auto memory = static_cast<double>(history.subject().provenance.device.memory_bytes);
   if (needed <= kUsableMemory * memory) return {};
   return fmt::format("tuning it needs {:.4g} GB of memory, and the device has {:.4g} GB", needed / 1e9,
                      memory / 1e9);
 }
 
 // Empty unless the problem has failed.
-std::string failure_of(const Ledger& ledger) {
-  if (!ledger.failure.empty() || !ledger.verdict() || ledger.verdict()->winner) return ledger.failure;
-  const std::vector<Measurement>& all = ledger.measurements();
-  if (all.empty() || !ledger.leaders(1).empty()) return {};
+std::string failure_of(const SearchHistory& history) {
+  if (!history.failure.empty() || !history.verdict() || history.verdict()->winner) return history.failure;
+  const std::vector<Measurement>& all = history.measurements();
+  if (all.empty() || !history.leaders(1).empty()) return {};
   return fmt::format("none of {} configs is right; {}, for one, has the status {}: {}", all.size(),
                      all[0].config, status_name(all[0].status), all[0].log);
 }
@@ -54,8 +54,8 @@ bool run_together(const std::vector<std::function<void()>>& jobs, Deadline& dead
   return finished;
 }
 
-Campaign::Campaign(const TuneRequest& request, Database& database, DeviceInfo device,
-                   std::vector<Measurer> measurers, Deadline& deadline, Hooks hooks)
+TuningRun::TuningRun(const TuneRequest& request, Database& database, DeviceInfo device,
+                     std::vector<Measurer> measurers, Deadline& deadline, Hooks hooks)
     : request_(request),
       database_(database),
       device_(std::move(device)),
@@ -64,26 +64,26 @@ Campaign::Campaign(const TuneRequest& request, Database& database, DeviceInfo de
       hooks_(std::move(hooks)),
       spent_(measurers_.size()) {}
 
-Subject Campaign::subject_for(const Problem& problem) const {
+Subject TuningRun::subject_for(const Problem& problem) const {
   const Family& family = request_.own_family != nullptr ? *request_.own_family : family_named(problem.family);
   return {&family, problem, {device_, family.hash(device_.arch)}};
 }
 
-Ledger& Campaign::ledger_for(const Problem& problem) {
-  const std::lock_guard lock(ledgers_mutex_);
-  if (const auto known = ledgers_.find(problem); known != ledgers_.end()) return known->second;
-  Ledger& ledger = ledgers_.try_emplace(problem, database_, subject_for(problem)).first->second;
-  ledger.failure = lack_of_memory(ledger);
-  return ledger;
+SearchHistory& TuningRun::history_of(const Problem& problem) {
+  const std::lock_guard lock(histories_mutex_);
+  if (const auto known = histories_.find(problem); known != histories_.end()) return known->second;
+  SearchHistory& history = histories_.try_emplace(problem, database_, subject_for(problem)).first->second;
+  history.failure = lack_of_memory(history);
+  return history;
 }
 
-void Campaign::report_finished(Ledger& ledger) {
-  if (const std::string failure = failure_of(ledger); !failure.empty())
-    about(ledger, hooks_.message)(failure);
+void TuningRun::report_finished(SearchHistory& history) {
+  if (const std::string failure = failure_of(history); !failure.empty())
+    about(history, hooks_.message)(failure);
   hooks_.progress(1, 0);
 }
 
-void Campaign::read_family(const Subject& subject, Scheduler& scheduler) {
+void TuningRun::read_family(const Subject& subject, Scheduler& scheduler) {
   const Family& family = *subject.family;
   database_.carry_over(
       subject.provenance, family.name,
@@ -94,31 +94,31 @@ void Campaign::read_family(const Subject& subject, Scheduler& scheduler) {
   }
 }
 
-void Campaign::search(const std::vector<Problem>& problems, Scheduler& scheduler) {
+void TuningRun::search(const std::vector<Problem>& problems, Scheduler& scheduler) {
   std::vector<Scheduler::Entry> entries;
   for (const Problem& problem : problems) {
     if (!searched_.insert(problem).second) continue;
     hooks_.progress(0, 1);
-    Ledger& ledger = ledger_for(problem);
-    if (!ledger.failure.empty()) {
-      report_finished(ledger);
+    SearchHistory& history = history_of(problem);
+    if (!history.failure.empty()) {
+      report_finished(history);
       continue;
     }
-    Scheduler::Entry& entry = entries.emplace_back(Scheduler::Entry{&ledger});
+    Scheduler::Entry& entry = entries.emplace_back(Scheduler::Entry{&history});
     if (!initial_.contains(problem)) entry.depth = SearchTask::Depth::brief;
     if (request_.exhaustive) entry.depth = SearchTask::Depth::exhaustive;
     if (const auto earlier = earlier_winners_.find(problem); earlier != earlier_winners_.end())
-      entry.incumbent = stored_config(ledger.subject(), earlier->second.config);
+      entry.incumbent = stored_config(history.subject(), earlier->second.config);
   }
   scheduler.feed(entries);
 }
 
-void Campaign::search_tops(const LayerPlan& plan, Scheduler& scheduler) {
+void TuningRun::search_tops(const LayerPlan& plan, Scheduler& scheduler) {
   std::vector<Problem> tops;
   for (const LayerPlan::Entry& entry : plan.entries()) {
     const Problem top = with_m(plan.layer(), entry.bucket.top);
     // A bucket that a comparison split off has had no search, and needs none.
-    const std::optional<Verdict>& verdict = ledger_for(top).verdict();
+    const std::optional<Verdict>& verdict = history_of(top).verdict();
     if (!entry.compared || !verdict || verdict->effort != Effort::rivals) tops.push_back(top);
   }
   // The largest M's reference serves the rest, and its search keeps the device busy while they compile. Under
@@ -127,7 +127,7 @@ void Campaign::search_tops(const LayerPlan& plan, Scheduler& scheduler) {
   search(tops, scheduler);
 }
 
-void Campaign::search_all(Scheduler& scheduler) {
+void TuningRun::search_all(Scheduler& scheduler) {
   const std::vector<Problem> initial = searched_problems(request_.workload, request_.buckets);
   initial_.insert(initial.begin(), initial.end());
   std::size_t stale = 0;
@@ -164,15 +164,15 @@ void Campaign::search_all(Scheduler& scheduler) {
     scheduler.wait_until_idle();
     for (LayerPlan& plan : layers_) {
       if (!may_split()) break;
-      plan.split([&](std::int64_t m) { return ledger_for(with_m(plan.layer(), m)).winner(); });
+      plan.split([&](std::int64_t m) { return history_of(with_m(plan.layer(), m)).winner(); });
       search_tops(plan, scheduler);
     }
   }
   scheduler.close();
 }
 
-bool Campaign::open_device(std::size_t index) {
-  const Billing billing(spent_[index].start_up, measurers_[index]);
+bool TuningRun::open_device(std::size_t index) {
+  const ScopedTimer timer(spent_[index].start_up, measurers_[index]);
   try {
     measurers_[index].open();
     return true;
@@ -184,10 +184,10 @@ bool Campaign::open_device(std::size_t index) {
   }
 }
 
-void Campaign::run() {
-  Scheduler scheduler(device_, request_.timeout.value_or(0), deadline_, [this](Ledger& ledger, bool done) {
-    done ? report_finished(ledger) : hooks_.progress(0, 0);
-  });
+void TuningRun::run() {
+  Scheduler scheduler(
+      device_, request_.timeout.value_or(0), deadline_,
+      [this](SearchHistory& history, bool done) { done ? report_finished(history) : hooks_.progress(0, 0); });
   std::vector<std::function<void()>> jobs{[&] { search_all(scheduler); }};
   std::once_flag planned;
   std::vector<std::vector<Comparison>> layers;
@@ -200,7 +200,7 @@ void Campaign::run() {
       scheduler.serve(measurers_[i], spent_[i], hooks_.message);
       if (deadline_.passed()) throw Stopped();
 
-      const Billing billing(spent_[i].rivals, measurers_[i]);
+      const ScopedTimer timer(spent_[i].rivals, measurers_[i]);
       std::call_once(planned, [&] { layers = plan_comparisons(); });
       for (std::size_t turn = next++; turn < layers.size(); turn = next++) {
         for (const Comparison& comparison : std::views::reverse(layers[turn])) {
@@ -214,17 +214,17 @@ void Campaign::run() {
   compiled_ = scheduler.compiled();
 }
 
-std::vector<std::vector<Campaign::Comparison>> Campaign::plan_comparisons() {
+std::vector<std::vector<TuningRun::Comparison>> TuningRun::plan_comparisons() {
   std::vector<std::vector<Comparison>> layers;
   for (const LayerPlan& plan : layers_) {
     const std::vector<LayerPlan::Entry>& entries = plan.entries();
-    const auto at = [&](std::int64_t m) { return &ledger_for(with_m(plan.layer(), m)); };
+    const auto at = [&](std::int64_t m) { return &history_of(with_m(plan.layer(), m)); };
     std::vector<Comparison>& comparisons = layers.emplace_back();
     for (std::size_t i = 0; i < entries.size(); ++i) {
       const LayerBucket& bucket = entries[i].bucket;
-      Ledger* const top = at(bucket.top);
+      SearchHistory* const top = at(bucket.top);
       if (entries[i].compared && !top->changed()) continue;
-      std::vector<const Ledger*> neighbours;
+      std::vector<const SearchHistory*> neighbours;
       for (const std::size_t other : {i - 1, i + 1}) {
         if (other < entries.size()) neighbours.push_back(at(entries[other].bucket.top));
       }
@@ -236,8 +236,9 @@ std::vector<std::vector<Campaign::Comparison>> Campaign::plan_comparisons() {
   return layers;
 }
 
-void Campaign::compare(const Comparison& comparison, int splits, Measurer& measurer) {
-  const auto compare_or_report = [&](Ledger& point, std::span<const Config> candidates, Checked level) {
+void TuningRun::compare(const Comparison& comparison, int splits, Measurer& measurer) {
+  const auto compare_or_report = [&](SearchHistory& point, std::span<const Config> candidates,
+                                     Checked level) {
     try {
       compare_at(point, candidates, level, measurer, about(point, hooks_.message));
     } catch (const WorkerFailure& failure) {
@@ -250,13 +251,13 @@ void Campaign::compare(const Comparison& comparison, int splits, Measurer& measu
     return false;
   };
   const auto& [plan, bucket, candidates] = comparison;
-  Ledger& top = ledger_for(with_m(plan->layer(), bucket.top));
-  std::vector<Ledger*> inner;
+  SearchHistory& top = history_of(with_m(plan->layer(), bucket.top));
+  std::vector<SearchHistory*> inner;
   bool finished = true;
   for (const std::int64_t m : inner_points(bucket)) {
-    Ledger& point = ledger_for(with_m(plan->layer(), m));
+    SearchHistory& point = history_of(with_m(plan->layer(), m));
     // A user's kernel may take only some M.
-    const auto takes = [&](const Config& config) { return !config.kernel->refusal(point.call()); };
+    const auto takes = [&](const Config& config) { return !config.kernel->why_unsupported(point.call()); };
     if (std::ranges::none_of(candidates, takes)) continue;
     inner.push_back(&point);
     finished = compare_or_report(point, candidates, Checked::repeated_random_data) && finished;
@@ -275,7 +276,7 @@ void Campaign::compare(const Comparison& comparison, int splits, Measurer& measu
   if (finished) top.record(StoredBucket{bucket.range.low, bucket.range.high, plan->adaptive()});
 }
 
-void Campaign::add_to(TuneReport& report) const {
+void TuningRun::add_to(TuneReport& report) const {
   using State = Outcome::State;
   std::vector<Problem> problems = request_.workload.problems;
   for (const Problem& layer : request_.workload.layers) {
@@ -291,25 +292,25 @@ void Campaign::add_to(TuneReport& report) const {
   std::set<Problem> reported;
   for (const Problem& problem : problems) {
     if (!reported.insert(problem).second) continue;
-    const auto known = ledgers_.find(problem);
-    if (known == ledgers_.end()) {
+    const auto known = histories_.find(problem);
+    if (known == histories_.end()) {
       report.outcomes.push_back({.device = device_, .problem = problem});
       continue;
     }
-    const Ledger& ledger = known->second;
+    const SearchHistory& history = known->second;
     const auto earlier = earlier_winners_.find(problem);
-    const std::optional<Config> winner = ledger.winner();
+    const std::optional<Config> winner = history.winner();
     Outcome outcome{.device = device_,
                     .problem = problem,
-                    .verdict = winner ? ledger.verdict() : std::nullopt,
-                    .configs = ledger.measurements().size(),
+                    .verdict = winner ? history.verdict() : std::nullopt,
+                    .configs = history.measurements().size(),
                     .was_stale = earlier != earlier_winners_.end() && earlier->second.stale,
-                    .failure = failure_of(ledger)};
-    for (const Config& best : winner ? std::vector{*winner} : ledger.leaders(1))
-      outcome.best = *ledger.find(best);
-    for (const Measurement& one : ledger.measurements())
+                    .failure = failure_of(history)};
+    for (const Config& best : winner ? std::vector{*winner} : history.leaders(1))
+      outcome.best = *history.find(best);
+    for (const Measurement& one : history.measurements())
       outcome.failed_configs += one.status == Status::ok ? 0 : 1;
-    if (winner) outcome.state = ledger.changed() ? State::tuned : State::reused;
+    if (winner) outcome.state = history.changed() ? State::tuned : State::reused;
     if (!outcome.failure.empty()) outcome.state = State::failed;
     report.outcomes.push_back(std::move(outcome));
   }

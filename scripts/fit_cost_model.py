@@ -5,7 +5,6 @@ import argparse
 import contextlib
 import ctypes
 import json
-import re
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -15,21 +14,20 @@ import numpy as np
 from scipy.optimize import least_squares
 
 ROOT = Path(__file__).resolve().parent.parent
-HEADER = ROOT / "src/families/hopper/cost_model.h"
-COEFFICIENT = re.compile(r"(?<=  double )(\w+) =\s+([\d.e+-]+);")
 QUERY = """
-    SELECT family, m, n, k, groups, config, time_us, sm_count, cache_bytes, memory_gbps
+    SELECT family, m, n, k, groups, config, time_us, arch, sm_count, cache_bytes, memory_gbps
     FROM results JOIN devices USING (model)
-    WHERE status = 'ok' AND config ->> 'kernel' = 'hopper'"""
+    WHERE status = 'ok' AND arch = ? AND config ->> 'kernel' = 'hopper'"""
 
 
 class Samples:
     """Measured times, and the model's estimates for them. Both are logarithms."""
 
-    def __init__(self, databases: list[Path]) -> None:
-        subprocess.run([ROOT / "scripts/build.sh", "tilesweep_fitting"], check=True)
-        self.model = ctypes.CDLL(str(ROOT / "build/libtilesweep_fitting.so"))
+    def __init__(self, module: Path, databases: list[Path], arch: str, names: list[str]) -> None:
+        self.names = names
+        self.model = ctypes.CDLL(str(module.resolve()))
         self.model.add_sample.restype = ctypes.c_bool
+        self.model.estimate_samples.restype = ctypes.c_char_p
         searches: dict[tuple[object, ...], int] = {}
         numbers, times = [], []
         for path in databases:
@@ -37,12 +35,12 @@ class Samples:
                 sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
             ) as database:
                 database.row_factory = sqlite3.Row
-                for row in database.execute(QUERY):
+                for row in database.execute(QUERY, [arch]):
                     if self.model.add_sample(json.dumps(dict(row)).encode()):
                         times.append(row["time_us"])
                         numbers.append(searches.setdefault((path, *row[:5]), len(searches)))
         if not times:
-            raise SystemExit("The databases have no times of the Hopper kernel")
+            raise SystemExit(f"The databases have no times of the Hopper kernel on {arch}")
         self.search = np.array(numbers)
         self.times = np.log(times)
         best = np.full(len(searches), np.inf)
@@ -51,7 +49,9 @@ class Samples:
 
     def estimates(self, coefficients: Any) -> Any:
         us = np.empty_like(self.times)
-        self.model.estimate_samples(coefficients.ctypes, us.ctypes)
+        file = json.dumps(dict(zip(self.names, coefficients, strict=True)))
+        if error := self.model.estimate_samples(file.encode(), us.ctypes):
+            raise SystemExit(f"The cost model cannot read the coefficients: {error.decode()}")
         return np.log(us)
 
     def regret(self, coefficients: Any) -> str:
@@ -84,22 +84,31 @@ def fit(samples: Samples, start: Any, steps: int) -> Any:
     return start * np.exp(solution.x)
 
 
+def build_module() -> Path:
+    subprocess.run([ROOT / "scripts/build.sh", "tilesweep_fitting"], check=True)
+    return ROOT / "build/libtilesweep_fitting.so"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("databases", type=Path, nargs="+")
     parser.add_argument("--steps", type=int, default=30)
-    parser.add_argument("--write", action="store_true", help=f"put the result into {HEADER.name}")
+    parser.add_argument("--arch", default="sm90", help="the architecture whose times are fitted")
+    parser.add_argument("--file", type=Path, help="the starting values (default: db/cost_models/ARCH.json)")
+    parser.add_argument("--write", action="store_true", help="put the result into that file")
+    parser.add_argument("--module", type=Path, help="a built libtilesweep_fitting.so (default: build it)")
     options = parser.parse_args()
 
-    samples = Samples(options.databases)
-    header = HEADER.read_text()
-    start = np.array([float(value) for _, value in COEFFICIENT.findall(header)])
+    file = options.file or ROOT / f"db/cost_models/{options.arch}.json"
+    coefficients = json.loads(file.read_text())
+    samples = Samples(options.module or build_module(), options.databases, options.arch, list(coefficients))
+    start = np.array(list(coefficients.values()), dtype=float)
     print(f"{len(samples.times)} times. The first choice loses {samples.regret(start)}.", flush=True)
     fitted = fit(samples, start, options.steps)
     print(f"After the fit it loses {samples.regret(fitted)}.")
     if options.write:
-        values = iter(fitted)
-        HEADER.write_text(COEFFICIENT.sub(lambda match: f"{match[1]} = {next(values):.3g};", header))
+        rounded = {name: float(f"{value:.3g}") for name, value in zip(coefficients, fitted, strict=True)}
+        file.write_text(json.dumps(rounded, indent=2) + "\n")
 
 
 if __name__ == "__main__":

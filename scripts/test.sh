@@ -2,7 +2,7 @@
 # Installs what is missing, builds, and runs the C++ and the Python tests. Both list what they skip.
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-"$root/scripts/build.sh" tests
+"$root/scripts/build.sh" tests tilesweep_fitting
 python=${PYTHON:-python3}
 if ! "$python" -c 'import pytest' 2>/dev/null; then
   install_packages python3-pytest

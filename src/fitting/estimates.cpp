@@ -1,6 +1,4 @@
 // Lets scripts/fit_cost_model.py run the Hopper cost model with coefficients of its choice.
-#include <cstring>
-
 #include "families/family.h"
 #include "families/hopper/cost_model.h"
 
@@ -18,7 +16,7 @@ Sample read_sample(const nlohmann::json& row) {
   const Family& family = family_named(row.at("family").get<std::string>());
   const auto config = nlohmann::json::parse(row.at("config").get<std::string>());
   const Problem problem{family.name, DType::bf16, row.at("m"), row.at("n"), row.at("k"), row.at("groups")};
-  return {Tiling::from(std::get<Config>(family.parse(config, "sm90")).values),
+  return {Tiling::from(std::get<Config>(family.parse(config, row.at("arch").get<std::string>())).values),
           family.operation,
           dense_call(problem, family.operation),
           {.sm_count = row.at("sm_count"),
@@ -43,12 +41,19 @@ extern "C" [[gnu::visibility("default")]] bool add_sample(const char* row) {
   }
 }
 
-// `values` are CostCoefficients' members in order. Writes microseconds for each sample.
-extern "C" [[gnu::visibility("default")]] void estimate_samples(const double* values, double* estimates) {
-  CostCoefficients coefficients;
-  std::memcpy(static_cast<void*>(&coefficients), values, sizeof coefficients);
-  for (const Sample& sample : samples())
-    *estimates++ = estimate_us(sample.tiling, sample.operation, sample.call, sample.device, coefficients);
+// `file` is the text of a coefficients file. Writes microseconds for each sample, and returns null or an
+// error.
+extern "C" [[gnu::visibility("default")]] const char* estimate_samples(const char* file, double* estimates) {
+  try {
+    const CostCoefficients coefficients{.file = nlohmann::json::parse(file)};
+    for (const Sample& sample : samples())
+      *estimates++ = estimate_us(sample.tiling, sample.operation, sample.call, sample.device, coefficients);
+    return nullptr;
+  } catch (const std::exception& error) {
+    static std::string message;
+    message = error.what();
+    return message.c_str();
+  }
 }
 
 }  // namespace tilesweep::hopper

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "families/family.h"
+#include "families/hopper/cost_model.h"
 #include "families/hopper/space.h"
 #include "helpers/testing.h"
 
@@ -91,6 +92,19 @@ TEST_CASE("an illegal Hopper config names the parameter to change") {
   CHECK(blamed_for({{"BLOCK_SIZE_M", 64}}) == "BLOCK_SIZE_M");
   CHECK(blamed_for({{"ctas_per_cga", {1, 2, 1}}}) == "PAIR_CTA");
   CHECK(blamed_for({{"NUM_KSPLIT", 8}}) == "NUM_KSPLIT");
+}
+
+TEST_CASE("the cost model reads every coefficient of its data file, and each can be fitted") {
+  const nlohmann::json& file = cost_coefficients("sm90").file;
+  REQUIRE_FALSE(file.empty());
+  for (const auto& item : file.items()) {
+    INFO(item.key());
+    CHECK(item.value() > 0);  // The fit multiplies a coefficient, so it could not move a zero.
+    nlohmann::json lacking = file;
+    lacking.erase(item.key());
+    CHECK_THROWS_WITH(CostCoefficients{.file = lacking}, mentions(item.key()));
+  }
+  CHECK_THROWS_WITH(cost_coefficients("sm80"), mentions("sm80"));
 }
 
 TEST_CASE("a split is never left without a K tile") {

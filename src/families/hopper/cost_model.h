@@ -5,85 +5,95 @@
 
 namespace tilesweep::hopper {
 
-// What the model cannot count. They were fitted to timings on an H100 by least squares on the logarithm of
-// the time. Cycles are an SM's, and a slice is 128 bytes of K.
+// The model's fitted constants. Their values are in db/cost_models/<architecture>.json, which
+// scripts/fit_cost_model.py writes. Cycles are an SM's, and a slice is 128 bytes of K.
 struct CostCoefficients {
+  nlohmann::json file;
+
   // Launch
-  double clock_ghz = 1.72;
-  double launch_us = 2.09;
-  double multicast_us = 0.257;
-  double device_tail_us = 0.0237;
-  double dynamic_cost = 0.0634;  // A "cost" is a share of the time.
+  double clock_ghz = file.at("clock_ghz");
+  double launch_us = file.at("launch_us");
+  double multicast_us = file.at("multicast_us");
+  double device_tail_us = file.at("device_tail_us");
+  double dynamic_cost = file.at("dynamic_cost");  // A "cost" is a share of the time.
 
   // Memory
-  double dram_efficiency = 0.882;
-  double dram_write_weight = 0.801;
-  double streaming_gain = 0.0514;
-  double streamed_writes = 0.842;
-  double crowding_weight = 0.534;
-  double crowded_cost = 0.354;
-  double bytes_to_saturate = 1.9e+06;
-  double starving_cost = 0.065;
-  double short_burst_cost = 0.00155;
-  double drift_cost = 0.303;
-  double l2_useful_share = 0.311;  // Of its size.
-  double l2_bytes_per_ns = 8.95e+03;
-  double store_request_bytes = 67.8;
-  double worse_round = 0.752;
-  double far_band_weight = 0.31;
-  double far_a_weight = 0.27;
-  double a_merging = 0.411;  // This and the next are exponents.
-  double w_merging = 0.447;
-  double unmerging = 0.0734;  // This and the next are for later waves, which are out of step.
-  double ping_pong_unmerging = 0.319;
-  double lone_cta_traffic = 0.653;
+  double dram_efficiency = file.at("dram_efficiency");
+  double dram_write_weight = file.at("dram_write_weight");
+  double streaming_gain = file.at("streaming_gain");
+  double streamed_writes = file.at("streamed_writes");
+  double crowding_weight = file.at("crowding_weight");
+  double crowded_cost = file.at("crowded_cost");
+  double bytes_to_saturate = file.at("bytes_to_saturate");
+  double starving_cost = file.at("starving_cost");
+  double short_burst_cost = file.at("short_burst_cost");
+  double drift_cost = file.at("drift_cost");
+  double l2_useful_share = file.at("l2_useful_share");  // Of its size.
+  double l2_bytes_per_ns = file.at("l2_bytes_per_ns");
+  double store_request_bytes = file.at("store_request_bytes");
+  double worse_round = file.at("worse_round");
+  double far_band_weight = file.at("far_band_weight");
+  double far_a_weight = file.at("far_a_weight");
+  double a_merging = file.at("a_merging");  // This and the next are exponents.
+  double w_merging = file.at("w_merging");
+  double unmerging = file.at("unmerging");  // This and the next are for later waves, which are out of step.
+  double ping_pong_unmerging = file.at("ping_pong_unmerging");
+  double lone_cta_traffic = file.at("lone_cta_traffic");
 
   // One slice on one SM
-  double product_floor_cycles = 13.5;
-  double shared_bytes_per_cycle = 224;
-  double sm_bytes_per_cycle = 322;
-  double box_cycles = 98.7;
-  double issue_cycles = 165;  // A producer's, for each stage.
-  double busy_stages = 2.12;
-  double carried_stages = 0.391;
-  double load_latency_cycles = 698;
-  double drain_cycles = 124;
-  double carried_drain_cycles = 58.6;
-  double promote_cycles = 0.385;  // This and the next three are for each column.
-  double scale_cycles = 0.165;
-  double swapped_scale_cycles = 8.03;
-  double scale_run_cycles = 23.3;
-  double scale_row_cycles = 1.19;  // This and the next are for each row.
-  double copied_row_cycles = 1.05;
+  double product_floor_cycles = file.at("product_floor_cycles");
+  double shared_bytes_per_cycle = file.at("shared_bytes_per_cycle");
+  double sm_bytes_per_cycle = file.at("sm_bytes_per_cycle");
+  double box_cycles = file.at("box_cycles");
+  double issue_cycles = file.at("issue_cycles");  // A producer's, for each stage.
+  double busy_stages = file.at("busy_stages");
+  double carried_stages = file.at("carried_stages");
+  double load_latency_cycles = file.at("load_latency_cycles");
+  double drain_cycles = file.at("drain_cycles");
+  double carried_drain_cycles = file.at("carried_drain_cycles");
+  double promote_cycles = file.at("promote_cycles");  // This and the next three are for each column.
+  double scale_cycles = file.at("scale_cycles");
+  double swapped_scale_cycles = file.at("swapped_scale_cycles");
+  double scale_run_cycles = file.at("scale_run_cycles");
+  double scale_row_cycles = file.at("scale_row_cycles");  // This and the next are for each row.
+  double copied_row_cycles = file.at("copied_row_cycles");
 
   // The epilogue
-  double tile_cycles = 913;
-  double ping_pong_exposure = 0.466;
-  double reduce_us = 0.286;
-  double overlay_us = 0.0299;
-  double staged_cycles = 0.0785;  // The rest are for each output.
-  double stalled_cycles = 0.0164;
-  double box_row_cycles = 0.397;
-  double direct_cycles = 0.132;
-  double reduce_cycles = 0.328;
-  double split_store_cycles = 0.388;
-  double handover_cycles = 0.2;
+  double tile_cycles = file.at("tile_cycles");
+  double ping_pong_exposure = file.at("ping_pong_exposure");
+  double reduce_us = file.at("reduce_us");
+  double overlay_us = file.at("overlay_us");
+  double staged_cycles = file.at("staged_cycles");  // The rest are for each output.
+  double stalled_cycles = file.at("stalled_cycles");
+  double box_row_cycles = file.at("box_row_cycles");
+  double direct_cycles = file.at("direct_cycles");
+  double reduce_cycles = file.at("reduce_cycles");
+  double split_store_cycles = file.at("split_store_cycles");
+  double handover_cycles = file.at("handover_cycles");
 
   // Stream-K
-  double chain_cost = 0.04;  // For the waves whose CTAs are out of step.
-  double chain_link_cost = 0.004;
+  double chain_cost = file.at("chain_cost");  // For the waves whose CTAs are out of step.
+  double chain_link_cost = file.at("chain_link_cost");
 
   // Energy, as cycles at full power
-  double tensor_energy = 0.0284;
-  double fp8_energy = 0.404;
-  double shared_energy = 0.00481;
+  double tensor_energy = file.at("tensor_energy");
+  double fp8_energy = file.at("fp8_energy");
+  double shared_energy = file.at("shared_energy");
 
   // How sharply the largest of several limits decides
-  double chip_blend = 4.41;
+  double chip_blend = file.at("chip_blend");
 };
 
-// Of a legal tiling with cold weights, in microseconds.
+// The coefficients that this build embeds for an architecture. Throws Error if it has none.
+const CostCoefficients& cost_coefficients(std::string_view arch);
+
+// The time of a legal tiling with cold weights, in microseconds.
 double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call,
-                   const DeviceInfo& device, const CostCoefficients& coefficients = {});
+                   const DeviceInfo& device, const CostCoefficients& coefficients);
+
+inline double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call,
+                          const DeviceInfo& device) {
+  return estimate_us(tiling, operation, call, device, cost_coefficients(device.arch));
+}
 
 }  // namespace tilesweep::hopper

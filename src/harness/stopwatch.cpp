@@ -52,6 +52,19 @@ Timing summarize_samples(std::vector<double> samples) {
   return {median, median > 0 ? range / median : 0, static_cast<int>(samples.size())};
 }
 
+void cancel_round_effects(std::vector<std::vector<double>>& samples) {
+  if (samples.size() < 2) return;
+  std::vector<double> medians;
+  for (const std::vector<double>& times : samples) medians.push_back(summarize_samples(times).us);
+  if (std::ranges::min(medians) <= 0) return;
+  for (std::size_t round = 0; round < samples.front().size(); ++round) {
+    std::vector<double> ratios;
+    for (std::size_t i = 0; i < samples.size(); ++i) ratios.push_back(samples[i][round] / medians[i]);
+    const double effect = summarize_samples(std::move(ratios)).us;
+    for (std::vector<double>& times : samples) times[round] = effect > 0 ? times[round] / effect : 0;
+  }
+}
+
 Stopwatch::Stopwatch(Harness& harness, const OperandLayout& layout, const Operands& outputs)
     : harness_(harness),
       operands_(outputs),
@@ -147,6 +160,7 @@ std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plan
       samples[i].push_back(mean_of(run_once(plans[i], warm_up, launches)));
     }
   }
+  cancel_round_effects(samples);
   const double stamp = summarize_samples(stamp_samples).us;
   std::vector<Timing> timings;
   timings.reserve(plans.size());
@@ -154,31 +168,43 @@ std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plan
   return timings;
 }
 
-std::vector<Timing> Stopwatch::time_sustained(const std::vector<const Plan*>& plans, double seconds_each) {
+std::vector<double> Stopwatch::sustain(const Plan& plan, double seconds) {
   constexpr int kSamples = 4;
+  constexpr int kParts = 2 * kSamples;
   auto* const stamps = reinterpret_cast<u64*>(stamps_.get());
-  std::vector<Timing> timings;
-  for (const Plan* plan : plans) {
-    const double wanted = 1e6 * seconds_each / (2 * kSamples) / screen(*plan, 1).us;  // Launches in a sample.
-    const int replays = static_cast<int>(std::ceil(wanted / kMaxLaunches));
-    const int launches = static_cast<int>(std::ceil(wanted / replays));
-    const auto graph = harness_.device().record(harness_.stream(), [&] {
-      for (int i = 0; i < launches; ++i) {
-        harness_.launch(*plan, next_operands());
-        harness_.run(HarnessJob::stamp, harness::Stamp{stamps + 2 * kSamples, 0}, 1);
-      }
-    });
-    for (int run = 0; run < 2 * kSamples; ++run) {
-      for (int replay = 0; replay < replays; ++replay) graph->launch(harness_.stream());
-      harness_.run(HarnessJob::stamp, harness::Stamp{stamps + run, 0}, 1);
+  const double launches_in_part = 1e6 * seconds / kParts / screen(plan, 1).us;
+  const int replays = static_cast<int>(std::ceil(launches_in_part / kMaxLaunches));
+  const int launches = static_cast<int>(std::ceil(launches_in_part / replays));
+  const auto graph = harness_.device().record(harness_.stream(), [&] {
+    for (int i = 0; i < launches; ++i) {
+      harness_.launch(plan, next_operands());
+      harness_.run(HarnessJob::stamp, harness::Stamp{stamps + kParts, 0}, 1);
     }
-    std::array<u64, 2 * kSamples> times{};
-    harness_.device().copy(times.data(), stamps, sizeof times, harness_.stream());
-    std::vector<double> periods;
-    for (int run = kSamples; run < 2 * kSamples; ++run)
-      periods.push_back(1e-3 * static_cast<double>(times.at(run) - times.at(run - 1)) / (replays * launches));
-    timings.push_back(less_stamps(std::move(periods), stamp_us()));
+  });
+  for (int part = 0; part < kParts; ++part) {
+    for (int replay = 0; replay < replays; ++replay) graph->launch(harness_.stream());
+    harness_.run(HarnessJob::stamp, harness::Stamp{stamps + part, 0}, 1);
   }
+  std::array<u64, kParts> times{};
+  harness_.device().copy(times.data(), stamps, sizeof times, harness_.stream());
+  std::vector<double> periods;
+  for (int part = kSamples; part < kParts; ++part)
+    periods.push_back(1e-3 * static_cast<double>(times.at(part) - times.at(part - 1)) / (replays * launches));
+  return periods;
+}
+
+std::vector<Timing> Stopwatch::time_sustained(const std::vector<const Plan*>& plans, double seconds_each) {
+  if (plans.empty()) return {};
+  sustain(*plans.back(), seconds_each / 2);  // Or the first plan would meet a cooler device.
+  std::vector<std::vector<double>> samples(plans.size());
+  for (std::size_t turn = 0; turn < 2 * plans.size(); ++turn) {
+    const std::size_t i = std::min(turn, 2 * plans.size() - 1 - turn);
+    std::ranges::copy(sustain(*plans[i], seconds_each), std::back_inserter(samples[i]));
+  }
+  std::vector<Timing> timings;
+  for (const std::vector<double>& periods : samples)
+    timings.emplace_back(less_stamps(periods, stamp_us())).us =
+        std::max(mean_of(periods) - stamp_us(), kClockStepUs);
   return timings;
 }
 

@@ -17,6 +17,10 @@ struct Timing {
 // There must be at least one sample.
 Timing summarize_samples(std::vector<double> samples);
 
+// `samples` has each plan's time in each round. Clocks step up and down under load, and slow a whole round
+// alike. This divides that out, so that no plan's median falls on the other side of a step from the rest.
+void cancel_round_effects(std::vector<std::vector<double>>& samples);
+
 // Times plans as they run in a model: in a graph, on random data, with cold weights, and with a small
 // ordinary kernel between launches. That kernel reads the device's clock, and its own time is subtracted.
 class Stopwatch {
@@ -30,12 +34,14 @@ class Stopwatch {
   // rounds. A sample is the mean of a plan's launches in one round.
   std::vector<Timing> time_in_turn(const std::vector<const Plan*>& plans, double seconds);
   // Runs each plan on its own for `seconds_each`, so that the power it draws sets the clock, as in a long
-  // prefill. The first half is not timed. A sample is the mean of a run of launches.
+  // prefill, and then each again in the opposite order. The first half of a run is not timed. A sample is the
+  // mean of a quarter of the rest, and the time is their mean, since the clock's dips count.
   std::vector<Timing> time_sustained(const std::vector<const Plan*>& plans, double seconds_each);
 
  private:
   Operands next_operands();
   double stamp_us();
+  std::vector<double> sustain(const Plan& plan, double seconds);
   // The microseconds from stamp to stamp around each launch but the first `warm_up`. With no plan, the stamps
   // run alone.
   std::vector<double> run_once(const Plan* plan, int warm_up, int launches);

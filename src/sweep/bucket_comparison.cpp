@@ -75,7 +75,7 @@ void compare_at(SearchHistory& point, std::span<const Config> candidates, Checke
   const Config& first = candidates.front();
   const Effort effort = incumbent ? point.verdict()->effort : Effort::rivals;
   const bool searched = effort != Effort::rivals;
-  FinalRound finals(point, measurer, incumbent, notify, true);
+  FinalRound finals(point, measurer, incumbent, notify, FinalRound::Length::brief);
   const bool timed = incumbent && std::ranges::all_of(candidates, settled);
   if (incumbent) finals.add(*incumbent, Checked::exact_data);
   if (!timed) {

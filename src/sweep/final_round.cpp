@@ -13,7 +13,14 @@ constexpr double kScreeningError = 1.06;
 constexpr double kCpuScreeningError = 1.3;
 constexpr double kRoundSeconds = 0.015;
 constexpr double kCpuRoundSeconds = 0.1;
+constexpr double kSustainedSeconds = 0.12;
 constexpr double kLeastMargin = 0.005;
+
+double round_seconds(const SearchHistory& history, FinalRound::Length length) {
+  if (length == FinalRound::Length::sustained) return kSustainedSeconds;
+  return (history.on_cpu() ? kCpuRoundSeconds : kRoundSeconds) /
+         (length == FinalRound::Length::brief ? 2 : 1);
+}
 
 }  // namespace
 
@@ -31,12 +38,12 @@ bool beats_beyond_noise(const Timing& challenger, const Timing& incumbent) {
 }
 
 FinalRound::FinalRound(SearchHistory& history, Measurer& measurer, std::optional<Config> incumbent,
-                       const Notify& notify, bool brief)
+                       const Notify& notify, Length length)
     : history_(history),
       measurer_(measurer),
       incumbent_(std::move(incumbent)),
       notify_(notify),
-      round_seconds_((history.on_cpu() ? kCpuRoundSeconds : kRoundSeconds) / (brief ? 2 : 1)) {}
+      round_seconds_(round_seconds(history, length)) {}
 
 bool FinalRound::add(const Config& config, Checked level) {
   const std::optional<double> us = history_.time_of(config);

@@ -17,9 +17,15 @@ bool beats_beyond_noise(const Timing& challenger, const Timing& incumbent);
 
 class FinalRound {
  public:
-  // The incumbent stays the winner unless it is beaten beyond noise. A `brief` round is half as long.
+  enum class Length : std::uint8_t {
+    brief,
+    usual,
+    sustained,  // Long enough for the power limit to set the clock, as it does in a prefill.
+  };
+
+  // The incumbent stays the winner unless it is beaten beyond noise.
   FinalRound(SearchHistory& history, Measurer& measurer, std::optional<Config> incumbent,
-             const Notify& notify, bool brief);
+             const Notify& notify, Length length);
 
   // Checks a config that the history has a time for, and adds it if it is right. Returns whether it is
   // added. Called again, it checks further, and drops a config that fails.

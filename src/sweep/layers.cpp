@@ -61,6 +61,15 @@ std::int64_t LayerModel::end_of_step(const Config& config, std::int64_t m, std::
   return m;
 }
 
+// The cost model misses some steps. Where a product is a few waves, those are large and a search is cheap.
+bool LayerModel::is_too_wide(std::int64_t m, std::int64_t top, double us) const {
+  constexpr std::int64_t kFewestRows = 128;
+  constexpr double kFewWavesUs = 150;
+  const bool has_waves =
+      device_.backend != Backend::cpu && !family_.operation.quantize && !family_.operation.grouped;
+  return has_waves && m > kFewestRows && us < kFewWavesUs && 8 * top >= 9 * m && m == next_step_of_m(m);
+}
+
 std::vector<LayerBucket> LayerModel::split(const LayerBucket& bucket, const std::optional<Config>& winner,
                                            const std::optional<Config>& below) const {
   std::vector<LayerBucket> parts{bucket};
@@ -84,7 +93,8 @@ std::vector<LayerBucket> LayerModel::split(const LayerBucket& bucket, const std:
   for (std::int64_t m = probe_below(bucket.top); m >= bucket.range.low; m = probe_below(m)) {
     Calibrated best{pick_at(m)};
     if (lower && time_at(*lower, m) < time_at(best, m)) best = *lower;
-    if (time_at(serving, m) <= (winner ? kMeasuredLoss : kPlannedLoss) * time_at(best, m)) continue;
+    const bool loses = time_at(serving, m) > (winner ? kMeasuredLoss : kPlannedLoss) * time_at(best, m);
+    if (!loses && (winner || !is_too_wide(m, parts.back().top, time_at(best, m)))) continue;
     const std::int64_t bound = end_of_step(best.config, m, parts.back().top);
     parts.back().range.low = bound + 1;
     parts.push_back({{bucket.range.low, bound}, bound});

@@ -43,6 +43,7 @@ class LayerModel {
  private:
   Call call_at(std::int64_t m) const;
   Config pick_at(std::int64_t m) const;
+  bool is_too_wide(std::int64_t m, std::int64_t top, double us) const;
   // The largest M under `limit` that the config does in about the same time as `m`.
   std::int64_t end_of_step(const Config& config, std::int64_t m, std::int64_t limit) const;
 

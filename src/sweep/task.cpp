@@ -146,6 +146,15 @@ void SearchTask::screen_vendor(Measurer& measurer, bool hurry) {
   if (exhaustive_ || (close && !hurry)) std::ranges::for_each(offered, screen);
 }
 
+bool SearchTask::is_power_bound() const {
+  // With fewer rows to each weight the tensor cores wait for memory, and a shorter kernel for its launch.
+  constexpr std::int64_t kFewestRows = 1024;
+  constexpr double kShortestUs = 100;
+  const Subject& subject = history_.subject();
+  return !history_.on_cpu() && !subject.family->operation.quantize && subject.problem.m >= kFewestRows &&
+         search_->best_us() >= kShortestUs;
+}
+
 bool SearchTask::is_frugal() const { return brief_ || (!exhaustive_ && search_->best_us() > kCostlyUs); }
 
 bool SearchTask::visit(Measurer& measurer, const VisitLimits& limits, TimeSpent& spent,
@@ -181,7 +190,9 @@ bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
   // The comparison across its bucket checks any other finalist that the table may get.
   const Checked level = brief_ ? Checked::exact_data : Checked::all_data;
   const bool with_vendor = !hurry && !history_.subject().family->operation.quantize;
-  FinalRound finals(history_, measurer, incumbent_, notify, brief_);
+  using enum FinalRound::Length;
+  const FinalRound::Length length = brief_ ? brief : !hurry && is_power_bound() ? sustained : usual;
+  FinalRound finals(history_, measurer, incumbent_, notify, length);
   finals.add_leaders(hurry ? 1 : finalists, level);
   if (const std::optional<Config> vendor = history_.vendor_default(); vendor && !finals.empty()) {
     // A table is checked against the vendor's default, and may be exported without the vendor's library.
@@ -191,7 +202,8 @@ bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
       finals.add(*ours, level);
   }
   if (!hurry || incumbent_) finals.time_in_turn(with_vendor);
-  if (!hurry && !is_frugal() && finals.add_faster_screened(finalists / 2)) finals.time_in_turn(with_vendor);
+  if (!hurry && !is_frugal() && length == usual && finals.add_faster_screened(finalists / 2))
+    finals.time_in_turn(with_vendor);
   finals.check_winner();
   if (finals.empty() && search_->found()) {
     // All that seemed right have failed since, so the search has learnt nothing but what to avoid.

@@ -78,6 +78,7 @@ class SearchTask {
   Search::Ready is_compiled() const;
   void request_programs(const VisitLimits& limits);
   void try_candidate(Measurer& measurer, std::size_t i);
+  bool is_power_bound() const;
   bool is_frugal() const;
   void screen_vendor(Measurer& measurer, bool hurry);
   bool decide(Measurer& measurer, bool hurry, const Notify& notify);

@@ -261,3 +261,11 @@ TEST_CASE("the harness compiles for GPUs") {
     CHECK_FALSE(compiler->compile(harness_program(static_cast<HarnessJob>(job))).empty());
   }
 }
+
+TEST_CASE("a step of the clock in the middle round does not reorder the plans") {
+  // The second plan is 2% quicker. The clock falls by a tenth between the two plans' third turns.
+  std::vector<std::vector<double>> samples{{100, 100, 100, 110, 110}, {98, 98, 107.8, 107.8, 107.8}};
+  REQUIRE(summarize_samples(samples[1]).us > summarize_samples(samples[0]).us);
+  cancel_round_effects(samples);
+  CHECK(summarize_samples(samples[1]).us / summarize_samples(samples[0]).us == Approx(0.98));
+}

@@ -67,7 +67,7 @@ bool LayerModel::is_too_wide(std::int64_t m, std::int64_t top, double us) const 
   constexpr double kFewWavesUs = 150;
   const bool has_waves =
       device_.backend != Backend::cpu && !family_.operation.quantize && !family_.operation.grouped;
-  return has_waves && m > kFewestRows && us < kFewWavesUs && 8 * top >= 9 * m && m == next_step_of_m(m);
+  return has_waves && m > kFewestRows && us < kFewWavesUs && 12 * top >= 13 * m && m == next_step_of_m(m);
 }
 
 std::vector<LayerBucket> LayerModel::split(const LayerBucket& bucket, const std::optional<Config>& winner,

@@ -1,24 +1,29 @@
 // Every GEMM family on the CPU. Each thread claims blocks of D. For each it walks K, packs the rows of A and
-// W as floats that stay in cache, and multiplies them a register tile at a time. One thread sums an element,
-// in a fixed order, so the result does not depend on the threads.
+// W as floats that stay in cache, and multiplies them a register tile at a time. One thread accumulates an
+// element, in a fixed order, so the result does not depend on the number of threads.
 //
-// Macros: BLOCK_SIZE_M, BLOCK_SIZE_N, BLOCK_SIZE_K, TILE_M, TILE_N, INPUT, OUTPUT, ROW_SCALES, BLOCK_SCALES.
+// Macros: TS_GEMM_TRAITS, BLOCK_SIZE_M, BLOCK_SIZE_N, BLOCK_SIZE_K, TILE_M and TILE_N.
+#include "kernels/common/gemm_traits.h"
 #include "kernels/cpu/arguments.h"
 #include "kernels/cpu/register_tile.h"
 
 namespace tilesweep::cpu {
 namespace {
 
+using Gemm = TS_GEMM_TRAITS;
+
+constexpr int kColumnsPerOutput = Gemm::Epilogue::kColumnsPerOutput;
 constexpr int kScaleBlock = 128;
 constexpr int kStride = packed_stride(BLOCK_SIZE_K);
 static_assert(BLOCK_SIZE_M % TILE_M == 0 && BLOCK_SIZE_N % TILE_N == 0 && BLOCK_SIZE_K % kScaleBlock == 0);
+static_assert(BLOCK_SIZE_N % kColumnsPerOutput == 0);
 
 i64 divide_up(i64 value, i64 divisor) { return (value + divisor - 1) / divisor; }
 int at_most(i64 value, int limit) { return value < limit ? static_cast<int>(value) : limit; }
 
 // One operand's share of a block of D.
 struct Rows {
-  const INPUT* matrix;
+  const Gemm::Input* matrix;
   i64 stride;
   i64 first;
   int count;
@@ -35,13 +40,14 @@ __attribute__((noinline)) void pack(const Rows& rows, i64 k, int depth, i64 scal
       __builtin_memset(packed, 0, sizeof(float) * kStride);
       continue;
     }
-    const INPUT* source = rows.matrix + (rows.first + i) * rows.stride + k;
+    const Gemm::Input* source = rows.matrix + (rows.first + i) * rows.stride + k;
     // The hardware's prefetcher does not follow short runs that lie a row apart.
     if (i + 2 < rows.count) {
-      for (int j = 0; j < depth; j += 64 / sizeof(INPUT)) __builtin_prefetch(source + 2 * rows.stride + j);
+      for (int j = 0; j < depth; j += 64 / sizeof(Gemm::Input))
+        __builtin_prefetch(source + 2 * rows.stride + j);
     }
     *reinterpret_cast<Vector*>(packed + i64{depth / kLanes} * kLanes) = Vector{};
-    if constexpr (BLOCK_SCALES) {
+    if constexpr (Gemm::kBlockScaled) {
       const float* scale =
           rows.scales + (rows.first + i) / rows.rows_per_scale * scale_columns + k / kScaleBlock;
       for (int start = 0; start < depth; start += kScaleBlock, ++scale) {
@@ -54,25 +60,37 @@ __attribute__((noinline)) void pack(const Rows& rows, i64 k, int depth, i64 scal
   }
 }
 
-void store(const GemmArguments& call, const Rows& a, const Rows& w, const float* sums) {
-  const auto* bias = static_cast<const OUTPUT*>(call.bias);
-  for (i64 row = a.first; row < a.first + a.count; ++row, sums += BLOCK_SIZE_N) {
-    OUTPUT* target = static_cast<OUTPUT*>(call.d) + row * call.ldd;
-    for (i64 column = w.first; column < w.first + w.count; ++column) {
-      float value = sums[column - w.first];
-      if constexpr (ROW_SCALES)
-        value *= a.scales[row * call.a_scale_stride] * w.scales[column * call.w_scale_stride];
-      if (bias != nullptr) value += to_float(bias[column]);
-      target[column] = from_float<OUTPUT>(value);
+// The element of D that comes from the accumulators at `acc`, which belong to `row` and start at `column`.
+TS_INLINE Gemm::Output apply_steps(const GemmArguments& call, const float* acc, i64 row, i64 column) {
+  epilogue::Values<kColumnsPerOutput> values;
+  epilogue::Operands<kColumnsPerOutput> operands;
+  for (int i = 0; i < kColumnsPerOutput; ++i, ++column) {
+    values.at[i] = acc[i];
+    if constexpr (Gemm::kRowScaled) {
+      // This kernel multiplies the two scales first, and then the accumulator by their product.
+      operands.a_scale.at[i] =
+          call.a_scale[row * call.a_scale_stride] * call.w_scale[column * call.w_scale_stride];
+      operands.w_scale.at[i] = 1;
     }
+    if constexpr (Gemm::kBias)
+      operands.bias.at[i] = to_float(static_cast<const Gemm::Bias*>(call.bias)[column]);
+  }
+  return from_float<Gemm::Output>(Gemm::Epilogue::apply(values, operands).at[0]);
+}
+
+void store(const GemmArguments& call, const Rows& a, const Rows& w, const float* acc) {
+  for (i64 row = a.first; row < a.first + a.count; ++row, acc += BLOCK_SIZE_N) {
+    auto* target = static_cast<Gemm::Output*>(call.d) + row * call.ldd + w.first / kColumnsPerOutput;
+    for (i64 i = 0; i < w.count / kColumnsPerOutput; ++i)
+      target[i] = apply_steps(call, acc + i * kColumnsPerOutput, row, w.first + i * kColumnsPerOutput);
   }
 }
 
 void compute_block(const GemmArguments& call, const Rows& a, const Rows& w, float* scratch) {
   float* packed_a = scratch;
   float* packed_w = packed_a + i64{BLOCK_SIZE_M} * kStride;
-  float* sums = packed_w + i64{BLOCK_SIZE_N} * kStride;
-  __builtin_memset(sums, 0, sizeof(float) * BLOCK_SIZE_N * divide_up(a.count, TILE_M) * TILE_M);
+  float* acc = packed_w + i64{BLOCK_SIZE_N} * kStride;
+  __builtin_memset(acc, 0, sizeof(float) * BLOCK_SIZE_N * divide_up(a.count, TILE_M) * TILE_M);
   for (i64 k = 0; k < call.k; k += BLOCK_SIZE_K) {
     const int depth = at_most(call.k - k, BLOCK_SIZE_K);
     const int steps = static_cast<int>(divide_up(depth, kLanes));
@@ -81,36 +99,36 @@ void compute_block(const GemmArguments& call, const Rows& a, const Rows& w, floa
     for (i64 column = 0; column < w.count; column += TILE_N) {
       for (i64 row = 0; row < a.count; row += TILE_M) {
         RegisterTile<TILE_M, TILE_N, kStride>(packed_a + row * kStride, packed_w + column * kStride, steps)
-            .add_to(sums + row * BLOCK_SIZE_N + column, BLOCK_SIZE_N);
+            .add_to(acc + row * BLOCK_SIZE_N + column, BLOCK_SIZE_N);
       }
     }
   }
-  store(call, a, w, sums);
+  store(call, a, w, acc);
 }
 
 void compute_claimed_blocks(const GemmArguments& call, float* scratch) {
   const auto claim = [&] { return __atomic_fetch_add(call.next_block, 1, __ATOMIC_RELAXED); };
-  const i64 group_scales = BLOCK_SCALES ? divide_up(call.n, kScaleBlock) * divide_up(call.k, kScaleBlock) : 0;
+  const i64 group_scales =
+      Gemm::kBlockScaled ? divide_up(call.n, kScaleBlock) * divide_up(call.k, kScaleBlock) : 0;
   i64 block = claim();
   i64 group_block = 0;
   i64 group_row = 0;
   for (i64 group = 0; group < call.groups; ++group) {
-    const i64 end_row =
-        call.offsets != nullptr && call.offsets[group] < call.m ? call.offsets[group] : call.m;
+    const i64 end_row = Gemm::kGrouped && call.offsets[group] < call.m ? call.offsets[group] : call.m;
     if (end_row <= group_row) continue;
     const i64 row_blocks = divide_up(end_row - group_row, BLOCK_SIZE_M);
     const i64 end_block = group_block + row_blocks * divide_up(call.n, BLOCK_SIZE_N);
     for (; block < end_block; block = claim()) {
       const i64 row = group_row + (block - group_block) % row_blocks * BLOCK_SIZE_M;
       const i64 column = (block - group_block) / row_blocks * BLOCK_SIZE_N;
-      const Rows a{static_cast<const INPUT*>(call.a),
+      const Rows a{static_cast<const Gemm::Input*>(call.a),
                    call.lda,
                    row,
                    at_most(end_row - row, BLOCK_SIZE_M),
                    TILE_M,
                    call.a_scale,
                    1};
-      const Rows w{static_cast<const INPUT*>(call.w) + group * call.n * call.ldw,
+      const Rows w{static_cast<const Gemm::Input*>(call.w) + group * call.n * call.ldw,
                    call.ldw,
                    column,
                    at_most(call.n - column, BLOCK_SIZE_N),

@@ -1,13 +1,14 @@
 // D = A * W^T (+ bias) on Hopper, for 16-bit and scaled FP8 inputs, dense or grouped.
 //
-// Consumer warpgroups come first in a CTA. After them are the helper warps: the two producers, then the
-// loader of block scales and the dynamic scheduler where there are any.
-#include "kernels/epilogue/handover.cuh"
-#include "kernels/epilogue/split_k.cuh"
-#include "kernels/epilogue/store.cuh"
-#include "kernels/pipeline/consumer.cuh"
-#include "kernels/pipeline/producer.cuh"
-#include "kernels/scheduler/scheduler.cuh"
+// The kernel is persistent and warp-specialised. The consumer warpgroups come first in a CTA. The producer
+// warps follow: one for W, one for A, and then, where needed, one for block scales and one for the dynamic
+// scheduler.
+#include "kernels/hopper/consumer.cuh"
+#include "kernels/hopper/handover.cuh"
+#include "kernels/hopper/producer.cuh"
+#include "kernels/hopper/scheduler.cuh"
+#include "kernels/hopper/split_k.cuh"
+#include "kernels/hopper/store.cuh"
 
 namespace tilesweep::hopper {
 
@@ -15,16 +16,17 @@ constexpr int kWeightWarp = kConsumerWarps;
 constexpr int kScaleWarp = kConsumerWarps + 2;
 constexpr int kSchedulerWarp = kConsumerWarps + kLoaderWarps;
 
-// A warpgroup whose rows all lie past the end multiplies nothing, which leaves its power to the others. Dense
-// block-scaled tiles have no registers to spare for the branch.
-constexpr bool kSkipsEmptyRows = !kSwap && !kSplitK && kTeamWarps > 4 && (kGrouped || !kBlockScaled);
+// A warpgroup whose rows all lie past the end of M skips its MMAs, which saves power and so keeps the clock
+// up. Dense block-scaled kernels have no registers to spare for that branch.
+constexpr bool kSkipsEmptyRows = !kSwap && !kSplitK && kTeamWarps > 4 &&
+                                 (Gemm::kGrouped || !Gemm::kBlockScaled);
 
-struct Maps {
+struct TensorMaps {
   OperandMaps a, w;
   ptx::TensorMap d, a_scales;
 };
 
-TS_DEVICE void init_barriers(const Arguments& args, int warp) {
+TS_INLINE void init_barriers(const Arguments& args, int warp) {
   if (warp == kConsumerWarps - 1 && ptx::elect()) {
     if constexpr (kSplitK) partials_arrived().init(1);
     if constexpr (kPingPong) team_turn(0).init(kTeamWarps), team_turn(1).init(kTeamWarps);
@@ -35,23 +37,24 @@ TS_DEVICE void init_barriers(const Arguments& args, int warp) {
 }
 
 // Every warp calls this once, before it uses a barrier or reads global memory.
-TS_DEVICE void wait_for_start(const Arguments& args) {
+TS_INLINE void wait_for_start(const Arguments& args) {
   const SplitKReduction reduction(args);
   __syncwarp();
   ptx::sync_cta();
-  // Multicast needs the peers' barriers at once. Split-K needs them only after the K loop, so it waits then.
-  if (multicasts(args) || (kSplitK && !reduction.lies_over_stages())) ptx::cluster_arrive();
+  // Multicast uses the other CTAs' mbarriers from the first load on, so it waits for the cluster here.
+  // Split-K first uses them after the K loop, and waits in sync_for_reduction.
+  if (multicasts(args) || (kSplitK && !reduction.aliases_stages())) ptx::cluster_arrive();
   if (kSplitK && threadIdx.x == 0) reduction.expect_partials();
   __syncwarp();
   if (multicasts(args)) ptx::cluster_wait();
   ptx::wait_for_previous_kernel();
 }
 
-// A dense product has a tile for every CTA, which a loader finds while the barriers are being made. Where a
-// group's tiles lie is in global memory.
+// In a dense GEMM every CTA has a first tile, so a loader locates it while the mbarriers are being
+// initialised. A grouped GEMM must wait first, because locating a tile reads the offsets from global memory.
 template <typename Loader>
-TS_DEVICE void load_tiles(const Arguments& args, Loader& loader) {
-  bool started = kGrouped;
+TS_INLINE void load_tiles(const Arguments& args, Loader& loader) {
+  bool started = Gemm::kGrouped;
   if (started) wait_for_start(args);
   for_each_tile(args, [&](const Tile& tile) {
     loader.start_tile(tile);
@@ -61,95 +64,96 @@ TS_DEVICE void load_tiles(const Arguments& args, Loader& loader) {
   });
 }
 
-// Every warp calls this when its share of the K loop is done. Afterwards the cluster is ready for partial
-// sums.
-TS_DEVICE void meet_for_reduction(const Arguments& args) {
-  const bool after_k_loop = SplitKReduction(args).lies_over_stages();
+// Every warp calls this after its part of the K loop. Afterwards the cluster's CTAs can receive each other's
+// partial accumulators.
+TS_INLINE void sync_for_reduction(const Arguments& args) {
+  const bool after_k_loop = SplitKReduction(args).aliases_stages();
   __syncwarp();
   if (after_k_loop) ptx::cluster_arrive();
   if (after_k_loop || !multicasts(args)) ptx::cluster_wait();
 }
 
-TS_DEVICE void help(const Maps& maps, const Arguments& args, int warp) {
+TS_INLINE void produce(const TensorMaps& maps, const Arguments& args, int warp) {
   if (warp < kScaleWarp) {
     const OperandMaps& operand = warp == kWeightWarp ? maps.w : maps.a;
     if (ptx::elect()) {
-      ptx::prefetch_map(operand.whole_box);
-      if constexpr (!kGrouped) ptx::prefetch_map(operand.last_box);
-      if (kStoreColumns > 0 && warp != kWeightWarp) ptx::prefetch_map(maps.d);
+      ptx::prefetch_tensor_map(operand.whole_box);
+      if constexpr (!Gemm::kGrouped) ptx::prefetch_tensor_map(operand.last_box);
+      if (kStoreColumns > 0 && warp != kWeightWarp) ptx::prefetch_tensor_map(maps.d);
     }
     Producer producer(args, operand, warp == kWeightWarp);
     load_tiles(args, producer);
     ptx::let_next_kernel_start();
     producer.finish();
-  } else if (kBlockScaled && warp == kScaleWarp) {
-    if (!kSwap && args.copies_a_scales && ptx::elect()) ptx::prefetch_map(maps.a_scales);
+  } else if (Gemm::kBlockScaled && warp == kScaleWarp) {
+    if (!kSwap && args.tma_loads_a_scales && ptx::elect()) ptx::prefetch_tensor_map(maps.a_scales);
     ScaleLoader loader(args, maps.a_scales);
     load_tiles(args, loader);
     ScaleLoader::finish();
   } else {
     wait_for_start(args);
-    if (warp == kSchedulerWarp) Scheduler::serve(args);
+    if (warp == kSchedulerWarp) Scheduler::fetch_tiles(args);
   }
-  if constexpr (kSplitK) meet_for_reduction(args);
+  if constexpr (kSplitK) sync_for_reduction(args);
 }
 
-TS_DEVICE void consume(const Maps& maps, const Arguments& args, int warp) {
+TS_INLINE void consume(const TensorMaps& maps, const Arguments& args, int warp) {
   const int team = kPingPong ? warp / kTeamWarps : 0;
   Consumer consumer(args, warp % kTeamWarps);
   TileStore store(args, maps.d, warp);
   u32 tiles_seen = 0;
   for_each_tile(args, [&](const Tile& tile) {
-    // Under ping-pong the teams take alternate tiles, and one stores while the other multiplies.
+    // Under ping-pong the two teams take alternate tiles, so the epilogue of one overlaps the MMAs of the
+    // other.
     const u32 turn = tiles_seen++;
     if (kPingPong && turn % 2 != team) return consumer.skip_tile(tile.k);
-    const Finisher finisher(args, tile, team);
+    const TileEpilogue epilogue(args, tile, team);
     const bool hands_over = kStreamK && tile.k.first + tile.k.count < args.k_tiles_per_split;
-    if (kSkipsEmptyRows && tile.m + slab_row(warp / 4 * 4, 0) >= tile.m_end) {
-      consumer.idle_through_tile(tile.k);
+    if (kSkipsEmptyRows && tile.m + warp_first_row(warp / 4 * 4, 0) >= tile.m_end) {
+      consumer.release_tile_unused(tile.k);
       if (hands_over) return;
-      finisher.share_vectors();
+      epilogue.stage_vectors();
       return store.skip(tile);
     }
-    Accumulator sums;
+    Accumulators acc;
     if (kStreamK && tile.k.first > 0) {
-      Handover(args, warp % kTeamWarps).receive(sums);
+      Handover(args, warp % kTeamWarps).receive(acc);
     } else {
 #pragma unroll
       for (int block = 0; block < kRowBlocks; ++block)
-        sums[block].fill(kFp8 && kRowBlocks > 1 ? args.zeros[block] : 0);
+        acc[block].fill(Gemm::kFp8 && kRowBlocks > 1 ? args.zeros[block] : 0);
     }
     if (kPingPong && turn > 0) team_turn(team).wait((turn - 1) / 2 % 2);
-    consumer.multiply_tile(sums, tile.k);
+    consumer.multiply_tile(acc, tile.k);
     if (kPingPong && ptx::lane() == 0) team_turn(1 - team).arrive();
 
     if constexpr (kSplitK) {
       const SplitKReduction reduction(args);
-      meet_for_reduction(args);
-      reduction.send(sums, warp);
-      finisher.share_vectors();
-      reduction.add_and_store(tile, finisher, warp);
+      sync_for_reduction(args);
+      reduction.send(acc, warp);
+      epilogue.stage_vectors();
+      reduction.add_and_store(tile, epilogue, warp);
     } else if (hands_over) {
-      Handover(args, warp % kTeamWarps).send(sums);
+      Handover(args, warp % kTeamWarps).send(acc);
     } else {
-      finisher.share_vectors();
-      store.store(tile, sums, finisher);
+      epilogue.stage_vectors();
+      store.store(tile, acc, epilogue);
     }
   });
   TileStore::finish();
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, TS_MIN_CTAS_PER_SM)
-    tilesweep_gemm_hopper(const __grid_constant__ Maps maps, const __grid_constant__ Arguments args) {
+    tilesweep_gemm_hopper(const __grid_constant__ TensorMaps maps, const __grid_constant__ Arguments args) {
   const int warp = ptx::warp();
   if (warp >= kConsumerWarps) {
-    if constexpr (kConsumerRegisters > 0) ptx::give_up_registers<kHelperRegisters>();
-    help(maps, args, warp);
+    if constexpr (kConsumerRegisters > 0) ptx::setmaxnreg_dec<kProducerRegisters>();
+    produce(maps, args, warp);
   } else {
-    if constexpr (!kGrouped) prefetch_weights(args);
+    if constexpr (!Gemm::kGrouped) prefetch_weights(args);
     init_barriers(args, warp);
     wait_for_start(args);
-    if constexpr (kConsumerRegisters > 0) ptx::take_registers<kConsumerRegisters>();
+    if constexpr (kConsumerRegisters > 0) ptx::setmaxnreg_inc<kConsumerRegisters>();
     consume(maps, args, warp);
   }
 }

@@ -10,22 +10,22 @@ namespace tilesweep::portable {
 TS_INLINE void compute_tile(const Arguments& args, const Tile& tile) {
   const KRange range(args);
   const Sources sources(args, tile, range);
-  if constexpr (kStartsEarly && !kGrouped) {
+  if constexpr (kDependentLaunch && !Gemm::kGrouped) {
     sources.prefetch_weights();
     wait_for_previous_kernel();
   }
-  const Epilogue epilogue(args, tile);
-  WarpSums sums;
-  KLoop(sources, sums).run(range.count);
+  const TileEpilogue epilogue(args, tile);
+  Accumulators acc;
+  KLoop(sources, acc).run(range.count);
   let_next_kernel_start();
-  epilogue.store(sums);
+  epilogue.store(acc);
 }
 
 extern "C" TS_KERNEL(kThreads) tilesweep_gemm_portable(const Arguments args) {
-  if constexpr (kGrouped) wait_for_previous_kernel();  // It may be writing the groups' offsets.
+  if constexpr (Gemm::kGrouped) wait_for_previous_kernel();  // It may be writing the groups' offsets.
   if (thread_index() == 0) Scheduler::init_barriers(args);
-  Scheduler::serve(args);
-  walk_tiles<Scheduler, Tiles, Tile>(
+  Scheduler::fetch_tiles(args);
+  run_tile_loop<Scheduler, Tiles, Tile>(
       args, cta_index(), [&](const Tile& tile) __attribute__((always_inline)) {
         compute_tile(args, tile);
         return true;

@@ -8,7 +8,7 @@ namespace {
 
 // Returns the scale.
 float quantize_segment(const INPUT* __restrict x, OUTPUT* __restrict q, u32 width) {
-  u32 largest = 0;  // Magnitudes order as their bits do.
+  u32 largest = 0;  // Non-negative floats compare as their bits do.
   for (u32 i = 0; i < width; ++i) {
     const u32 bits = float_bits(to_float(x[i])) & ~soft::kSign;
     const u32 finite = soft::select(bits < soft::kInfinity, bits, 0);

@@ -1,7 +1,7 @@
 // Quantises rows, or 1x128 groups, to FP8 or INT8 on NVIDIA (sm80 and later) and AMD GPUs.
 //
-// A team of TEAM_LANES threads reads a segment into registers, agrees on its largest magnitude and writes it
-// out. Only a segment that is wider than a block can hold is read twice.
+// A team of TEAM_LANES threads reads a segment into registers, reduces its largest magnitude (amax) and
+// writes it out quantised. Only a segment that is too wide for a block's registers is read twice.
 //
 // Macros: INPUT, OUTPUT, VECTOR, ELEMENTS_PER_THREAD, STREAM_INPUT, BLOCK_THREADS, TEAM_LANES,
 // TEAMS_ALONG_ROW and ONE_PASS.
@@ -80,8 +80,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) quant_rowwise(const 
   const u32 column = segment * call.segment_width + lane * Vector::kSize;
   const i32 left = segment < call.segments ? i32(width_of_segment(call, segment) - lane * Vector::kSize) : 0;
 #if defined(TS_OVERLAPS_KERNELS)
-  // Unlike a load, a prefetch is safe while the previous kernel writes. It pays where one wave is the whole
-  // job.
+  // Unlike a load, a prefetch is safe while the previous kernel writes. It pays only when the grid is a
+  // single wave.
   const i64 first_row = blockIdx.y * kBlockRows + team / TEAMS_ALONG_ROW;
   if (call.rows <= kFewRows && first_row < call.rows) {
     Fragment::prefetch(static_cast<const INPUT*>(call.x) + first_row * call.x_stride + column, left);
@@ -90,7 +90,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) quant_rowwise(const 
   ptx::let_next_kernel_start();
 #endif
 
-  // Teams past the last row or segment keep step with the others, with nothing left to read or write.
+  // Teams past the last row or segment read and write nothing, but still take part in the shuffles and
+  // barriers.
   int turn = 0;
 #pragma unroll 1
   for (i64 top = blockIdx.y * kBlockRows; top < call.rows; top += gridDim.y * kBlockRows, turn ^= 1) {

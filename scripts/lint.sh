@@ -29,7 +29,8 @@ tidy_host() {
 
 tidy_kernels() {
   "$clang_tidy" --quiet --header-filter=kernels/ kernels/gemm_cpu.cpp -- -std=gnu++17 -I. -Wall -Wextra \
-    -DBLOCK_SIZE_{M=48,N=96,K=512} -DTILE_{M=2,N=6} -DINPUT=Fp8 -DOUTPUT=Bf16 -D{ROW,BLOCK}_SCALES=true
+    -DBLOCK_SIZE_{M=48,N=96,K=512} -DTILE_{M=2,N=6} \
+    -DTS_GEMM_TRAITS='GemmTraits<Fp8, Bf16, true, true, epilogue::Steps<epilogue::Scale, epilogue::AddBias, epilogue::StoreAs<Bf16>>>'
 }
 
 lint_python() {

@@ -1,25 +1,10 @@
 // How elements are stored, and their conversions to and from float. This file compiles under NVRTC, hipRTC
-// and the host compiler, and includes nothing.
+// and the host compiler.
 #pragma once
 
-#if defined(__CUDACC__)
-#define TS_INLINE __device__ __forceinline__
-#elif defined(__HIP__)
-#define TS_INLINE __attribute__((device, always_inline)) inline
-#else
-#define TS_INLINE __attribute__((always_inline)) inline
-#endif
+#include "kernels/common/basics.h"
 
 namespace tilesweep {
-
-using i8 = signed char;
-using u8 = unsigned char;
-using i16 = short;
-using u16 = unsigned short;
-using i32 = int;
-using u32 = unsigned int;
-using i64 = long long;
-using u64 = unsigned long long;
 
 // With float and i8, these are the element types.
 struct Bf16 {
@@ -223,5 +208,20 @@ TS_INLINE i8 from_float<i8>(float value) {
   return static_cast<i8>(__builtin_rintf(raised > 127.0f ? 127.0f : raised));
 #endif
 }
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+// from_float for two 16-bit elements, in one instruction. `low` lands in the lower half of the word.
+template <typename Element>
+TS_INLINE u32 from_float_pair(float low, float high) {
+  static_assert(kIsSame<Element, Fp16> || kIsSame<Element, Bf16>);
+  u32 pair;
+  if constexpr (kIsSame<Element, Fp16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+#endif
 
 }  // namespace tilesweep

@@ -9,10 +9,10 @@ struct GemmArguments {
   const void* a;
   const void* w;
   void* d;
-  const void* bias;  // Or null.
+  const void* bias;
   const float* a_scale;
   const float* w_scale;
-  const i32* offsets;  // Null unless the call is grouped.
+  const i32* offsets;
   i64 m, n, k, groups;
   i64 lda, ldw, ldd;
   i64 a_scale_stride, w_scale_stride;  // For row scales: 1, or 0 where one serves all rows.
@@ -22,7 +22,7 @@ struct GemmArguments {
 // A cache line of padding keeps packed rows from falling into the same cache sets.
 constexpr int packed_stride(int block_k) { return block_k + 16; }
 
-// Each thread's own memory: the packed blocks of A and W, and the sums of a block of D.
+// Each thread's scratch memory: the packed blocks of A and W, and the accumulators of a block of D.
 constexpr int scratch_floats(int block_m, int block_n, int block_k) {
   return (block_m + block_n) * packed_stride(block_k) + block_m * block_n;
 }

@@ -1,5 +1,5 @@
-// The innermost loop of the CPU GEMM. A and W both run along K, so it keeps a vector of partial sums for each
-// element of a small tile of D, and neither operand is ever transposed.
+// The microkernel of the CPU GEMM. A and W are both contiguous along K, so it keeps a vector accumulator for
+// each element of a small tile of D, and neither operand is ever transposed.
 #pragma once
 
 #include "kernels/common/element.h"
@@ -36,7 +36,7 @@ TS_INLINE float sum_lanes(typename VectorOf<Lanes>::Type vector) {
 template <int Rows, int Columns, int Stride>
 class RegisterTile {
  public:
-  // Sums the products of `steps` vectors, at least one, from each row of `a` and `w`.
+  // Accumulates the products of `steps` vectors, at least one, from each row of `a` and `w`.
   TS_INLINE RegisterTile(const float* a, const float* w, int steps) : a_(a), w_(w) {
     const Tail tail = Tails::of(steps);
     for (int turn = 0; turn < (steps - tail.number) / Tails::kDepth; ++turn) advance<Tails::kDepth>();
@@ -44,10 +44,10 @@ class RegisterTile {
         tail, [&](auto rest) __attribute__((always_inline)) { advance<decltype(rest)::kNumber>(); });
   }
 
-  TS_INLINE void add_to(float* sums, int stride) const {
+  TS_INLINE void add_to(float* acc, int stride) const {
 #pragma GCC unroll 32
     for (int i = 0; i < Rows * Columns; ++i)
-      sums[i % Rows * stride + i / Rows] += sum_lanes<kLanes>(partial_[i]);
+      acc[i % Rows * stride + i / Rows] += sum_lanes<kLanes>(partial_[i]);
   }
 
  private:
@@ -63,7 +63,7 @@ class RegisterTile {
 
   template <int Steps>
   TS_INLINE void advance() {
-    // Column by column, so that only A's few vectors and one of W's need registers beside the sums.
+    // Column by column, so that only A's few vectors and one of W's need registers beside the accumulators.
 #pragma GCC unroll 32
     for (int i = 0; i < Rows * Columns; ++i) partial_[i] += load(a_, i % Rows) * load(w_, i / Rows);
     a_ += kLanes;

@@ -1,6 +1,7 @@
 // What the host tells the Hopper GEMM at run time. This file compiles as host code and as device code.
 //
-// Whatever costs nothing as an argument is one, so that one compile serves many configs.
+// A setting is a run-time argument wherever that costs no speed, so that one compiled kernel serves many
+// configs.
 #pragma once
 
 #include "kernels/pipeline/tail.h"
@@ -8,48 +9,47 @@
 
 namespace tilesweep::hopper {
 
-// Of an operand in shared memory: one swizzle span. A K tile is a few of these slices.
+// The width of an operand's row in shared memory, which is that of the 128-byte swizzle. That much of K is
+// called a slice, and a K tile has one, two or four.
 constexpr int kRowBytes = 128;
 constexpr int kMmaRows = 64;
-constexpr int kSlabRows = 16;        // One warp's part of kMmaRows.
-constexpr int kFragmentBytes = 512;  // A warp's FP32 sums for 16 rows and 8 columns.
+constexpr int kWarpRows = 16;        // One warp's part of kMmaRows.
+constexpr int kFragmentBytes = 512;  // A warp's FP32 accumulators for 16 rows and 8 columns.
 constexpr int kMaxStages = 16;
-constexpr int kControlBytes = 16 * kMaxStages + 64;  // Barriers, at the start of shared memory.
+constexpr int kControlBytes = 16 * kMaxStages + 64;  // The mbarriers, at the start of shared memory.
 constexpr int kScaleBlock = 128;
 constexpr int kScaleChunk = 4;  // Slices whose block scales are fetched together.
 constexpr int kTicketSlots = 4096;
 constexpr int kFlagBytes = 32 << 10;  // At the start of stream-K's workspace: 8 for each consumer warp.
 constexpr int kReciprocalBits = 20;
 
-// The consumers' hot loop takes two K tiles a turn.
+// The consumers' hot loop takes two K tiles in each iteration.
 using KLoopTail = TailHandler<2>;
 
-// A buffer of staged results holds as many boxes as make up to 64 columns.
-TS_SHARED_CODE constexpr int buffer_columns(int box_columns) {
+// The width of one staging buffer of the epilogue: as many TMA boxes as fit in 64 columns, and at least one.
+TS_INLINE constexpr int buffer_columns(int box_columns) {
   return box_columns >= 64 ? box_columns : 64 / box_columns * box_columns;
 }
 
-// Tiles start at multiples of their width, so within a tile an aligned run of this many rows of W has one
-// block scale.
-TS_SHARED_CODE constexpr int scale_run(bool swap, int columns) {
-  return swap ? kSlabRows : (columns | kScaleBlock) & -(columns | kScaleBlock);
+// A run is a span of W's rows within a tile that is sure to share one block scale. Tiles start at multiples
+// of their width, so its length is gcd(columns, 128), or one warp's rows in a swapped tile.
+TS_INLINE constexpr int scale_run(bool swap, int columns) {
+  return swap ? kWarpRows : (columns | kScaleBlock) & -(columns | kScaleBlock);
 }
 
-// Of one slice's scales for the runs of a tile.
-TS_SHARED_CODE constexpr int run_scale_bytes(int max_block_n, int run) {
-  return (max_block_n / run + 3) / 4 * 16;
-}
+// The size of one slice's W scales, with one float for each run, padded to 16 bytes.
+TS_INLINE constexpr int run_scale_bytes(int max_block_n, int run) { return (max_block_n / run + 3) / 4 * 16; }
 
 // Offsets and sizes in shared memory, in bytes.
 struct SharedLayout {
-  int vectors;       // Bias and row scales,
-  int vector_bytes;  // for each team of consumers.
+  int vectors;       // The tile's bias and row scales.
+  int vector_bytes;  // Their size for one team.
   int scales;
   int scale_chunk_bytes;
   int scale_entries;  // One for each slice; a whole number of chunks.
   int stages;
   int stage_bytes;
-  int output;  // Staged results, or the partial sums of split-K, which may lie over the stages.
+  int output;  // Staged outputs, or split-K's partial accumulators, which may alias the stages.
   int total;
 };
 
@@ -57,11 +57,11 @@ struct SharedLayout {
 struct Prefetch {
   int rows;
   int rows_per_cta;
-  int log_slices;  // Of each row, in each split.
+  int log_slices;  // Log2 of the slices that are prefetched of each row, in each split.
 };
 
-// The copy engine is several times slower at filling a row with zeros than at loading it. So an operand has a
-// second description, whose box holds just the rows from the start of its last box to its end.
+// TMA is several times slower at zero-filling an out-of-bounds row than at loading a real one. So each
+// operand has a second tensor map for its last box, whose height is just the rows that remain.
 struct LastBox {
   int first_row;
   int rows;
@@ -77,11 +77,11 @@ struct Arguments {
   int splits;
   int k_tiles_per_split;  // The first `long_splits` take one more.
   int long_splits;
-  int fragments_per_owner;         // Of split-K's partial sums,
-  int owner_reciprocal;            // and 2^kReciprocalBits over that, rounded up.
+  int fragments_per_owner;         // Split-K: the fragments that each CTA reduces.
+  int owner_reciprocal;            // 2^kReciprocalBits / fragments_per_owner, rounded up.
   int a_scale_step, w_scale_step;  // 1, or 0 for a single scale.
-  int copies_a_scales;             // Whether the copy engine can fetch A's block scales.
-  int streams_w;                   // Whether W is the first to make room in L2.
+  int tma_loads_a_scales;          // Whether TMA can load A's block scales.
+  int evict_w_first;               // Whether loads of W carry the evict_first hint for L2.
   int ticket_slot;
   LastBox a_last, w_last;
   Prefetch prefetch;
@@ -96,8 +96,9 @@ struct Arguments {
   const int* offsets;
   char* workspace;
   StreamK stream_k;
-  // What each row block's FP8 accumulators start from. ptxas 13.0 does not see that wgmma rewrites its
-  // registers: given a literal zero, it takes two blocks' `0 + partial` for one value and drops a product.
+  // The initial value of each row block's FP8 accumulators, passed at run time to work around ptxas 13.0. It
+  // overlooks that wgmma rewrites its registers, so with a literal zero it merges `0 + partial` of two row
+  // blocks into one value and drops an MMA's result.
   float zeros[2];
 };
 

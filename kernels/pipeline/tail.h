@@ -1,12 +1,12 @@
 // A pipeline's tail handler. This file compiles as host code and as device code.
 #pragma once
 
+#include "kernels/common/basics.h"
+
 #if defined(__CUDACC__) || defined(__HIPCC_RTC__) || defined(__HIP__)
-#define TS_SHARED_CODE __device__ __forceinline__
 #define TS_INVALID_TAIL() __builtin_unreachable()
 #else
 #include <stdexcept>
-#define TS_SHARED_CODE inline
 #define TS_INVALID_TAIL() throw std::invalid_argument("the pipeline has no such tail number")
 #endif
 
@@ -25,19 +25,18 @@ struct StaticTail {
   static constexpr int kNumber = Number;
 };
 
-// For a pipeline whose hot loop takes `Depth` K tiles a turn, and runs while more than that many remain.
+// For a pipeline whose hot loop takes `Depth` K tiles in each iteration, and runs while more than that many
+// remain.
 template <int Depth>
 struct TailHandler {
   static constexpr int kDepth = Depth;
 
   // `k_tiles` is at least 1.
-  static TS_SHARED_CODE constexpr Tail of(int k_tiles) {
-    return {k_tiles > Depth, (k_tiles - 1) % Depth + 1};
-  }
+  static TS_INLINE constexpr Tail of(int k_tiles) { return {k_tiles > Depth, (k_tiles - 1) % Depth + 1}; }
 
   // Returns `function(StaticTail<tail.has_hot_loop, tail.number>{})`.
   template <int Number = 1, typename Function>
-  static TS_SHARED_CODE auto dispatch(Tail tail, Function&& function) {
+  static TS_INLINE auto dispatch(Tail tail, Function&& function) {
     if constexpr (Number < Depth) {
       if (tail.number != Number) return dispatch<Number + 1>(tail, function);
     } else {

@@ -1,8 +1,8 @@
-// The portable GEMM's view of an AMD GPU: MFMA on gfx9, WMMA on gfx11 and gfx12. It uses only clang's
+// The portable GEMM's primitives on AMD GPUs: MFMA on gfx9, WMMA on gfx11 and gfx12. It uses only clang's
 // builtins.
 //
-// A lane reads whole chunks, which is not the order of K that the instructions document. A and W are read
-// alike, so each product still pairs the right elements.
+// A lane reads whole 16-byte chunks, which permutes K relative to the documented operand layout. A and W get
+// the same permutation, so the MMA still multiplies matching elements.
 #pragma once
 
 #include "kernels/portable/variant.cuh"
@@ -15,13 +15,13 @@
 namespace tilesweep::portable {
 
 #if defined(__GFX9__)
-constexpr Unit kUnit = kMfma;
+constexpr MmaUnit kUnit = kMfma;
 constexpr int kStepChunks = 4;  // Of K, in one `multiply`.
 #elif defined(__GFX11__)
-constexpr Unit kUnit = kWmma11;
+constexpr MmaUnit kUnit = kWmma11;
 constexpr int kStepChunks = 2;
 #else
-constexpr Unit kUnit = kWmma12;
+constexpr MmaUnit kUnit = kWmma12;
 constexpr int kStepChunks = 2;
 #endif
 
@@ -35,8 +35,8 @@ TS_INLINE void sync_cta() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-// No instruction moves across this. The scheduler would otherwise overlap steps until it had to spill.
-TS_INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
+// The compiler moves no instruction across this. It would otherwise overlap K steps until it had to spill.
+TS_INLINE void scheduling_barrier() { __builtin_amdgcn_sched_barrier(0); }
 
 // The size is static, so that the compiler both checks it and plans occupancy with it.
 TS_INLINE u8* shared_memory() {
@@ -45,7 +45,7 @@ TS_INLINE u8* shared_memory() {
 }
 
 // The word that starts `bytes` into a pair.
-TS_INLINE u32 shift_pair(u32 low, u32 high, int bytes) {
+TS_INLINE u32 funnel_shift(u32 low, u32 high, int bytes) {
   return __builtin_amdgcn_alignbyte(high, low, bytes);
 }
 
@@ -71,7 +71,7 @@ template <typename T>
 TS_INLINE const T* in_split(const T* shared, int) {
   return shared;
 }
-constexpr bool kStartsEarly = false;
+constexpr bool kDependentLaunch = false;
 TS_INLINE void let_next_kernel_start() {}
 TS_INLINE void wait_for_previous_kernel() {}
 TS_INLINE void prefetch_line(const void*) {}
@@ -88,11 +88,13 @@ TS_INLINE auto as_vector(const From& bits) {
 struct Fragment {
   Chunk chunks[kUnit.fragment_registers / 4];
 };
-using Sums = VectorOf<float, 4 * kBlock * kBlock / kUnit.lanes>::Type;
+using MmaAccumulator = VectorOf<float, 4 * kBlock * kBlock / kUnit.lanes>::Type;
 
 // On gfx11 both halves of a wave hold the whole step. Elsewhere each 16 lanes hold one chunk of it.
-TS_INLINE Source w_source(int lane) { return {lane % 16, sizeof(Fragment) == kChunkBytes ? lane / 16 : 0}; }
-TS_INLINE Source a_source(int lane) { return w_source(lane); }
+TS_INLINE FragmentSource w_source(int lane) {
+  return {lane % 16, sizeof(Fragment) == kChunkBytes ? lane / 16 : 0};
+}
+TS_INLINE FragmentSource a_source(int lane) { return w_source(lane); }
 
 TS_INLINE void read_fragment(Fragment& fragment, int chunk, int skip) {
 #pragma unroll
@@ -108,60 +110,60 @@ TS_INLINE i64 half_of(const Fragment& fragment, int half) {
 
 #if defined(__GFX9__)
 
-TS_INLINE Place first_place(int lane) { return {lane % 16, lane / 16 * 4}; }
-TS_INLINE Place sum_offset(int i) { return {0, i}; }
+TS_INLINE Coordinate lane_origin(int lane) { return {lane % 16, lane / 16 * 4}; }
+TS_INLINE Coordinate accumulator_offset(int i) { return {0, i}; }
 
-TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
+TS_INLINE void multiply(MmaAccumulator& acc, const Fragment& w, const Fragment& a) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const i64 x = half_of(w, half);
     const i64 y = half_of(a, half);
-#if TS_ROW_SCALED || TS_BLOCK_SCALED
-    sums = __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(x, y, sums, 0, 0, 0);
-#elif TS_HALF
-    sums = __builtin_amdgcn_mfma_f32_16x16x16f16(as_vector<_Float16, 8>(x), as_vector<_Float16, 8>(y), sums,
-                                                 0, 0, 0);
-#else
-    sums =
-        __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(as_vector<i16, 8>(x), as_vector<i16, 8>(y), sums, 0, 0, 0);
-#endif
+    if constexpr (Gemm::kFp8) {
+      acc = __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(x, y, acc, 0, 0, 0);
+    } else if constexpr (kIsSame<Gemm::Input, Fp16>) {
+      acc = __builtin_amdgcn_mfma_f32_16x16x16f16(as_vector<_Float16, 8>(x), as_vector<_Float16, 8>(y), acc,
+                                                  0, 0, 0);
+    } else {
+      acc =
+          __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(as_vector<i16, 8>(x), as_vector<i16, 8>(y), acc, 0, 0, 0);
+    }
   }
 }
 
 #elif defined(__GFX11__)
 
-TS_INLINE Place first_place(int lane) { return {lane % 16, lane / 16}; }
-TS_INLINE Place sum_offset(int i) { return {0, 2 * i}; }
+TS_INLINE Coordinate lane_origin(int lane) { return {lane % 16, lane / 16}; }
+TS_INLINE Coordinate accumulator_offset(int i) { return {0, 2 * i}; }
 
-TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
-  static_assert(!kFp8, "gfx11 has no FP8");
-#if TS_HALF
-  sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_vector<_Float16, 32>(w), as_vector<_Float16, 32>(a),
-                                                    sums);
-#else
-  sums = __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_vector<i16, 32>(w), as_vector<i16, 32>(a), sums);
-#endif
+TS_INLINE void multiply(MmaAccumulator& acc, const Fragment& w, const Fragment& a) {
+  static_assert(!Gemm::kFp8, "gfx11 has no FP8");
+  if constexpr (kIsSame<Gemm::Input, Fp16>) {
+    acc = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_vector<_Float16, 32>(w), as_vector<_Float16, 32>(a),
+                                                     acc);
+  } else {
+    acc = __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_vector<i16, 32>(w), as_vector<i16, 32>(a), acc);
+  }
 }
 
 #else
 
-TS_INLINE Place first_place(int lane) { return {lane % 16, lane / 16 * 8}; }
-TS_INLINE Place sum_offset(int i) { return {0, i}; }
+TS_INLINE Coordinate lane_origin(int lane) { return {lane % 16, lane / 16 * 8}; }
+TS_INLINE Coordinate accumulator_offset(int i) { return {0, i}; }
 
-TS_INLINE void multiply(Sums& sums, const Fragment& w, const Fragment& a) {
-#if TS_ROW_SCALED || TS_BLOCK_SCALED
+TS_INLINE void multiply(MmaAccumulator& acc, const Fragment& w, const Fragment& a) {
+  if constexpr (Gemm::kFp8) {
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    sums = __builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12(as_vector<int, 8>(half_of(w, half)),
-                                                                as_vector<int, 8>(half_of(a, half)), sums);
+    for (int half = 0; half < 2; ++half) {
+      acc = __builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12(as_vector<int, 8>(half_of(w, half)),
+                                                                 as_vector<int, 8>(half_of(a, half)), acc);
+    }
+  } else if constexpr (kIsSame<Gemm::Input, Fp16>) {
+    acc = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_vector<_Float16, 16>(w),
+                                                           as_vector<_Float16, 16>(a), acc);
+  } else {
+    acc =
+        __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_vector<i16, 16>(w), as_vector<i16, 16>(a), acc);
   }
-#elif TS_HALF
-  sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_vector<_Float16, 16>(w),
-                                                          as_vector<_Float16, 16>(a), sums);
-#else
-  sums =
-      __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_vector<i16, 16>(w), as_vector<i16, 16>(a), sums);
-#endif
 }
 
 #endif

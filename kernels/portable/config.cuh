@@ -1,8 +1,7 @@
 // The portable GEMM's variant on the GPU that it is being compiled for.
 //
 // A buffer in shared memory holds one K tile: for each slice the rows of W and then those of A, and after all
-// slices the block scales. A row's chunks are permuted by its number, so that reading a column hits every
-// bank.
+// slices the block scales. A row's chunks are XOR-swizzled by the row number, which avoids bank conflicts.
 #pragma once
 
 #include "kernels/portable/variant.cuh"
@@ -20,13 +19,13 @@ constexpr int kThreads = kLayout.threads;
 constexpr int kBlockM = kVariant.block_m;
 constexpr int kBlockN = kVariant.block_n;
 constexpr int kSlices = kVariant.slices;
-constexpr int kElementBytes = kFp8 ? 1 : 2;
+constexpr int kElementBytes = Gemm::kFp8 ? 1 : 2;
 constexpr int kSliceK = kSliceBytes / kElementBytes;
 constexpr int kBlockK = kSlices * kSliceK;
 constexpr int kWarpsK = kVariant.warps_k;
 constexpr int kBlocksM = kLayout.blocks_m;
 constexpr int kBlocksN = kLayout.blocks_n;
-constexpr int kBlockSums = kBlock * kBlock / Lanes::kCount;
+constexpr int kLaneAccumulators = kBlock * kBlock / Lanes::kCount;
 
 constexpr int kFirstRowOfA = kBlockN;
 constexpr int kSlicePitch = (kBlockN + kBlockM) * kSliceBytes;
@@ -34,8 +33,8 @@ constexpr int kScalesOffset = kSlices * kSlicePitch;
 
 static_assert(kLayout.warps_m > 0 && kSlices % kWarpsK == 0 && kLayout.ahead > 0);
 
-TS_INLINE int least(int a, int b) { return a < b ? a : b; }
-TS_INLINE int most(int a, int b) { return a > b ? a : b; }
+TS_INLINE int min(int a, int b) { return a < b ? a : b; }
+TS_INLINE int max(int a, int b) { return a > b ? a : b; }
 
 TS_INLINE int swizzled(int row, int chunk) { return (chunk ^ (row % kSliceChunks)) * kChunkBytes; }
 TS_INLINE int next_buffer(int offset) {
@@ -47,7 +46,7 @@ TS_INLINE T& shared_at(int offset) {
   return *reinterpret_cast<T*>(shared_memory() + offset);
 }
 
-// The warps' blocks alternate, along M and along N, and so do their slices of K.
+// The warps' blocks are interleaved along M and along N, and so are their slices of K.
 constexpr int kBlocksApartM = kLayout.warps_m * kBlock;
 constexpr int kBlocksApartN = kLayout.warps_n * kBlock;
 
@@ -59,6 +58,6 @@ struct WarpPosition {
   int k = kWarpsK == 1 ? 0 : index / (kLayout.warps_n * kLayout.warps_m);
 };
 
-using WarpSums = Sums[kBlocksM][kBlocksN];
+using Accumulators = MmaAccumulator[kBlocksM][kBlocksN];
 
 }  // namespace tilesweep::portable

@@ -1,33 +1,34 @@
-// From the warps' sums to D.
+// Runs the epilogue's steps on a tile's accumulators, and stores the results.
 //
-// The sums pass through shared memory, a band of rows at a time. That turns any matrix instruction's layout
-// into coalesced stores, and is where the parts of a split K are added, always in the same order.
+// The accumulators are staged in shared memory, a band of rows at a time. That turns any MMA's register
+// layout into coalesced stores. It is also where split-K's partial results are added, always in the same
+// order.
 #pragma once
 
 #include "kernels/portable/tiles.cuh"
 
 namespace tilesweep::portable {
 
-class Epilogue {
+class TileEpilogue {
  public:
-  // Made before the K loop, which then hides the latency of these loads.
-  TS_INLINE Epilogue(const Arguments& args, const Tile& tile) : args_(args), tile_(tile) {
+  // Constructed before the K loop, which hides the latency of these loads.
+  TS_INLINE TileEpilogue(const Arguments& args, const Tile& tile) : args_(args), tile_(tile) {
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
-      const int n = least(tile.n + column(i), args.n - 1);
-      if constexpr (kBias) bias_[i] = static_cast<const Output*>(args.bias)[n];
-      if constexpr (kRowScaled) w_scales_[i] = args.w_scale[n * args.w_scale_step];
+      const int n = min(tile.n + column(i), args.n - 1);
+      if constexpr (Gemm::kBias) bias_[i] = static_cast<const Gemm::Bias*>(args.bias)[n];
+      if constexpr (Gemm::kRowScaled) w_scales_[i] = args.w_scale[n * args.w_scale_step];
     }
   }
 
   // Every thread of the cluster calls this. Afterwards shared memory is free.
-  TS_INLINE void store(const WarpSums& sums) const {
-    const int rows = least(tile_.rows, kBlockM);
+  TS_INLINE void store(const Accumulators& acc) const {
+    const int rows = min(tile_.rows, kBlockM);
 #pragma unroll 1
     for (int band = 0; band < kBands && band * kBandRows < rows; ++band) {
-      stage(sums, band);
+      stage(acc, band);
       sync_splits();
-      store_band(band * kBandRows, least(rows - band * kBandRows, kBandRows));
+      store_band(band * kBandRows, min(rows - band * kBandRows, kBandRows));
       sync_splits();
     }
   }
@@ -39,25 +40,32 @@ class Epilogue {
   static constexpr int kRowsUnrolled = kClustered || kWarpsK > 1 ? 1 : 4;
   static constexpr int kBandRows = kLayout.staged_rows;
   static constexpr int kBands = (kBlockM + kBandRows - 1) / kBandRows;
+  static constexpr int kColumnsPerOutput = Gemm::Epilogue::kColumnsPerOutput;
+  static constexpr int kOutputs = kQuad / kColumnsPerOutput;  // Of a thread, in one row.
+  static_assert(kQuad % kColumnsPerOutput == 0);
 
-  template <typename T>
-  struct alignas(kQuad * sizeof(T)) Quad {
-    T at[kQuad];
+  template <typename T, int N>
+  struct alignas(N * sizeof(T)) Vector {
+    T at[N];
   };
+  using Quad = Vector<float, kQuad>;
+  using Outputs = Vector<Gemm::Output, kOutputs>;
 
-  // Outputs that are stored one by one go to neighbouring threads.
+  // The tile column of a thread's value `i`. Without vector stores, adjacent outputs go to adjacent threads,
+  // so that the stores coalesce.
   static TS_INLINE int column(int i) {
     const int thread = thread_index() % kRowThreads;
-    return kStoreQuads ? thread * kQuad + i : i * kRowThreads + thread;
+    if constexpr (kStoreQuads) return thread * kQuad + i;
+    return (i / kColumnsPerOutput * kRowThreads + thread) * kColumnsPerOutput + i % kColumnsPerOutput;
   }
 
   static TS_INLINE int staged(int warp_k, int row) {
     return (warp_k * kBandRows + row) * kLayout.staged_pitch;
   }
 
-  static TS_INLINE void stage(const WarpSums& sums, int band) {
+  static TS_INLINE void stage(const Accumulators& acc, int band) {
     const WarpPosition warp;
-    const Place first = first_place(Lanes::index());
+    const Coordinate first = lane_origin(Lanes::index());
     const int own = opaque(4 * (staged(warp.k, warp.m + first.m) + warp.n + first.n));
 #pragma unroll
     for (int m = 0; m < kBlocksM; ++m) {
@@ -65,10 +73,11 @@ class Epilogue {
 #pragma unroll
       for (int n = 0; n < kBlocksN; ++n) {
 #pragma unroll
-        for (int i = 0; i < kBlockSums; ++i) {
-          const int row = m % kLayout.staged_blocks * kBlocksApartM + sum_offset(i).m;
-          if (first.m + sum_offset(i).m >= kBlockM) continue;
-          shared_at<float>(own + 4 * (staged(0, row) + n * kBlocksApartN + sum_offset(i).n)) = sums[m][n][i];
+        for (int i = 0; i < kLaneAccumulators; ++i) {
+          const int row = m % kLayout.staged_blocks * kBlocksApartM + accumulator_offset(i).m;
+          if (first.m + accumulator_offset(i).m >= kBlockM) continue;
+          shared_at<float>(own + 4 * (staged(0, row) + n * kBlocksApartN + accumulator_offset(i).n)) =
+              acc[m][n][i];
         }
       }
     }
@@ -82,25 +91,25 @@ class Epilogue {
 #pragma unroll kRowsUnrolled
     for (int row = own * splits + split_index(); row < rows; row += kRowsAtOnce * splits) {
       const int m = tile_.m + first + row;
-      const float a_scale = kRowScaled ? args_.a_scale[m * args_.a_scale_step] : 1.0f;
-      write(m, finish(total(row, splits), a_scale));
+      const float a_scale = Gemm::kRowScaled ? args_.a_scale[m * args_.a_scale_step] : 1.0f;
+      write(m, apply_steps(total(row, splits), a_scale));
     }
   }
 
-  static TS_INLINE Quad<float> read(const float* row) {
-    if constexpr (kStoreQuads) return *reinterpret_cast<const Quad<float>*>(row + column(0));
+  static TS_INLINE Quad read(const float* row) {
+    if constexpr (kStoreQuads) return *reinterpret_cast<const Quad*>(row + column(0));
     return {{row[column(0)], row[column(1)], row[column(2)], row[column(3)]}};
   }
 
-  // Splits that do not exist add zeros, so that no branch stands between the loads.
-  static TS_INLINE Quad<float> total(int row, int splits) {
-    Quad<float> sum{};
+  // Missing splits add zeros, so that no branch separates the loads.
+  static TS_INLINE Quad total(int row, int splits) {
+    Quad sum{};
 #pragma unroll 1
     for (int warp_k = 0; warp_k < kWarpsK; warp_k += kClustered ? 1 : kWarpsK) {
 #pragma unroll
       for (int part = 0; part < (kClustered ? kMaxSplits : kWarpsK); ++part) {
         const float* own = &shared_at<float>(4 * staged(kClustered ? warp_k : part, row));
-        const Quad<float> term = !kClustered || part < splits ? read(in_split(own, part)) : Quad<float>{};
+        const Quad term = !kClustered || part < splits ? read(in_split(own, part)) : Quad{};
 #pragma unroll
         for (int i = 0; i < kQuad; ++i) sum.at[i] += term.at[i];
       }
@@ -108,33 +117,42 @@ class Epilogue {
     return sum;
   }
 
-  TS_INLINE Quad<Output> finish(Quad<float> sums, float a_scale) const {
-    Quad<Output> outputs;
+  TS_INLINE Outputs apply_steps(Quad acc, float a_scale) const {
+    Outputs outputs;
 #pragma unroll
-    for (int i = 0; i < kQuad; ++i) {
-      if constexpr (kRowScaled) sums.at[i] = sums.at[i] * a_scale * w_scales_[i];
-      if constexpr (kBias) sums.at[i] += to_float(bias_[i]);
-      outputs.at[i] = from_float<Output>(sums.at[i]);
+    for (int i = 0; i < kOutputs; ++i) {
+      epilogue::Values<kColumnsPerOutput> values;
+      epilogue::Operands<kColumnsPerOutput> operands;
+#pragma unroll
+      for (int j = 0; j < kColumnsPerOutput; ++j) {
+        const int own = i * kColumnsPerOutput + j;
+        values.at[j] = acc.at[own];
+        if constexpr (Gemm::kRowScaled)
+          operands.a_scale.at[j] = a_scale, operands.w_scale.at[j] = w_scales_[own];
+        if constexpr (Gemm::kBias) operands.bias.at[j] = to_float(bias_[own]);
+      }
+      outputs.at[i] = from_float<Gemm::Output>(Gemm::Epilogue::apply(values, operands).at[0]);
     }
     return outputs;
   }
 
-  TS_INLINE void write(int m, const Quad<Output>& outputs) const {
-    Output* row = static_cast<Output*>(args_.d) + m * args_.ldd + tile_.n;
+  TS_INLINE void write(int m, const Outputs& outputs) const {
+    auto* row = static_cast<Gemm::Output*>(args_.d) + m * args_.ldd + tile_.n / kColumnsPerOutput;
     const int columns = args_.n - tile_.n;
     if constexpr (kStoreQuads) {
-      if (column(0) < columns) *reinterpret_cast<Quad<Output>*>(row + column(0)) = outputs;
+      if (column(0) < columns) *reinterpret_cast<Outputs*>(row + column(0) / kColumnsPerOutput) = outputs;
     } else {
 #pragma unroll
-      for (int i = 0; i < kQuad; ++i) {
-        if (column(i) < columns) row[column(i)] = outputs.at[i];
+      for (int i = 0; i < kOutputs; ++i) {
+        const int first = column(i * kColumnsPerOutput);
+        if (first < columns) row[first / kColumnsPerOutput] = outputs.at[i];
       }
     }
   }
 
   const Arguments& args_;
   const Tile& tile_;
-  Output bias_[kQuad];
+  Gemm::Bias bias_[kQuad];
   float w_scales_[kQuad];
 };
 

@@ -1,15 +1,17 @@
-// A warp's sums for one tile of D.
+// The main loop, which computes a warp's accumulators for one tile of D.
 //
-// While one step's fragments are multiplied the next one's are read, across the barrier between K tiles too.
+// Fragments are double-buffered: the next step's are read during this step's MMAs, across the barrier between
+// K tiles too.
 #pragma once
 
-#include "kernels/portable/feed.cuh"
+#include "kernels/pipeline/tail.h"
+#include "kernels/portable/loader.cuh"
 
 namespace tilesweep::portable {
 
 class KLoop {
  public:
-  TS_INLINE KLoop(const Sources& sources, WarpSums& sums) : feed_(sources), sums_(sums) {}
+  TS_INLINE KLoop(const Sources& sources, Accumulators& acc) : loader_(sources), acc_(acc) {}
 
   // Afterwards no warp uses the buffers any more.
   TS_INLINE void run(int k_tiles) {
@@ -25,12 +27,12 @@ class KLoop {
         {false, tail.number}, [&](auto drain) __attribute__((always_inline)) {
           multiply_tiles<decltype(drain)::kNumber, false>();
         });
-    feed_.finish();
+    loader_.finish();
     sync_cta();
   }
 
  private:
-  using Handler = TailHandler<Feed::kSlots>;
+  using Handler = TailHandler<Loader::kSlots>;
   static constexpr int kSliceSteps = kSliceChunks / kStepChunks;
   static constexpr int kSteps = kSlices / kWarpsK * kSliceSteps;
 
@@ -39,61 +41,61 @@ class KLoop {
     Fragment a[kBlocksM];
   };
 
-  static TS_INLINE void clear(WarpSums& sums) {
-    for_each_sum([&](int m, int n, int i) { sums[m][n][i] = 0; });
+  static TS_INLINE void clear(Accumulators& acc) {
+    for_each_accumulator([&](int m, int n, int i) { acc[m][n][i] = 0; });
   }
 
   template <typename Work>
-  static TS_INLINE void for_each_sum(Work&& work) {
+  static TS_INLINE void for_each_accumulator(Work&& work) {
 #pragma unroll
     for (int m = 0; m < kBlocksM; ++m) {
 #pragma unroll
       for (int n = 0; n < kBlocksN; ++n) {
 #pragma unroll
-        for (int i = 0; i < kBlockSums; ++i) work(m, n, i);
+        for (int i = 0; i < kLaneAccumulators; ++i) work(m, n, i);
       }
     }
   }
 
   TS_INLINE void fill() {
-#pragma unroll Feed::kSlots
-    for (int tile = 0; tile < kLayout.ahead; ++tile) fetch_whole(tile % Feed::kSlots);
-    clear(sums_);
-    land(0, true);
+#pragma unroll Loader::kSlots
+    for (int tile = 0; tile < kLayout.ahead; ++tile) fetch_whole(tile % Loader::kSlots);
+    clear(acc_);
+    complete(0, true);
     read_step(0);
   }
 
   TS_INLINE void fetch_whole(int slot) {
-    feed_.fetch_w(slot);
-    feed_.fetch_rest(slot);
+    loader_.fetch_w(slot);
+    loader_.fetch_rest(slot);
   }
 
-  // Registers are refilled before the barrier, which keeps the compiler from putting their loads off.
-  TS_INLINE void land(int slot, bool fetch) {
-    feed_.land(slot);
-    keep_order();
+  // The next global loads are issued before the barrier, which keeps the compiler from delaying them.
+  TS_INLINE void complete(int slot, bool fetch) {
+    loader_.complete(slot);
+    scheduling_barrier();
     if (fetch && !kLayout.async) fetch_whole(slot);
     sync_cta();
   }
 
-  // One step, and then the rest of `Tiles` tiles. A loop would do only if the compiler always unrolled it:
-  // one that indexes slots and fragments at run time puts them in memory.
+  // Multiplies one step, and recurses for the rest of `Tiles` K tiles. This is recursion because the compiler
+  // does not always unroll a loop, and run-time indices would move slots and fragments to local memory.
   template <int Tiles, bool Hot, int Slot = 0, int Step = 0>
   TS_INLINE void multiply_tiles() {
     constexpr bool kLastStep = Step + 1 == kSteps;
     if constexpr (!kLastStep) {
       read_step(Step + 1);
     } else if constexpr (Hot || Slot + 1 < Tiles) {
-      land((Slot + 1) % Feed::kSlots, Hot);
+      complete((Slot + 1) % Loader::kSlots, Hot);
       buffer_ = next_buffer(buffer_);
       read_step(0);
     }
-    // Asynchronous copies are spread out, so that they do not hold up the fragments.
-    if constexpr (Hot && kLayout.async && Step == 0) feed_.fetch_w(Slot);
-    if constexpr (Hot && kLayout.async && Step == 1) feed_.fetch_rest(Slot);
-    if constexpr (kBlockScaled && Step % kSliceSteps == kSliceSteps - 2) read_scales(Step);
+    // The cp.async are spread over two steps, so that they do not delay the reads of fragments.
+    if constexpr (Hot && kLayout.async && Step == 0) loader_.fetch_w(Slot);
+    if constexpr (Hot && kLayout.async && Step == 1) loader_.fetch_rest(Slot);
+    if constexpr (Gemm::kBlockScaled && Step % kSliceSteps == kSliceSteps - 2) read_scales(Step);
     multiply_step(Step);
-    keep_order();
+    scheduling_barrier();
     if constexpr (!kLastStep) {
       multiply_tiles<Tiles, Hot, Slot, Step + 1>();
     } else if constexpr (Slot + 1 < Tiles) {
@@ -106,7 +108,7 @@ class KLoop {
 
   // The warp's blocks start at `first_row`, and are `RowsApart`.
   template <int RowsApart, int Blocks>
-  TS_INLINE void read(Fragment (&fragments)[Blocks], int step, int first_row, Source source) const {
+  TS_INLINE void read(Fragment (&fragments)[Blocks], int step, int first_row, FragmentSource source) const {
     const int own = buffer_ + warp_.k * kSlicePitch + (first_row + source.row) * kSliceBytes;
     const int chunk =
         opaque(own + swizzled(source.row, source.chunk)) ^ (step % kSliceSteps * kStepChunks * kChunkBytes);
@@ -117,45 +119,46 @@ class KLoop {
   }
 
   TS_INLINE void read_step(int step) {
-    const Source a = a_source(Lanes::index());
+    const FragmentSource a = a_source(Lanes::index());
     read<kBlocksApartN>(fragments_[step % 2].w, step, warp_.n, w_source(Lanes::index()));
     read<kBlocksApartM>(fragments_[step % 2].a, step, kFirstRowOfA + warp_.m, {a.row % kBlockM, a.chunk});
   }
 
   TS_INLINE void read_scales(int step) {
     const int slice = buffer_ + kScalesOffset + 4 * warp_.k * kLayout.slice_scales;
-    const int of_a = opaque(slice + 4 * (warp_.m + first_place(Lanes::index()).m % kBlockM));
+    const int of_a = opaque(slice + 4 * (warp_.m + lane_origin(Lanes::index()).m % kBlockM));
     const int of_w = opaque(slice + 4 * (kBlockM + warp_.n / kBlock));
     const int skip = slice_of(step) * kLayout.slice_scales;
-    for_each_sum([&](int m, int n, int i) {
-      a_scales_[m][i] = shared_at<float>(of_a + 4 * (skip + m * kBlocksApartM + sum_offset(i).m % kBlockM));
+    for_each_accumulator([&](int m, int n, int i) {
+      a_scales_[m][i] =
+          shared_at<float>(of_a + 4 * (skip + m * kBlocksApartM + accumulator_offset(i).m % kBlockM));
       w_scales_[n] = shared_at<float>(of_w + 4 * (skip + n * kLayout.warps_n));
     });
   }
 
-  // Matrix units keep FP8 sums with few bits, so each slice's are promoted.
+  // FP8 MMAs accumulate with reduced precision, so each slice's partial accumulators are promoted to FP32.
   TS_INLINE void multiply_step(int step) {
     const Fragments& fragments = fragments_[step % 2];
-    if (kFp8 && step % kSliceSteps == 0) clear(partials_);
+    if (Gemm::kFp8 && step % kSliceSteps == 0) clear(partials_);
 #pragma unroll
     for (int n = 0; n < kBlocksN; ++n) {
 #pragma unroll
       for (int m = 0; m < kBlocksM; ++m)
-        multiply(kFp8 ? partials_[m][n] : sums_[m][n], fragments.w[n], fragments.a[m]);
+        multiply(Gemm::kFp8 ? partials_[m][n] : acc_[m][n], fragments.w[n], fragments.a[m]);
     }
-    if (!kFp8 || step % kSliceSteps != kSliceSteps - 1) return;
-    for_each_sum([&](int m, int n, int i) {
-      sums_[m][n][i] += partials_[m][n][i] * (kBlockScaled ? a_scales_[m][i] * w_scales_[n] : 1.0f);
+    if (!Gemm::kFp8 || step % kSliceSteps != kSliceSteps - 1) return;
+    for_each_accumulator([&](int m, int n, int i) {
+      acc_[m][n][i] += partials_[m][n][i] * (Gemm::kBlockScaled ? a_scales_[m][i] * w_scales_[n] : 1.0f);
     });
   }
 
-  Feed feed_;
-  WarpSums& sums_;
+  Loader loader_;
+  Accumulators& acc_;
   WarpPosition warp_;
   int buffer_ = 0;
   Fragments fragments_[2];
-  WarpSums partials_;
-  float a_scales_[kBlocksM][kBlockSums];
+  Accumulators partials_;
+  float a_scales_[kBlocksM][kLaneAccumulators];
   float w_scales_[kBlocksN];
 };
 

@@ -3,7 +3,8 @@
 
 namespace tilesweep::portable {
 
-constexpr int kBlock = 16;        // Every matrix instruction is presented as one of 16 x 16 sums.
+// Every GPU's MMA is wrapped to compute one block of 16 x 16 accumulators.
+constexpr int kBlock = 16;
 constexpr int kChunkBytes = 16;   // What a thread copies at once.
 constexpr int kSliceBytes = 128;  // Of a row in shared memory. A K tile is a few of these slices.
 constexpr int kSliceChunks = kSliceBytes / kChunkBytes;
@@ -18,23 +19,23 @@ struct Variant {
   bool aligned;  // Every row of A and W starts and ends at a multiple of 16 bytes.
 };
 
-// What it needs to know of a GPU's matrix instructions.
-struct Unit {
+// The properties of a GPU's MMA instruction and compiler.
+struct MmaUnit {
   int lanes;
   int fragment_registers;
-  int overhead_registers;  // What its compiler spends on addresses and temporaries,
-  int shifting_registers;  // and on top of that for rows that are not aligned.
-  bool copies_async;
+  int overhead_registers;  // For addresses and temporaries.
+  int shifting_registers;  // The extra for rows that are not aligned.
+  bool has_cp_async;
 };
-constexpr Unit kMmaSync{32, 4, 40, 0, true};
-constexpr Unit kMfma{64, 4, 76, 16, false};
-constexpr Unit kWmma11{32, 8, 64, 56, false};
-constexpr Unit kWmma12{32, 4, 64, 24, false};
+constexpr MmaUnit kMmaSync{32, 4, 40, 0, true};
+constexpr MmaUnit kMfma{64, 4, 76, 16, false};
+constexpr MmaUnit kWmma11{32, 8, 64, 56, false};
+constexpr MmaUnit kWmma12{32, 4, 64, 24, false};
 
 // How a CTA's warps, registers and shared memory are spent.
 struct Layout {
-  constexpr Layout(const Variant& variant, const Unit& unit)
-      : threads(variant.warps * unit.lanes), async(unit.copies_async && variant.aligned) {
+  constexpr Layout(const Variant& variant, const MmaUnit& unit)
+      : threads(variant.warps * unit.lanes), async(unit.has_cp_async && variant.aligned) {
     arrange_warps(variant);
     if (warps_m == 0) return;
     spend_registers(variant, unit);
@@ -42,7 +43,7 @@ struct Layout {
   }
 
   int threads;
-  bool async;       // Tiles go straight to shared memory. Otherwise they wait in registers.
+  bool async;       // Tiles are loaded with cp.async. Otherwise they pass through registers.
   int warps_m = 0;  // 0 if the warps cannot share the tile evenly.
   int warps_n = 0;
   int blocks_m = 0;  // For each warp.
@@ -52,18 +53,18 @@ struct Layout {
   int buffers = 0;
   int slice_scales = 0;  // One for each row of A, then one for each block of W.
   int buffer_bytes = 0;
-  int staged_pitch = 0;   // In floats, between rows of the sums that the epilogue lays over the buffers.
+  int staged_pitch = 0;   // The row stride in floats of the accumulators that the epilogue stages.
   int staged_blocks = 0;  // How many of its blocks along M a warp stages at a time.
   int staged_rows = 0;
   int shared_bytes = 0;
 
  private:
-  static constexpr int least(int a, int b) { return a < b ? a : b; }
-  static constexpr int most(int a, int b) { return a > b ? a : b; }
+  static constexpr int min(int a, int b) { return a < b ? a : b; }
+  static constexpr int max(int a, int b) { return a > b ? a : b; }
 
-  // The squarest part for each warp reads the least shared memory.
+  // The warp tile that is closest to square reads the least shared memory.
   constexpr void arrange_warps(const Variant& variant) {
-    const int all_m = most(variant.block_m / kBlock, 1);
+    const int all_m = max(variant.block_m / kBlock, 1);
     const int all_n = variant.block_n / kBlock;
     const int warps = variant.warps / variant.warps_k;
     for (int m = 1; m <= warps; m *= 2) {
@@ -75,20 +76,21 @@ struct Layout {
     }
   }
 
-  constexpr void spend_registers(const Variant& variant, const Unit& unit) {
-    constexpr int kComfort = 40;
-    const int sums = blocks_m * blocks_n * kBlock * kBlock / unit.lanes * (variant.fp8 ? 2 : 1);
+  constexpr void spend_registers(const Variant& variant, const MmaUnit& unit) {
+    constexpr int kHeadroom = 40;
+    const int accumulators = blocks_m * blocks_n * kBlock * kBlock / unit.lanes * (variant.fp8 ? 2 : 1);
     constexpr int kFetchingScales = 16;
     const int scales = variant.block_scaled ? 4 * blocks_m + blocks_n + kFetchingScales : 0;
-    registers = unit.overhead_registers + sums + scales + 2 * (blocks_m + blocks_n) * unit.fragment_registers;
+    registers =
+        unit.overhead_registers + accumulators + scales + 2 * (blocks_m + blocks_n) * unit.fragment_registers;
     ahead = variant.stages - 1;
     if (async) return;
     const int rows = threads / kSliceChunks;
     const int passes = (variant.block_m + rows - 1) / rows + (variant.block_n + rows - 1) / rows;
     const int tile = passes * variant.slices * (variant.aligned ? 4 : 8);
     registers += 2 * passes + (variant.aligned ? 0 : unit.shifting_registers);
-    // A tile may be fetched before the one whose place it takes has left.
-    ahead = least(ahead, registers + 2 * tile + most(tile, kComfort) <= kMaxRegisters ? 2 : 1);
+    // A K tile's loads may be issued before the tile that it replaces has left the registers.
+    ahead = min(ahead, registers + 2 * tile + max(tile, kHeadroom) <= kMaxRegisters ? 2 : 1);
     registers += ahead * tile;
   }
 
@@ -98,16 +100,16 @@ struct Layout {
     const int scale_rows = (4 * variant.slices * slice_scales + kSliceBytes - 1) / kSliceBytes;
     buffer_bytes = (variant.slices * (variant.block_m + variant.block_n) + scale_rows) * kSliceBytes;
 
-    staged_pitch = variant.block_n + 4;  // The padding spreads a block's sums over all banks.
-    const int rows = least(warps_m * kBlock, variant.block_m);
+    staged_pitch = variant.block_n + 4;  // The padding avoids bank conflicts.
+    const int rows = min(warps_m * kBlock, variant.block_m);
     const int bytes = 4 * variant.warps_k * rows * staged_pitch;
-    staged_blocks = most(1, least(blocks_m, buffers * buffer_bytes / bytes));
+    staged_blocks = max(1, min(blocks_m, buffers * buffer_bytes / bytes));
     staged_rows = staged_blocks * rows;
-    shared_bytes = most(buffers * buffer_bytes, staged_blocks * bytes);
+    shared_bytes = max(buffers * buffer_bytes, staged_blocks * bytes);
   }
 };
 
-constexpr int kSchedulerBytes = 32;  // Cluster launch control's, after everything else.
+constexpr int kSchedulerBytes = 32;  // For cluster launch control, at the end of shared memory.
 
 struct Arguments {
   int m, n, k, groups;

@@ -6,24 +6,24 @@
 namespace tilesweep::portable {
 
 // A thread copies the same chunk of every slice, in every kPassRows-th row. Those rows are a multiple of 16
-// apart, so whatever the stride they are all misaligned alike.
+// apart, so they have the same misalignment whatever the stride.
 constexpr int kPassRows = kThreads / kSliceChunks;
 static_assert(kPassRows % kChunkBytes == 0);
 
 TS_INLINE int own_row() { return thread_index() / kSliceChunks; }
 TS_INLINE int own_chunk() { return thread_index() % kSliceChunks; }
 
-// A thread's rows of one operand's tile. Those past the end of the operand stand for an earlier one; the
-// sums that they feed are never stored.
+// A thread's rows of one operand's tile. A row past the end of the operand is replaced by an earlier one, and
+// its results are never stored.
 template <int Rows, int FirstSharedRow>
 class OperandRows {
  public:
   static constexpr int kPasses = (Rows + kPassRows - 1) / kPassRows;
 
   TS_INLINE OperandRows(const u8* operand, i64 row_bytes, i64 first, int rows)
-      : first_(operand + (first + least(own_row(), least(rows, Rows) - 1)) * row_bytes),
+      : first_(operand + (first + min(own_row(), min(rows, Rows) - 1)) * row_bytes),
         pass_bytes_(kPassRows * row_bytes),
-        rows_left_(least(rows, Rows) - own_row()) {}
+        rows_left_(min(rows, Rows) - own_row()) {}
 
   TS_INLINE bool has(int pass) const { return pass * kPassRows < rows_left_; }
   TS_INLINE const u8* start(int pass) const { return first_ + pass * pass_bytes_; }
@@ -52,10 +52,10 @@ struct KPosition {
   int left;   // Elements from there to the end of this CTA's range.
 
   TS_INLINE i64 bytes() const { return i64{chunk} * kChunkBytes; }
-  // The rest of the chunk counts as zeros.
+  // The bytes of the chunk in slice `in_tile` that lie within K. The rest are loaded as zeros.
   TS_INLINE int valid_bytes(int in_tile) const {
     if constexpr (kVariant.aligned) return left > in_tile * kSliceK ? kChunkBytes : 0;
-    return most(0, least(left - in_tile * kSliceK, kChunkBytes / kElementBytes)) * kElementBytes;
+    return max(0, min(left - in_tile * kSliceK, kChunkBytes / kElementBytes)) * kElementBytes;
   }
   TS_INLINE void advance() {
     chunk += kSlices * kSliceChunks;
@@ -67,16 +67,16 @@ struct KPosition {
 class ScaleSources {
  public:
   static constexpr int kAll = kSlices * kLayout.slice_scales;
-  static constexpr int kPerThread = kBlockScaled ? (kAll + kThreads - 1) / kThreads : 1;
+  static constexpr int kPerThread = Gemm::kBlockScaled ? (kAll + kThreads - 1) / kThreads : 1;
 
   TS_INLINE ScaleSources(const Arguments& args, const Tile& tile) : last_slice_((args.k - 1) / kSliceK) {
-    if constexpr (kBlockScaled) {
+    if constexpr (Gemm::kBlockScaled) {
       const i64 first_of_group = i64{tile.group} * ((args.n - 1) / kSliceK + 1);
 #pragma unroll
       for (int i = 0; i < kPerThread; ++i) {
         const int row = number(i) % kPitch;
-        const i64 of_a = tile.m + least(row, tile.rows - 1);
-        const i64 of_w = first_of_group + least(tile.n + (row - kBlockM) * kBlock, args.n - 1) / kSliceK;
+        const i64 of_a = tile.m + min(row, tile.rows - 1);
+        const i64 of_w = first_of_group + min(tile.n + (row - kBlockM) * kBlock, args.n - 1) / kSliceK;
         rows_[i] =
             row < kBlockM ? args.a_scale + of_a * (last_slice_ + 1) : args.w_scale + of_w * (last_slice_ + 1);
       }
@@ -86,11 +86,11 @@ class ScaleSources {
   static TS_INLINE bool in_tile(int i) { return number(i) < kAll; }
   static TS_INLINE int offset(int i) { return kScalesOffset + 4 * number(i); }
   TS_INLINE const float* at(int i, const KPosition& k) const {
-    return rows_[i] + least(k.chunk / kSliceChunks + number(i) / kPitch, last_slice_);
+    return rows_[i] + min(k.chunk / kSliceChunks + number(i) / kPitch, last_slice_);
   }
 
  private:
-  static constexpr int kPitch = kBlockScaled ? kLayout.slice_scales : 1;
+  static constexpr int kPitch = Gemm::kBlockScaled ? kLayout.slice_scales : 1;
   static TS_INLINE int number(int i) { return i * kThreads + thread_index(); }
 
   int last_slice_;
@@ -108,11 +108,11 @@ struct Sources {
     const int first = range.first * kBlockK;
     const int own = own_chunk() * kChunkBytes / kElementBytes;
     k = {range.first * kSlices * kSliceChunks + own_chunk(),
-         least(args.k - first, range.count * kBlockK) - own};
+         min(args.k - first, range.count * kBlockK) - own};
   }
 
-  // Asks L2 for the start of the tile's weights, which is safe while the previous kernel may still write
-  // them.
+  // Prefetches the start of the tile's weights into L2, which is safe while the previous kernel may still
+  // write them.
   TS_INLINE void prefetch_weights() const {
     const int skip = own_chunk() * (kSliceBytes - kChunkBytes);
     if (skip >= k.left * kElementBytes) return;

@@ -22,7 +22,7 @@ class Tiles {
  public:
   TS_INLINE bool locate(const Arguments& args, int index, Tile& tile) {
     GroupTile found{{}, 0, args.m, 0};
-    if constexpr (kGrouped) {
+    if constexpr (Gemm::kGrouped) {
       if (!groups_.locate(args, kBlockM, index, found)) return false;
     } else {
       if (index >= args.tiles_m * args.tiles_n) return false;
@@ -40,8 +40,7 @@ class Tiles {
 // This CTA's K tiles, of which there is at least one.
 struct KRange {
   explicit TS_INLINE KRange(const Arguments& args)
-      : first(split_index() * args.k_tiles_per_split +
-              least(split_index(), kClustered ? args.long_splits : 0)),
+      : first(split_index() * args.k_tiles_per_split + min(split_index(), kClustered ? args.long_splits : 0)),
         count(args.k_tiles_per_split + (kClustered && split_index() < args.long_splits ? 1 : 0)) {}
 
   int first;
@@ -49,13 +48,14 @@ struct KRange {
 };
 
 #if TS_LAUNCH_CONTROL
-static_assert(!kGrouped, "cancelled clusters come in any order, and a walk over groups needs them rising");
+static_assert(!Gemm::kGrouped,
+              "cancelled clusters come in any order, but GroupWalk needs rising tile numbers");
 using Scheduler = LaunchControlScheduler<kLayout.shared_bytes, kClustered>;
 #else
-// Strides over the tiles that the grid has no cluster for.
+// A grid-stride loop over the tiles.
 struct Scheduler {
   static TS_INLINE void init_barriers(const Arguments&) {}
-  static TS_INLINE void serve(const Arguments&) {}
+  static TS_INLINE void fetch_tiles(const Arguments&) {}
   TS_INLINE int next(const Arguments& args, int index) { return index + args.clusters; }
 };
 #endif

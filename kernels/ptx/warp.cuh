@@ -1,12 +1,13 @@
-// The copies and warp-level matrix instructions of sm_80 and later.
+// cp.async, ldmatrix and mma.sync, of sm_80 and later, and the cluster operations that go with them on sm_90.
 #pragma once
 
 #include "kernels/ptx/barrier.cuh"
 
 namespace tilesweep::ptx {
 
-// If `wanted`, writes 16 bytes: zeros, or else the source's. A branch would cut the caller's schedule in two.
-TS_DEVICE void copy_chunk_async(bool wanted, u32 target, const void* source, bool zeros) {
+// If `wanted`, copies 16 bytes, or writes zeros if `zeros`. It is predicated because a branch would split the
+// caller's basic block, and so its instruction schedule.
+TS_INLINE void cp_async_16(bool wanted, u32 target, const void* source, bool zeros) {
   asm volatile(
       "{ .reg .pred wanted, zeros; setp.ne.b32 wanted, %2, 0; setp.ne.b32 zeros, %3, 0;\n"
       "@wanted cp.async.cg.shared.global.L2::128B [%0], [%1], 16, zeros; }" ::"r"(target),
@@ -14,16 +15,16 @@ TS_DEVICE void copy_chunk_async(bool wanted, u32 target, const void* source, boo
       : "memory");
 }
 
-TS_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+TS_INLINE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits for all but this thread's last `Pending` groups of copies.
 template <int Pending>
-TS_DEVICE void wait_for_copies() {
+TS_INLINE void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
-// Each 8 lanes name the rows of one matrix of 8 x 16 bytes.
-TS_DEVICE void load_matrices(u32 (&words)[4], u32 row) {
+// Each 8 lanes give the row addresses of one matrix of 8 x 16 bytes.
+TS_INLINE void ldmatrix_x4(u32 (&words)[4], u32 row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(row)
@@ -31,7 +32,7 @@ TS_DEVICE void load_matrices(u32 (&words)[4], u32 row) {
 }
 
 #define TS_MMA_SYNC(name, shape, type)                                       \
-  TS_DEVICE void name(float* c, const u32* a, const u32* b) {                \
+  TS_INLINE void name(float* c, const u32* a, const u32* b) {                \
     asm("mma.sync.aligned." shape ".row.col.f32." type "." type              \
         ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7},"                           \
         " {%8, %9}, {%0, %1, %2, %3};"                                       \
@@ -43,9 +44,9 @@ TS_MMA_SYNC(mma_fp16, "m16n8k16", "f16")
 TS_MMA_SYNC(mma_fp8, "m16n8k32", "e4m3")
 #undef TS_MMA_SYNC
 
-// A barrier that also makes each CTA's writes to its shared memory visible to the others. A plain release
-// would wait for global memory too.
-TS_DEVICE void sync_cluster() {
+// A cluster barrier that also makes each CTA's writes to its shared memory visible to the others. A plain
+// release fence would wait for writes to global memory too.
+TS_INLINE void sync_cluster() {
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
   asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
 #else
@@ -55,9 +56,9 @@ TS_DEVICE void sync_cluster() {
   cluster_wait();
 }
 
-// The same place in the shared memory of another CTA of the cluster.
+// Maps a pointer into shared memory to the same offset in the cluster's CTA `rank`.
 template <typename T>
-TS_DEVICE const T* pointer_at(const T* pointer, int rank) {
+TS_INLINE const T* pointer_in_cta(const T* pointer, int rank) {
   const T* mapped;
   asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(pointer), "r"(rank));
   return mapped;

@@ -8,7 +8,8 @@ namespace tilesweep::quant {
 // An AMD wave of 64 counts as two.
 constexpr int kWarpLanes = 32;
 
-// The maximum over each run of `Lanes` lanes, in all of them. Magnitudes order as their bits do.
+// The maximum over each group of `Lanes` lanes, returned in all of them. Non-negative floats compare as their
+// bits do.
 template <int Lanes>
 TS_INLINE u32 max_of_lanes(u32 bits) {
 #if defined(__CUDA_ARCH__)

@@ -60,7 +60,7 @@ TS_INLINE u32 narrow_four<i8>(const float* values) {
 }
 #endif
 
-// A streaming load marks its lines as the first to leave the cache, which then keeps more of the output.
+// A streaming load is evict-first, which leaves more of the cache to the output.
 template <bool Streaming>
 TS_INLINE void load_16_bytes(u32* words, const void* source) {
 #if defined(__CUDA_ARCH__)

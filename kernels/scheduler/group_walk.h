@@ -1,4 +1,4 @@
-// From the number of a tile to its group, in a grouped GEMM whose row counts are known only on the device.
+// Maps a tile number to its group, in a grouped GEMM whose row counts are known only on the device.
 #pragma once
 
 #include "kernels/scheduler/tile_order.h"
@@ -12,14 +12,14 @@ struct GroupTile {
   int group;
 };
 
-// Reads the groups' end rows a warp's worth at a time, one in each lane. `Lanes` gives the warp's width, the
-// caller's lane, a shuffle and a vote.
+// Reads the groups' end rows in batches, one group for each lane. `Lanes` provides the warp's width, the lane
+// index, a shuffle and a ballot count.
 template <typename Lanes>
 class GroupWalk {
  public:
-  // False past the last tile. A whole warp calls this, with indices that never fall.
+  // Returns false past the last tile. A whole warp calls this, and `index` must never decrease.
   template <typename Arguments>
-  TS_SHARED_CODE bool locate(const Arguments& args, unsigned tile_height, int index, GroupTile& tile) {
+  TS_INLINE bool locate(const Arguments& args, unsigned tile_height, int index, GroupTile& tile) {
     while (index >= Lanes::read(tiles_end_, kLastLane)) {
       if (next_group_ >= args.groups) return false;
       read_next_groups(args, tile_height);
@@ -39,13 +39,13 @@ class GroupWalk {
 
   // Clamped, so that bad offsets cannot lead outside the operands.
   template <typename Arguments>
-  static TS_SHARED_CODE int end_of(const Arguments& args, int group, int lowest) {
+  static TS_INLINE int end_of(const Arguments& args, int group, int lowest) {
     const int end = group < 0 ? 0 : args.offsets[group < args.groups ? group : args.groups - 1];
     return end < lowest ? lowest : end > args.m ? args.m : end;
   }
 
   template <typename Arguments>
-  TS_SHARED_CODE void read_next_groups(const Arguments& args, unsigned tile_height) {
+  TS_INLINE void read_next_groups(const Arguments& args, unsigned tile_height) {
     const int lane = Lanes::index();
     m_begin_ = end_of(args, next_group_ + lane - 1, 0);
     m_end_ = end_of(args, next_group_ + lane, m_begin_);
@@ -62,7 +62,7 @@ class GroupWalk {
   int next_group_ = 0;
   int m_begin_ = 0;
   int m_end_ = 0;
-  int tiles_end_ = 0;  // The tiles of all groups up to this lane's.
+  int tiles_end_ = 0;  // The tile count of all groups up to and including this lane's.
 };
 
 }  // namespace tilesweep

@@ -1,15 +1,16 @@
-// Stream-K: the tiles of a last, partial wave are shared out along K, so that no cluster idles.
-// This file compiles as host code and as device code.
+// Stream-K: the tiles of a last, partial wave are split along K among the clusters, so that none idles. This
+// file compiles as host code and as device code.
 //
 // Clusters form chains. A chain of `length` clusters takes `length + extra` tiles, and each cluster takes an
-// equal span of their K tiles. Where a span ends inside a tile, the cluster multiplies that head first and
-// hands its accumulators to the next cluster, which multiplies the rest last. So the terms are added in the
-// same order as in a whole tile, with the same bits, and a cluster waits only for one that started before it.
+// equal span of their K tiles. Where a span ends inside a tile, the cluster computes that tile's first K
+// tiles before its other work, and hands the accumulators to the next cluster, which continues from them
+// after its other work. So K is accumulated in the same order as in a whole tile, with the same bits, and a
+// cluster waits only for one that was launched before it.
 //
-// All chains keep in step on neighbouring tiles, which lets them share operands in L2.
+// All chains work on neighbouring tiles at the same time, so they share operands in L2.
 #pragma once
 
-#include "kernels/pipeline/tail.h"
+#include "kernels/common/basics.h"
 
 namespace tilesweep {
 
@@ -36,7 +37,7 @@ struct StreamK {
   int granule;  // A tile is cut only at multiples of this many K tiles.
 
   // A cluster's units have the indices `cluster`, `cluster + clusters` and so on. False past the last one.
-  TS_SHARED_CODE constexpr bool locate(int cluster, int index, WorkUnit& unit) const {
+  TS_INLINE constexpr bool locate(int cluster, int index, WorkUnit& unit) const {
     unit = {index, {0, k_tiles}, whole_tiles == tiles && index + clusters >= tiles};
     if (index < whole_tiles) return true;
     if (whole_tiles == tiles) return false;

@@ -61,7 +61,7 @@ class CaseMaker {
       for (const int tiles_n : {13, 19, 31, 53}) add(11, tiles_n, 19 + below(9));
       add(12, 17, 24);
     }
-    // Enough block scales for the copy engine, in chunks that splits begin inside.
+    // Enough block scales for TMA to load them, with splits that begin inside a chunk.
     if (operation_.scaling == Scaling::block) add(4, 2, 36);
   }
 
@@ -123,7 +123,7 @@ TEST_CASE("every kind of Hopper config is right at every edge", "[gpu]") {
 }
 
 // See Arguments::zeros.
-TEST_CASE("FP8 tiles of two row blocks keep their first product", "[gpu]") {
+TEST_CASE("FP8 tiles of two row blocks keep their first MMA", "[gpu]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
   const Family& family = gemm_family_at(GENERATE(1, 2));
   std::vector<KernelCase> cases;

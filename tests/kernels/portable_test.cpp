@@ -34,7 +34,7 @@ void check_families(const std::function<std::vector<KernelCase>(const Family&)>&
   }
 }
 
-// Replays a plan from graphs on four streams at once, and hands on an output only if all four agree.
+// Replays a plan from graphs on four streams at once, and writes the output only if all four agree.
 class ReplayedPlan final : public Plan {
  public:
   ReplayedPlan(Device& device, const Plan& plan, std::size_t output_bytes)

@@ -59,7 +59,7 @@ struct QuantSample {
 
   QuantSample(const Call& call, std::int64_t rows, const QuantFormat& format)
       : x(rows * call.lda * dtype_bytes(call.dtype), 0x7a),
-        q(rows * call.ldd, kUnwritten) {  // Padding is huge.
+        q(rows * call.ldd, kUnwritten) {  // The input's padding holds huge values, so reading it shows.
     std::mt19937 random(call.k);
     std::vector<float> values(call.k);
     const std::int64_t width = call.n == 1 ? call.k : call.n;
@@ -142,7 +142,7 @@ class QuantRig {
  private:
   static constexpr std::int64_t kPeriod = 1009;
 
-  // Compiling starts at the first request, beside all the others.
+  // The first request for a program starts its compile, in parallel with the others.
   const std::shared_future<std::string>& binary_of(const Program& program) {
     std::shared_future<std::string>& binary = binaries_[program.text];
     if (!binary.valid())

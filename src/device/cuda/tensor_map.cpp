@@ -6,7 +6,7 @@
 
 namespace tilesweep::cuda {
 
-void BoxedMatrix::encode(const void* address, TensorMap& map) const {
+void TmaMatrix::encode(const void* address, TensorMap& map) const {
   const std::array extents{static_cast<std::uint64_t>(columns), static_cast<std::uint64_t>(rows)};
   const auto stride_bytes = static_cast<std::uint64_t>(stride * element_bytes);
   const std::array box{static_cast<std::uint32_t>(box_row_bytes / element_bytes),
@@ -16,7 +16,7 @@ void BoxedMatrix::encode(const void* address, TensorMap& map) const {
   const int type = element_bytes == 1 ? kTensorUint8 : element_bytes == 2 ? kTensorUint16 : kTensorUint32;
   check(driver().encode_tensor_map(&map, type, 2, address, extents.data(), &stride_bytes, box.data(),
                                    steps.data(), 0, swizzle, kTensorPromote256, 0),
-        "describe a matrix to the copy engine");
+        "encode a TMA tensor map");
 }
 
 }  // namespace tilesweep::cuda

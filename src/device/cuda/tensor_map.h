@@ -5,13 +5,13 @@
 
 namespace tilesweep::cuda {
 
-// What the copy engine (TMA) knows of a tensor. Kernels take it by value.
+// A TMA descriptor (CUtensorMap). Kernels take it by value.
 struct alignas(128) TensorMap {
   std::array<std::uint64_t, 16> opaque;
 };
 
-// A row-major matrix that is copied in boxes, which are swizzled in shared memory over their whole width.
-struct BoxedMatrix {
+// A row-major matrix that TMA copies in boxes. The swizzle in shared memory is as wide as a box's row.
+struct TmaMatrix {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t stride = 0;  // In elements; a multiple of 16 bytes.

@@ -50,11 +50,11 @@ Schedule schedule(const Blocking& blocking, const Call& call, int cores) {
   const std::int64_t column_blocks = ceil_div(call.n, blocking.block_n);
   const std::int64_t k_blocks = ceil_div(call.k, blocking.block_k);
 
-  const int sums = blocking.tile_m * blocking.tile_n;
+  const int accumulators = blocking.tile_m * blocking.tile_n;
   const double step =
-      std::max(kFmaLatency, sums / kIssuesPerCycle) + (blocking.tile_m + blocking.tile_n) / 8.0;
+      std::max(kFmaLatency, accumulators / kIssuesPerCycle) + (blocking.tile_m + blocking.tile_n) / 8.0;
   const double tile = step * static_cast<double>(ceil_div(call.k, vector_unit().lanes)) +
-                      kCyclesPerLaneSum * times(sums, k_blocks);
+                      kCyclesPerLaneSum * times(accumulators, k_blocks);
   const double packed_row = kCyclesPerPackedElement * static_cast<double>(call.k) +
                             kCyclesPerPackedRun * static_cast<double>(k_blocks);
   const double group = times(ceil_div(rows, blocking.tile_m), ceil_div(call.n, blocking.tile_n)) * tile +

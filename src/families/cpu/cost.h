@@ -18,7 +18,7 @@ struct Schedule {
   double microseconds;
 };
 
-// Whether a tile's sums and operands all stay in this CPU's vector registers.
+// Whether a tile's accumulators and operands all stay in this CPU's vector registers.
 bool fits_registers(const Blocking& blocking);
 
 // How many of the cores are worth starting for a call, and roughly how long it then takes.

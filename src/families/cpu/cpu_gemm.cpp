@@ -7,6 +7,7 @@
 #include "device/kernel_source.h"
 #include "families/code_hash.h"
 #include "families/cpu/cost.h"
+#include "families/gemm_traits.h"
 #include "kernels/cpu/arguments.h"
 #include "support/arithmetic.h"
 
@@ -15,8 +16,8 @@ namespace cpu {
 namespace {
 
 constexpr std::string_view kSource = "gemm_cpu.cpp";
-// Fewer independent sums than this leave the multipliers waiting for each other's results.
-constexpr int kMinBusySums = 8;
+// Fewer independent accumulators than this cannot hide the latency of an FMA.
+constexpr int kMinAccumulators = 8;
 
 Blocking blocking_of(const Values& values) {
   return {values.at(0), values.at(1), values.at(2), values.at(3), values.at(4)};
@@ -30,10 +31,8 @@ int smallest_covering(const Parameter& parameter, std::int64_t extent) {
 
 class GemmPlan final : public Plan {
  public:
-  GemmPlan(const Blocking& blocking, const Call& call, bool grouped, int cores,
-           std::shared_ptr<const Function> function)
+  GemmPlan(const Blocking& blocking, const Call& call, int cores, std::shared_ptr<const Function> function)
       : call_(call),
-        grouped_(grouped),
         threads_(schedule(blocking, call, cores).threads),
         scratch_lines_(
             ceil_div(scratch_floats(blocking.block_m, blocking.block_n, blocking.block_k), kLineFloats)),
@@ -46,10 +45,10 @@ class GemmPlan final : public Plan {
     GemmArguments gemm{.a = operands.a,
                        .w = operands.w,
                        .d = operands.d,
-                       .bias = call_.bias ? operands.bias : nullptr,
+                       .bias = operands.bias,
                        .a_scale = operands.a_scale,
                        .w_scale = operands.w_scale,
-                       .offsets = grouped_ ? operands.offsets : nullptr,
+                       .offsets = operands.offsets,
                        .m = call_.m,
                        .n = call_.n,
                        .k = call_.k,
@@ -78,7 +77,6 @@ class GemmPlan final : public Plan {
   };
 
   Call call_;
-  bool grouped_;
   int threads_;
   std::size_t scratch_lines_;
   std::shared_ptr<const Function> function_;
@@ -120,7 +118,7 @@ class GemmKernel final : public Kernel {
       const bool oversized = blocking.block_m > smallest_covering(all[0], rows) ||
                              blocking.block_n > smallest_covering(all[1], call.n) ||
                              blocking.block_k > smallest_covering(all[2], call.k) || blocking.tile_m > rows;
-      const bool idle = blocking.tile_m < rows && blocking.tile_m * blocking.tile_n < kMinBusySums;
+      const bool idle = blocking.tile_m < rows && blocking.tile_m * blocking.tile_n < kMinAccumulators;
       return oversized || idle || !fits_registers(blocking);
     });
     return suited;
@@ -136,20 +134,14 @@ class GemmKernel final : public Kernel {
   }
 
   std::optional<Program> program(const Values& values, const Call& call) const override {
-    const char* output = call.dtype == DType::fp16 ? "Fp16" : "Bf16";
     return Program{
-        fmt::format(
-            "{}#define INPUT {}\n#define OUTPUT {}\n#define ROW_SCALES {}\n#define BLOCK_SCALES {}\n{}",
-            parameter_macros(parameters(), values), operation_.scaling == Scaling::none ? output : "Fp8",
-            output, operation_.scaling == Scaling::row, operation_.scaling == Scaling::block,
-            kernel_source(kSource)),
+        gemm_traits_macro(operation_, call) + parameter_macros(parameters(), values) + kernel_source(kSource),
         "gemm_cpu"};
   }
 
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& device,
                              std::shared_ptr<const Function> function) const override {
-    return std::make_unique<GemmPlan>(blocking_of(values), call, operation_.grouped, device.info().sm_count,
-                                      std::move(function));
+    return std::make_unique<GemmPlan>(blocking_of(values), call, device.info().sm_count, std::move(function));
   }
 
  private:

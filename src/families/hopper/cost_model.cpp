@@ -84,7 +84,7 @@ class CostModel {
   }
   double outputs() const { return t_.block_m * t_.block_n; }
   // The neighbouring outputs of one row that are written together.
-  double store_width() const { return t_.swap != 0 || t_.store_columns == 0 ? kSlabRows : store_chunk(t_); }
+  double store_width() const { return t_.swap != 0 || t_.store_columns == 0 ? kWarpRows : store_chunk(t_); }
   double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
   double tensor_cycles() const { return 2 * row_blocks() * t_.columns(); }
   double operand_bytes() const {

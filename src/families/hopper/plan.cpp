@@ -14,16 +14,16 @@ namespace {
 struct OperandMaps {
   cuda::TensorMap whole_box, last_box;
 };
-struct Maps {
+struct TensorMaps {
   OperandMaps a, w;
   cuda::TensorMap d, a_scales;
 };
 
-// A or W, as the copy engine loads it.
-class LoadedOperand {
+// A or W, as TMA loads it.
+class TmaOperand {
  public:
-  // A group's boxes start anywhere, so the last one has no fixed height.
-  LoadedOperand(const cuda::BoxedMatrix& matrix, bool grouped) : whole_(matrix), last_(matrix) {
+  // In a grouped call a box may start at any row, so the last box has no fixed height.
+  TmaOperand(const cuda::TmaMatrix& matrix, bool grouped) : whole_(matrix), last_(matrix) {
     if (!grouped) last_.box_rows = static_cast<int>((matrix.rows - 1) % matrix.box_rows) + 1;
   }
 
@@ -36,8 +36,8 @@ class LoadedOperand {
   }
 
  private:
-  cuda::BoxedMatrix whole_;
-  cuda::BoxedMatrix last_;
+  cuda::TmaMatrix whole_;
+  cuda::TmaMatrix last_;
 };
 
 Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, const Call& call) {
@@ -63,7 +63,7 @@ Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, cons
   arguments.owner_reciprocal = ceil_div(1 << kReciprocalBits, fragments_per_owner);
   arguments.a_scale_step = call.a_scale_per_row ? 1 : 0;
   arguments.w_scale_step = call.w_scale_per_row ? 1 : 0;
-  arguments.streams_w = tiling.stream_weights;
+  arguments.evict_w_first = tiling.stream_weights;
   arguments.ticket_slot = -1;
   arguments.shared = shared_layout(tiling, operation);
   arguments.ldd = call.ldd;
@@ -71,7 +71,7 @@ Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, cons
   return arguments;
 }
 
-// Enough of W to keep memory busy until the first loads are under way. More would delay those.
+// Enough of W to keep DRAM busy until the first TMA loads are issued. More would delay those loads.
 Prefetch first_weights(const Arguments& arguments, std::int64_t clusters) {
   constexpr std::int64_t kMostBytes = 5 << 19;
   constexpr std::int64_t kMostSlices = 4;
@@ -101,12 +101,12 @@ class HopperPlan final : public Plan {
     arguments_.w_last = w_.last_box();
     if (const int chunk = store_chunk(tiling); chunk > 0) {
       const bool swap = tiling.swap != 0;
-      d_ = cuda::BoxedMatrix{
-          call.m, call.n, call.ldd, 2, swap ? chunk : kSlabRows, 2 * (swap ? kSlabRows : chunk)};
+      d_ = cuda::TmaMatrix{
+          call.m, call.n, call.ldd, 2, swap ? chunk : kWarpRows, 2 * (swap ? kWarpRows : chunk)};
     }
     if (copies_a_scales(tiling, operation, call)) {
       const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
-      a_scales_ = cuda::BoxedMatrix{call.m, blocks, blocks, 4, tiling.block_m, 4 * kScaleChunk};
+      a_scales_ = cuda::TmaMatrix{call.m, blocks, blocks, 4, tiling.block_m, 4 * kScaleChunk};
     }
     const int clusters = lay_out_grid(Resources(tiling, operation).threads);
     if (!operation.grouped) arguments_.prefetch = first_weights(arguments_, clusters);
@@ -116,14 +116,14 @@ class HopperPlan final : public Plan {
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void launch(const Operands& operands, Stream stream) const override {
-    Maps maps{};
+    TensorMaps maps{};
     Arguments arguments = arguments_;
     a_.encode(operands.a, maps.a);
     w_.encode(operands.w, maps.w);
     if (d_) d_->encode(operands.d, maps.d);
     if (a_scales_ && reinterpret_cast<std::uintptr_t>(operands.a_scale) % 16 == 0) {
       a_scales_->encode(operands.a_scale, maps.a_scales);
-      arguments.copies_a_scales = 1;
+      arguments.tma_loads_a_scales = 1;
     }
     arguments.w = static_cast<const char*>(operands.w);
     arguments.d = static_cast<unsigned short*>(operands.d);
@@ -158,7 +158,8 @@ class HopperPlan final : public Plan {
     if (arguments_.splits == 1) {
       clusters = std::min<std::int64_t>(clusters, std::max(1, function_->resident_clusters(geometry_)));
     }
-    // While the previous kernel holds some SMs, CTAs would pair up on the others, and stay so to the end.
+    // If the grid fits one CTA to an SM, ask for enough shared memory to force that. Otherwise, while the
+    // previous kernel still holds some SMs, two CTAs would share each free SM for the whole launch.
     Geometry one_to_an_sm = geometry_;
     one_to_an_sm.shared_bytes = std::max(arguments_.shared.total, kHalfSharedLimit + 1024);
     if (one_to_an_sm.shared_bytes > geometry_.shared_bytes &&
@@ -175,10 +176,10 @@ class HopperPlan final : public Plan {
   std::shared_ptr<const Function> function_;
   Arguments arguments_;
   bool dynamic_;
-  LoadedOperand a_;
-  LoadedOperand w_;
-  std::optional<cuda::BoxedMatrix> d_;
-  std::optional<cuda::BoxedMatrix> a_scales_;
+  TmaOperand a_;
+  TmaOperand w_;
+  std::optional<cuda::TmaMatrix> d_;
+  std::optional<cuda::TmaMatrix> a_scales_;
   Geometry geometry_;
   std::size_t workspace_bytes_ = 0;
 };

@@ -1,16 +1,17 @@
 #include "families/hopper/program.h"
 
 #include "device/kernel_source.h"
+#include "families/gemm_traits.h"
 
 namespace tilesweep::hopper {
 namespace {
 
-// The text and the operand list of one wgmma instruction; see kernels/ptx/matrix.cuh.
+// The text and the operand list of one wgmma instruction; see kernels/hopper/wgmma.cuh.
 std::string mma_macros(int columns, DType input) {
-  const int sums = columns / 2;
+  const int accumulators = columns / 2;
   std::string placeholders = "%0";
   std::string operands = "\"+f\"(v[0])";
-  for (int i = 1; i < sums; ++i) {
+  for (int i = 1; i < accumulators; ++i) {
     placeholders += fmt::format(",%{}", i);
     operands += fmt::format(",\"+f\"(v[{}])", i);
   }
@@ -18,11 +19,11 @@ std::string mma_macros(int columns, DType input) {
   const char* types = input == DType::fp16 ? "k16.f32.f16.f16" : "k16.f32.bf16.bf16";
   return fmt::format(
       "#define TS_MMA_N {0}\n"
-      "#define TS_MMA_SUMS(v) {1}\n"
-      "#define TS_MMA_TEXT \"{{ .reg .pred keep; setp.ne.b32 keep, %{6}, 0; "
-      "wgmma.mma_async.sync.aligned.m64n{0}{2} {{{3}}}, %{4}, %{5}, keep, 1, 1{7}; }}\"\n",
-      columns, operands, fp8 ? "k32.f32.e4m3.e4m3" : types, placeholders, sums, sums + 1, sums + 2,
-      fp8 ? "" : ", 0, 0");
+      "#define TS_MMA_ACCUMULATORS(v) {1}\n"
+      "#define TS_MMA_TEXT \"{{ .reg .pred add; setp.ne.b32 add, %{6}, 0; "
+      "wgmma.mma_async.sync.aligned.m64n{0}{2} {{{3}}}, %{4}, %{5}, add, 1, 1{7}; }}\"\n",
+      columns, operands, fp8 ? "k32.f32.e4m3.e4m3" : types, placeholders, accumulators, accumulators + 1,
+      accumulators + 2, fp8 ? "" : ", 0, 0");
 }
 
 std::string tail_macros(const Tiling& tiling, const Call& call) {
@@ -38,15 +39,11 @@ std::string tail_macros(const Tiling& tiling, const Call& call) {
 Program write_program(const Tiling& tiling, const Operation& operation, const Call& call) {
   const Resources resources(tiling, operation);
   const int chunk = store_chunk(tiling);
-  std::string text = mma_macros(tiling.columns(), input_dtype(call, operation)) + tail_macros(tiling, call);
+  std::string text = gemm_traits_macro(operation, call) +
+                     mma_macros(tiling.columns(), input_dtype(call, operation)) + tail_macros(tiling, call);
   const auto define = [&text](const char* name, auto value) {
     text += fmt::format("#define TS_{} {:d}\n", name, value);
   };
-  define("HALF", call.dtype == DType::fp16);
-  define("ROW_SCALED", operation.scaling == Scaling::row);
-  define("BLOCK_SCALED", operation.scaling == Scaling::block);
-  define("GROUPED", operation.grouped);
-  define("BIAS", call.bias);
   define("SWAP", tiling.swap);
   define("ROW_BLOCKS", resources.row_blocks);
   define("SLICES", resources.slices);
@@ -57,11 +54,12 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
   define("THREADS", resources.threads);
   define("MIN_CTAS_PER_SM", resources.ctas_per_sm);
   define("CONSUMER_REGISTERS", resources.consumer_registers);
-  define("HELPER_REGISTERS", resources.helper_registers);
+  define("PRODUCER_REGISTERS", resources.producer_registers);
   define("SPLIT_K", tiling.splits > 1);
   define("STREAM_K", can_stream_k(tiling, operation));
   define("PEEL_REMAINDER", tiling.peel_remainder);
-  // One program serves every cluster shape, but for the smallest tiles, where a few instructions show.
+  // Multicast is compiled in so that one program serves every cluster shape, except in the smallest tiles,
+  // where its few instructions cost measurable time.
   define("MULTICAST", tiling.multicast_ctas() > 1 || tiling.block_m > 32);
   define("DYNAMIC_SCHEDULER", tiling.dynamic);
   define("STORE_COLUMNS", chunk);

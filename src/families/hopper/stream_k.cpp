@@ -13,9 +13,11 @@ StreamK share_last_wave(int tiles, int k_tiles, int clusters, int slices, int gr
   constexpr int kMostKTiles = 1 << 20;  // Positions along a chain are 32-bit.
   // Storing a tile's accumulators and loading them again takes as long as this many slices, at any tile size.
   constexpr double kHandoverSlices = 6;
-  // Each link of a chain is at another K, and shares less in L2. This is its cost, in tiles.
+  // Each cluster of a chain works at a different K, so a longer chain shares less in L2. This is the cost of
+  // each one, as a fraction of a tile's time.
   constexpr double kLinkCost = 0.005;
-  // Idle SMs leave their power to the others, so a last wave that is nearly full loses little.
+  // Idle SMs draw little power, which lets the others clock higher, so a last wave that is nearly full loses
+  // little.
   constexpr double kLongestLastWave = 0.9;
 
   StreamK best = whole_tiles(tiles, k_tiles, clusters);

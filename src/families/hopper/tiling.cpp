@@ -54,8 +54,8 @@ std::optional<ConfigError> check_tile(const Tiling& tiling, const Operation& ope
     return {{row_size,
              "must give each 4 warps of a tile one or two blocks of up to 64 rows; change it or num_warps"}};
   }
-  if (!resources.registers_fit) return {{column_size, "gives more sums than the registers hold"}};
-  if (tiling.rows() % kSlabRows != 0 && tiling.swap != 0 && operation.scaling == Scaling::block) {
+  if (!resources.registers_fit) return {{column_size, "gives more accumulators than the registers hold"}};
+  if (tiling.rows() % kWarpRows != 0 && tiling.swap != 0 && operation.scaling == Scaling::block) {
     return {{row_size, "must be a multiple of 16 with block scales"}};
   }
   if (tiling.store_columns != 0 && !tiling.can_stage()) {
@@ -98,40 +98,41 @@ Values Tiling::values() const { return fields().write(*this); }
 
 Resources::Resources(const Tiling& tiling, const Operation& operation)
     : slices(tiling.block_k * element_bytes(operation) / kRowBytes),
-      row_blocks(ceil_div(tiling.rows(), tiling.team_warps() * kSlabRows)),
-      max_rows(row_blocks * tiling.team_warps() * kSlabRows) {
+      row_blocks(ceil_div(tiling.rows(), tiling.team_warps() * kWarpRows)),
+      max_rows(row_blocks * tiling.team_warps() * kWarpRows) {
   struct Budget {
-    int equal_share;  // With a whole warpgroup of helpers.
+    int at_launch;  // Registers for each thread, with a whole producer warpgroup.
     int consumer;
-    int helper;
+    int producer;
   };
   constexpr std::array<Budget, 3> kBudgets{{{255, 255, 255}, {168, 232, 40}, {128, 160, 32}}};
   constexpr int kMaxPartials = 4;
   const Budget budget = kBudgets.at(tiling.warps / 4 - 1);
   const bool fp8 = operation.scaling != Scaling::none;
   const int addressing = operation.scaling == Scaling::block || operation.grouped || row_blocks > 1 ? 32 : 24;
-  const int block_sums = tiling.columns() / 2;
+  const int accumulators = tiling.columns() / 2;
   if (fp8) {
-    const int spare = (budget.consumer - addressing - 8) / block_sums - row_blocks;
+    const int spare = (budget.consumer - addressing - 8) / accumulators - row_blocks;
     partials = std::max(1, std::min({spare, slices * row_blocks, kMaxPartials}));
   }
-  // Products left in flight keep the tensor cores busy, but take a stage from the producers. In FP8 that pays
-  // for wide tiles. In 16 bits, warpgroups with large tiles fill each other's gaps, as three always do in
-  // FP8.
+  // MMAs left in flight keep the tensor cores busy, but hold a stage back from the producers. In FP8 that
+  // pays for wide tiles, unless three warpgroups cover each other's stalls. In 16 bits it pays unless several
+  // warpgroups with large tiles do so.
   carries = fp8 ? tiling.columns() >= 112 && tiling.warps < 12
                 : tiling.team_warps() == 4 || row_blocks * tiling.columns() < 128;
-  const int registers = (row_blocks + partials) * block_sums + addressing;
-  // The compiler fits each instruction, whatever setmaxnreg grants, into the share that a thread starts with.
-  registers_fit = registers <= budget.consumer && block_sums + 26 <= budget.equal_share;
+  const int registers = (row_blocks + partials) * accumulators + addressing;
+  // ptxas requires each instruction's operands to fit in the registers that a thread has at launch, whatever
+  // setmaxnreg grants later.
+  registers_fit = registers <= budget.consumer && accumulators + 26 <= budget.at_launch;
 
-  constexpr int kComfort = 16;  // With this many more, the compiler need not spill.
-  const int helper_warps = 2 + (operation.scaling == Scaling::block ? 1 : 0) + tiling.dynamic;
-  threads = 32 * (tiling.warps + helper_warps);
-  if (registers + kComfort > budget.equal_share && tiling.warps > 4) {
+  constexpr int kHeadroom = 16;  // With this many more, the compiler need not spill.
+  const int producer_warps = 2 + (operation.scaling == Scaling::block ? 1 : 0) + tiling.dynamic;
+  threads = 32 * (tiling.warps + producer_warps);
+  if (registers + kHeadroom > budget.at_launch && tiling.warps > 4) {
     threads = 32 * (tiling.warps + 4);
     consumer_registers = budget.consumer;
-    helper_registers = budget.helper;
-  } else if (2 * (registers + kComfort) <= 512 / (tiling.warps / 4 + 1)) {
+    producer_registers = budget.producer;
+  } else if (2 * (registers + kHeadroom) <= 512 / (tiling.warps / 4 + 1)) {
     ctas_per_sm = 2;
   }
 }
@@ -149,7 +150,8 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
     const int w_bytes = run_scale_bytes(max_n, scale_run(tiling.swap != 0, tiling.columns()));
     layout.scales = round_up(layout.scales, kBoxAlignment);
     layout.scale_chunk_bytes = round_up(kScaleChunk * (4 * max_m + w_bytes), kBoxAlignment);
-    // The stages' entries outlive them by one stage, and a gather fills the chunk after the current one.
+    // A stage's scale entries are still read one stage after its release, and a gather fills the chunk after
+    // the current one.
     layout.scale_entries = round_up(tiling.stages * resources.slices, kScaleChunk) + 2 * kScaleChunk;
   }
   layout.stages =
@@ -157,10 +159,10 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
   layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;
   layout.output = layout.stages + tiling.stages * layout.stage_bytes;
 
-  // The products read a whole block of rows, even past the last stage.
+  // wgmma reads whole blocks of 64 rows, even past the end of the last stage.
   const int read_end =
       layout.output + std::max(0, resources.max_rows - tiling.rows() - tiling.columns()) * kRowBytes;
-  int output_bytes = tiling.warps * tiling.store_columns * kSlabRows * 2;
+  int output_bytes = tiling.warps * tiling.store_columns * kWarpRows * 2;
   if (tiling.splits > 1) {
     output_bytes = (tiling.fragments() + kMaxClusterCtas - 1) * kFragmentBytes;
     const int limit = read_end <= kHalfSharedLimit ? kHalfSharedLimit : kSharedLimit;
@@ -221,7 +223,7 @@ Tiling specialize(Tiling tiling, const Call& call) {
 }
 
 bool copies_a_scales(const Tiling& tiling, const Operation& operation, const Call& call) {
-  // The copy engine asks L2 for each row apart, and all SMs asking for the same few lines would queue there.
+  // TMA makes one L2 request for each row. With few scales, all SMs would queue for the same few lines.
   constexpr std::int64_t kFewestScales = 4096;
   const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
   return operation.scaling == Scaling::block && tiling.swap == 0 && tiling.block_m <= call.m &&

@@ -48,9 +48,9 @@ struct Tiling {
 
   int rows() const { return swap != 0 ? block_n : block_m; }
   int columns() const { return swap != 0 ? block_m : block_n; }
-  // Whether the tile is made of whole boxes for the copy engine to store.
-  bool can_stage() const { return rows() % kSlabRows == 0 && block_n % 16 == 0; }
-  int fragments() const { return ceil_div(rows(), kSlabRows) * columns() / 8; }
+  // Whether the tile divides into whole boxes for TMA stores.
+  bool can_stage() const { return rows() % kWarpRows == 0 && block_n % 16 == 0; }
+  int fragments() const { return ceil_div(rows(), kWarpRows) * columns() / 8; }
   int team_warps() const { return ping_pong != 0 ? warps / 2 : warps; }
   ClusterShape cluster_shape() const { return kClusterShapes.at(cluster); }
   int multicast_ctas() const { return cluster_shape().m * cluster_shape().n; }
@@ -62,7 +62,7 @@ struct Tiling {
 
 inline int element_bytes(const Operation& operation) { return operation.scaling == Scaling::none ? 2 : 1; }
 
-// Of A and D together.
+// The size of A and D together.
 inline double activation_bytes(const Operation& operation, const Call& call) {
   return static_cast<double>(call.m) * static_cast<double>(call.k * element_bytes(operation) + 2 * call.n);
 }
@@ -75,12 +75,12 @@ struct Resources {
   int row_blocks;  // For each warpgroup.
   int max_rows;
   int partials = 0;
-  bool carries;  // Whether a K tile's last products run on into the next.
+  bool carries;  // Whether a K tile's last MMAs stay in flight into the next.
   bool registers_fit;
   int threads;
   int consumer_registers = 0;  // After setmaxnreg, or 0 if it is not needed.
-  int helper_registers = 0;
-  int ctas_per_sm = 1;  // As far as registers go.
+  int producer_registers = 0;
+  int ctas_per_sm = 1;  // The most that the registers allow.
 };
 
 SharedLayout shared_layout(const Tiling& tiling, const Operation& operation);
@@ -99,8 +99,8 @@ struct Partition {
   int splits;  // No more than there are K tiles.
 };
 
-// Whether the program has stream-K compiled in. One serves both settings where a tile is large enough to hide
-// the extra instructions.
+// Whether the program has stream-K compiled in. Large tiles always have it, since they hide its extra
+// instructions, and then one program serves both values of STREAM_K.
 bool can_stream_k(const Tiling& tiling, const Operation& operation);
 
 // How `clusters` that are resident together divide a dense call's tiles.
@@ -109,7 +109,7 @@ StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const C
 // The tiling as it runs on one call: settings that the call cannot use, or does not need, are off.
 Tiling specialize(Tiling tiling, const Call& call);
 
-// Whether the copy engine can fetch A's block scales, given an aligned pointer.
+// Whether TMA can load A's block scales, given an aligned pointer.
 bool copies_a_scales(const Tiling& tiling, const Operation& operation, const Call& call);
 
 // The columns of one staged store, or 0 for stores from registers.

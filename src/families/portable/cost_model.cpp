@@ -1,5 +1,5 @@
-// A launch takes about as long as the slowest of an SM's own work, the round trips that it cannot hide, and
-// DRAM.
+// A launch takes about as long as the largest of three times: an SM's own work, the latencies that it cannot
+// hide, and DRAM traffic.
 #include "families/portable/cost_model.h"
 
 #include <algorithm>
@@ -16,11 +16,11 @@ constexpr double kClusterUs = 0.7;
 constexpr double kUsableBandwidth = 0.9;
 constexpr double kUsualGbpsPerSm = 16;   // Where the device does not say.
 constexpr double kL2BytesPerClock = 40;  // Into one SM.
-constexpr double kBurstOfW = 1.1;        // Its copies hold up the first fragments of a K tile.
+constexpr double kBurstOfW = 1.1;        // W's copies delay the first fragment reads of a K tile.
 // The rest are in clocks.
 constexpr double kMemoryLatency = 1200;
 constexpr double kBarrier = 120;
-constexpr double kStep = 40;  // The least from one step of a warp to its next.
+constexpr double kStep = 40;  // The least time between two K steps of a warp.
 constexpr double kTileStart = 1500;
 
 int ctas_per_sm(const Layout& layout, const Target& target) {
@@ -33,21 +33,22 @@ int ctas_per_sm(const Layout& layout, const Target& target) {
                    target.sm_registers / (layout.threads * registers), kMostThreads / layout.threads}));
 }
 
-// A cluster lies within one group of up to 16 SMs, so large ones leave some SMs idle.
+// A cluster lies within one GPC of up to 16 SMs, so large clusters leave some SMs idle.
 double usable_share(int cluster) {
   constexpr int kGroupSms = 16;
   constexpr double kInWholeGroups = 0.91;
   return cluster <= 2 ? 1 : kInWholeGroups * (kGroupSms - kGroupSms % cluster) / kGroupSms;
 }
 
-// What one slice of one CTA costs the busiest unit of its SM. Shared memory moves a slice's row a clock.
+// The clocks that one slice of one CTA takes on the busiest unit of its SM. Shared memory moves 128 bytes a
+// clock.
 double busy_clocks(const Variant& variant, const Layout& layout, const Target& target, double rows_of_a) {
   const double products = 1.0 * variant.block_m * variant.block_n * kSliceBytes;
   const double matrix = variant.fp8 ? products / target.fp8_rate : products / 2 / target.multiply_rate;
   const double read = 1.0 * layout.warps_m * layout.warps_n * (layout.blocks_m + layout.blocks_n) * kBlock *
                       target.unit.fragment_registers / 4;
   const double passes_through_l1 = layout.async ? 1 : variant.aligned ? 3 : 5;
-  // Through registers, every thread does the work of a row even if the tile has too few.
+  // When loading through registers, every thread loads a row even if the tile has fewer rows than that.
   const int rows_at_once = layout.async ? 1 : layout.threads / kSliceChunks;
   const double copied =
       round_up(variant.block_m, rows_at_once) + kBurstOfW * round_up(variant.block_n, rows_at_once);
@@ -74,19 +75,19 @@ double estimate_us(const Tiling& tiling, const Operation& operation, const Call&
                    const DeviceInfo& device) {
   const Variant variant = variant_of(tiling, operation, rows_aligned(operation, call));
   const Layout layout(variant, target.unit);
-  const Division division(tiling, call);
+  const Partition partition(tiling, call);
   const double groups = static_cast<double>(call.groups);
   const double tiles_m = std::max(std::min(groups, static_cast<double>(call.m)),
-                                  static_cast<double>(division.tiles_m) - (groups - 1) / 2);
-  const double ctas = tiles_m * static_cast<double>(division.tiles_n * division.splits);
-  const double sms = std::max(1, device.sm_count) * usable_share(division.splits);
+                                  static_cast<double>(partition.tiles_m) - (groups - 1) / 2);
+  const double ctas = tiles_m * static_cast<double>(partition.tiles_n * partition.splits);
+  const double sms = std::max(1, device.sm_count) * usable_share(partition.splits);
   const int per_sm = ctas_per_sm(layout, target);
   const double load = std::ceil(ctas / sms);
   const double waves = std::ceil(load / per_sm);
-  const double slices = ceil_div(division.k_tiles, division.splits) * variant.slices;
+  const double slices = ceil_div(partition.k_tiles, partition.splits) * variant.slices;
   const double rows = std::min<double>(tiling.block_m, static_cast<double>(call.m) / tiles_m);
 
-  const double epilogue = rows * tiling.block_n * (tiling.warps_k + (division.splits > 1 ? 2 : 0)) * 0.1;
+  const double epilogue = rows * tiling.block_n * (tiling.warps_k + (partition.splits > 1 ? 2 : 0)) * 0.1;
   const double busy = load * (slices * busy_clocks(variant, layout, target, rows) + epilogue);
   const double waiting = waves * slices * waiting_clocks(variant, layout);
   const double bytes = static_cast<double>(std::min(call.groups, call.m) * call.n + call.m) *
@@ -94,7 +95,7 @@ double estimate_us(const Tiling& tiling, const Operation& operation, const Call&
   const double dram_us = bytes / ((device.memory_gbps > 0 ? device.memory_gbps : kUsualGbpsPerSm * sms) *
                                   1e3 * kUsableBandwidth);
   const double between_waves = (waves - 1) * kTileStart / per_sm;
-  return kLaunchUs + (division.splits > 1 ? kClusterUs : 0) +
+  return kLaunchUs + (partition.splits > 1 ? kClusterUs : 0) +
          soft_maximum((busy + between_waves) / kClocksPerUs, waiting / kClocksPerUs, dram_us);
 }
 

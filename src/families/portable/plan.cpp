@@ -9,17 +9,17 @@ namespace tilesweep::portable {
 namespace {
 
 Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, const Call& call) {
-  const Division division(tiling, call);
+  const Partition partition(tiling, call);
   Arguments arguments{.m = static_cast<int>(call.m),
                       .n = static_cast<int>(call.n),
                       .k = static_cast<int>(call.k),
                       .groups = static_cast<int>(call.groups)};
-  arguments.tiles_m = static_cast<int>(division.tiles_m);
-  arguments.tiles_n = static_cast<int>(division.tiles_n);
+  arguments.tiles_m = static_cast<int>(partition.tiles_m);
+  arguments.tiles_n = static_cast<int>(partition.tiles_n);
   arguments.group_size_m = tiling.group_size_m;
-  arguments.splits = division.splits;
-  arguments.k_tiles_per_split = division.k_tiles / division.splits;
-  arguments.long_splits = division.k_tiles % division.splits;
+  arguments.splits = partition.splits;
+  arguments.k_tiles_per_split = partition.k_tiles / partition.splits;
+  arguments.long_splits = partition.k_tiles % partition.splits;
   arguments.a_scale_step = call.a_scale_per_row ? 1 : 0;
   arguments.w_scale_step = call.w_scale_per_row ? 1 : 0;
   arguments.a_row_bytes = call.lda * input_bytes(operation);

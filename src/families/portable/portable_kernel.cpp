@@ -38,7 +38,7 @@ class PortableKernel final : public Kernel {
 
   std::optional<std::string> why_unsupported(const Call& call) const override {
     // A tile's number plus the grid's size must fit in 32 bits, with the smallest tiles too.
-    const Division finest({.block_m = 8, .block_n = kBlock}, call);
+    const Partition finest({.block_m = 8, .block_n = kBlock}, call);
     if (finest.tiles_m * finest.tiles_n >= std::int64_t{1} << 30) return "D must have under 2^37 elements";
     return std::nullopt;
   }
@@ -58,7 +58,7 @@ class PortableKernel final : public Kernel {
     return portable::estimate_us(read(values), operation_, call, Target::of(device.arch), device);
   }
 
-  // The library asks with every new M, and a search takes milliseconds.
+  // Cached, because the library asks for every new M and a search takes milliseconds.
   Values default_values(std::int64_t m, std::string_view arch) const override {
     const std::lock_guard lock(mutex_);
     Values& values = defaults_[{m, std::string(arch)}];

@@ -1,17 +1,13 @@
 #include "families/portable/program.h"
 
 #include "device/kernel_source.h"
+#include "families/gemm_traits.h"
 
 namespace tilesweep::portable {
 
 Program write_program(const Tiling& tiling, const Operation& operation, const Call& call) {
   const Variant variant = variant_of(tiling, operation, rows_aligned(operation, call));
   const std::initializer_list<std::pair<const char*, int>> macros{
-      {"HALF", call.dtype == DType::fp16},
-      {"ROW_SCALED", operation.scaling == Scaling::row},
-      {"BLOCK_SCALED", variant.block_scaled},
-      {"GROUPED", operation.grouped},
-      {"BIAS", call.bias},
       {"BLOCK_M", variant.block_m},
       {"BLOCK_N", variant.block_n},
       {"SLICES", variant.slices},
@@ -19,10 +15,10 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
       {"WARPS", variant.warps},
       {"WARPS_K", variant.warps_k},
       {"ALIGNED", variant.aligned},
-      {"CLUSTERED", Division(tiling, call).splits > 1},
+      {"CLUSTERED", Partition(tiling, call).splits > 1},
       {"LAUNCH_CONTROL", tiling.dynamic},
       {"STORE_QUADS", call.output_aligned && (call.ldd | call.n) % 4 == 0}};
-  std::string text;
+  std::string text = gemm_traits_macro(operation, call);
   for (const auto& [name, value] : macros) text += fmt::format("#define TS_{} {}\n", name, value);
   return {text + kernel_source(kSourceFile), "tilesweep_gemm_portable"};
 }

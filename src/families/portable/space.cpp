@@ -9,7 +9,7 @@
 namespace tilesweep::portable {
 namespace {
 
-// Legal, and with sums, fragments and tiles in flight that leave the compiler no need to spill.
+// Legal, and with few enough accumulators, fragments and tiles in flight that the compiler need not spill.
 bool is_sound(const Tiling& tiling, const Operation& operation, const Target& target, bool aligned) {
   if (check_tiling(tiling, operation, target)) return false;
   const Layout layout(variant_of(tiling, operation, aligned), target.unit);
@@ -48,13 +48,13 @@ std::vector<Tiling> sound_tilings(const Operation& operation, const Call& call, 
   vary(tilings, &Tiling::block_k, sound);
   vary(tilings, &Tiling::stages, sound);
   vary(tilings, &Tiling::splits, [&](const Tiling& t) {
-    const Division division(t, call);
-    return t.splits == 1 || (target.clusters && division.k_tiles >= 2 * t.splits &&
-                             division.tiles_m * division.tiles_n * t.splits <= std::int64_t{8} * sm_count);
+    const Partition partition(t, call);
+    return t.splits == 1 || (target.clusters && partition.k_tiles >= 2 * t.splits &&
+                             partition.tiles_m * partition.tiles_n * t.splits <= std::int64_t{8} * sm_count);
   });
   vary(tilings, &Tiling::dynamic, [&](const Tiling& t) {
-    const Division division(t, call);
-    return t.dynamic == 0 || (division.tiles_m * division.tiles_n * t.splits > sm_count && sound(t));
+    const Partition partition(t, call);
+    return t.dynamic == 0 || (partition.tiles_m * partition.tiles_n * t.splits > sm_count && sound(t));
   });
   return tilings;
 }
@@ -80,7 +80,7 @@ std::vector<Tiling> search_space(const Operation& operation, const Call& call, c
   return kept;
 }
 
-// The best for a layer of a middling model on a middling GPU.
+// The best estimate for a typical layer on a typical GPU.
 Tiling default_tiling(const Operation& operation, std::int64_t m, const Target& target) {
   constexpr std::int64_t kExtent = 4096;
   const DeviceInfo device{.sm_count = 100, .memory_gbps = 2000};

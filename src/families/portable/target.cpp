@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kKibibyte = 1024;
 
-// Later architectures get the least that any recent one has.
+// Unknown later architectures get the lowest limits of any recent one.
 std::optional<Target> nvidia_target(int capability) {
   if (capability < 80) return std::nullopt;
   Target target{.unit = kMmaSync,
@@ -36,7 +36,7 @@ std::optional<Target> Target::find(std::string_view arch) {
   if (arch == "gfx90a") return Target{kMfma, 64 * kKibibyte, 128 * kKibibyte, 512, 0};
   if (arch == "gfx942") return Target{kMfma, 64 * kKibibyte, 128 * kKibibyte, 1024, 2048};
   if (arch == "gfx950") return Target{kMfma, 160 * kKibibyte, 128 * kKibibyte, 1024, 2048};
-  // HIP counts these in pairs of compute units.
+  // On RDNA, HIP counts a pair of compute units as one multiprocessor.
   if (arch.starts_with("gfx11")) return Target{kWmma11, 64 * kKibibyte, 128 * kKibibyte, 512, 0};
   if (arch.starts_with("gfx120")) return Target{kWmma12, 64 * kKibibyte, 128 * kKibibyte, 1024, 2048};
   int capability = 0;

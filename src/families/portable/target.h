@@ -9,7 +9,7 @@
 namespace tilesweep::portable {
 
 struct Target {
-  Unit unit;
+  MmaUnit unit;
   int shared_limit;   // For one CTA. An SM has about as much.
   int sm_registers;   // Of 32 bits.
   int multiply_rate;  // 16-bit multiply-adds for each SM and clock.

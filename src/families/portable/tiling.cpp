@@ -19,7 +19,7 @@ std::optional<ConfigError> check_layout(const Tiling& tiling, const Operation& o
     return {{"num_warps", "over WARP_KSPLIT must share the tile's blocks of 16 x 16 evenly"}};
   }
   if (layout.blocks_m * layout.blocks_n > kMostBlocks) {
-    return {{"num_warps", "gives each warp more sums than the registers hold"}};
+    return {{"num_warps", "gives each warp more accumulators than the registers hold"}};
   }
   // A config must also launch on rows that are not aligned.
   const int bytes =
@@ -75,7 +75,7 @@ std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& o
   return check_layout(tiling, operation, target);
 }
 
-Division::Division(const Tiling& tiling, const Call& call)
+Partition::Partition(const Tiling& tiling, const Call& call)
     : tiles_m(ceil_div(call.m, tiling.block_m) + call.groups - 1),
       tiles_n(ceil_div(call.n, tiling.block_n)),
       k_tiles(static_cast<int>(ceil_div(call.k, tiling.block_k))),

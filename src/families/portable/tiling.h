@@ -34,8 +34,8 @@ std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& o
                                         const Target& target);
 
 // How one call's work divides under a tiling.
-struct Division {
-  Division(const Tiling& tiling, const Call& call);
+struct Partition {
+  Partition(const Tiling& tiling, const Call& call);
 
   std::int64_t tiles_m;  // For a grouped call, the most that any routing can need.
   std::int64_t tiles_n;

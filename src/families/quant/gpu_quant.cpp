@@ -83,7 +83,8 @@ class GpuKernel final : public QuantKernel {
     return estimate_microseconds(settings_of(values), call, device);
   }
 
-  // With few rows, more threads shorten the wait; with many, more loads in flight fill the memory bus.
+  // With few rows, more threads cut the latency. With many, more loads in flight for each thread fill the
+  // memory bus.
   Values default_values(std::int64_t m, std::string_view) const override {
     return {m <= 128 ? 16 : 32, kUsualWarps, 0, 0};
   }

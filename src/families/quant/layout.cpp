@@ -22,7 +22,7 @@ int data_registers(const Settings& settings, const Call& call) {
   return settings.elements_per_thread * (moves_whole_vectors(call) ? dtype_bytes(call.dtype) : 4) / 4;
 }
 
-// The most teams side by side that leave at most an eighth of them without a segment.
+// The most teams along a row for which at most an eighth of them have no segment.
 int teams_side_by_side(int teams, std::int64_t segments) {
   while (8 * (round_up(segments, teams) - segments) > segments) teams /= 2;
   return teams;
@@ -59,7 +59,7 @@ Geometry geometry_for(const Settings& settings, const Call& call, const DeviceIn
   return {.grid = {x, y}, .block = {layout.block_threads}};
 }
 
-// The blocks run in waves. A wave takes a trip to memory and its arithmetic, unless bandwidth holds it back.
+// The blocks run in waves. A wave takes one memory latency plus its arithmetic, unless bandwidth limits it.
 double estimate_microseconds(const Settings& settings, const Call& call, const DeviceInfo& device) {
   constexpr double kLaunchUs = 1.0;
   constexpr double kMemoryLatencyUs = 0.7;
@@ -82,7 +82,7 @@ double estimate_microseconds(const Settings& settings, const Call& call, const D
                             (reads * kMemoryLatencyUs + instructions * kDependentInstructionUs);
   const double issue_us =
       static_cast<double>(blocks_per_sm) * layout.block_threads * instructions / kThreadInstructionsPerUs;
-  // A team that stores less than a 32-byte sector at a time leaves the cache to piece it together.
+  // A store of less than a 32-byte sector costs as much as a whole one.
   const int store_bytes = layout.team_lanes * (layout.aligned ? kVectorElements : 1);
   const double bytes = static_cast<double>(call.m) * static_cast<double>(call.k) *
                        (dtype_bytes(call.dtype) * reads / pieces + std::max(1.0, 32.0 / store_bytes));

@@ -6,39 +6,39 @@
 namespace emulator {
 
 // MFMA 16x16xK. Each 16 lanes hold a quarter of K, and four rows of the result.
-template <Type type, typename Input, typename Sums>
-Sums mfma(Input a, Input b, Sums sums, int /*cbsz*/, int /*abid*/, int /*blgp*/) {
+template <Type type, typename Input, typename MmaAccumulator>
+MmaAccumulator mfma(Input a, Input b, MmaAccumulator acc, int /*cbsz*/, int /*abid*/, int /*blgp*/) {
   constexpr int kHeld = type == Type::fp8 ? 8 : 4;
-  static_assert(sizeof a == 8 && sizeof sums == 16);
+  static_assert(sizeof a == 8 && sizeof acc == 16);
   const Gathered<Inputs<Input, Input>> all({a, b});
   const auto holder = [](int line, int k) { return Holder{line + 16 * (k / kHeld), k % kHeld}; };
   for (int r = 0; r < 4; ++r)
-    sums[r] += dot(type, 4 * kHeld, all, 4 * (lane() / 16) + r, lane() % 16, holder, holder);
-  return sums;
+    acc[r] += dot(type, 4 * kHeld, all, 4 * (lane() / 16) + r, lane() % 16, holder, holder);
+  return acc;
 }
 
 // WMMA on gfx11. A lane holds all of K, the upper 16 lanes must repeat the lower, and their rows alternate.
-template <Type type, typename Input, typename Sums>
-Sums wmma_gfx11(Input a, Input b, Sums sums) {
-  static_assert(sizeof a == 32 && sizeof sums == 32);
+template <Type type, typename Input, typename MmaAccumulator>
+MmaAccumulator wmma_gfx11(Input a, Input b, MmaAccumulator acc) {
+  static_assert(sizeof a == 32 && sizeof acc == 32);
   const Gathered<Inputs<Input, Input>> all({a, b});
   const auto holder = [](int line, int k) { return Holder{line + lane() / 16 * 16, k}; };
-  for (int r = 0; r < 8; ++r) sums[r] += dot(type, 16, all, 2 * r + lane() / 16, lane() % 16, holder, holder);
-  return sums;
+  for (int r = 0; r < 8; ++r) acc[r] += dot(type, 16, all, 2 * r + lane() / 16, lane() % 16, holder, holder);
+  return acc;
 }
 
 // WMMA on gfx12. The halves of a wave take turns at 8 bytes of K, and each holds eight rows of the result.
-template <Type type, typename Input, typename Sums>
-Sums wmma_gfx12(Input a, Input b, Sums sums) {
+template <Type type, typename Input, typename MmaAccumulator>
+MmaAccumulator wmma_gfx12(Input a, Input b, MmaAccumulator acc) {
   constexpr int kRun = type == Type::fp8 ? 8 : 4;
-  static_assert(sizeof a == (type == Type::fp8 ? 8 : 16) && sizeof sums == 32);
+  static_assert(sizeof a == (type == Type::fp8 ? 8 : 16) && sizeof acc == 32);
   const Gathered<Inputs<Input, Input>> all({a, b});
   const auto holder = [](int line, int k) {
     return Holder{line + 16 * (k / kRun % 2), k / (2 * kRun) * kRun + k % kRun};
   };
   for (int r = 0; r < 8; ++r)
-    sums[r] += dot(type, 16, all, 8 * (lane() / 16) + r, lane() % 16, holder, holder);
-  return sums;
+    acc[r] += dot(type, 16, all, 8 * (lane() / 16) + r, lane() % 16, holder, holder);
+  return acc;
 }
 
 inline unsigned align_byte(unsigned high, unsigned low, int bytes) {

@@ -65,8 +65,8 @@ class Cluster final : public Machine {
     std::memset(&shared_[cta_y].at(target + bytes - 1) + 1 - bytes, kNan, bytes);
     fibres_[current_].copies.back().push_back({shared_memory(cta_y) + target, source, bytes});
   }
-  void commit_copies() override { fibres_[current_].copies.emplace_back(); }
-  void wait_for_copies(int pending) override {
+  void cp_async_commit() override { fibres_[current_].copies.emplace_back(); }
+  void cp_async_wait(int pending) override {
     for (auto& groups = fibres_[current_].copies; std::ssize(groups) > pending + 1; groups.pop_front()) {
       for (const auto& [target, source, bytes] : groups.front()) {
         source == nullptr ? std::memset(target, 0, bytes) : std::memcpy(target, source, bytes);

@@ -9,7 +9,7 @@ struct alignas(16) Offer {
   unsigned char bytes[64];
 };
 
-// Every member speaks of the lane that is running.
+// Every member refers to the lane that is running.
 class Machine {
  public:
   int thread = 0;
@@ -25,8 +25,8 @@ class Machine {
 
   // The target holds NaN from now until a wait covers the copy. A null source gives zeros.
   virtual void copy_async(unsigned target, const void* source, int bytes) = 0;
-  virtual void commit_copies() = 0;
-  virtual void wait_for_copies(int pending) = 0;
+  virtual void cp_async_commit() = 0;
+  virtual void cp_async_wait(int pending) = 0;
 
  protected:
   ~Machine() = default;

@@ -16,7 +16,7 @@ struct Words {
 
 // mma.sync m16n8. Four lanes share 16 bytes of a row; A's registers go down 8 rows, then along K.
 template <Type type>
-void mma_sync(float* sums, const unsigned* a, const unsigned* b) {
+void mma_sync(float* acc, const unsigned* a, const unsigned* b) {
   constexpr int kInWord = type == Type::fp8 ? 4 : 2;
   const Gathered<Inputs<Words<4>, Words<2>>> all({{a[0], a[1], a[2], a[3]}, {b[0], b[1]}});
   const auto holder = [](int line, int k, int word) {
@@ -25,7 +25,7 @@ void mma_sync(float* sums, const unsigned* a, const unsigned* b) {
   const auto in_a = [&](int row, int k) { return holder(row, k, row / 8 + k / (4 * kInWord) * 2); };
   const auto in_b = [&](int column, int k) { return holder(column, k, k / (4 * kInWord)); };
   for (int i = 0; i < 4; ++i) {
-    sums[i] += dot(type, 8 * kInWord, all, lane() / 4 + i / 2 * 8, lane() % 4 * 2 + i % 2, in_a, in_b);
+    acc[i] += dot(type, 8 * kInWord, all, lane() / 4 + i / 2 * 8, lane() % 4 * 2 + i % 2, in_a, in_b);
   }
 }
 
@@ -54,24 +54,24 @@ T* shared_pointer(int offset) {
   return reinterpret_cast<T*>(machine->shared_memory(machine->cta_y) + offset);
 }
 template <typename T>
-const T* pointer_at(const T* pointer, int rank) {
+const T* pointer_in_cta(const T* pointer, int rank) {
   return reinterpret_cast<const T*>(machine->shared_memory(rank)) + (pointer - shared_pointer<T>(0));
 }
 inline void sync_cluster() { machine->sync_cluster(); }
 inline void prefetch_line(const void* /*address*/) {}
 
-inline void copy_chunk_async(bool wanted, unsigned target, const void* source, bool zeros) {
+inline void cp_async_16(bool wanted, unsigned target, const void* source, bool zeros) {
   if (wanted) machine->copy_async(target, zeros ? nullptr : source, 16);
 }
-inline void copy_float_async(unsigned target, const float* source) { machine->copy_async(target, source, 4); }
-inline void commit_copies() { machine->commit_copies(); }
+inline void cp_async_4(unsigned target, const float* source) { machine->copy_async(target, source, 4); }
+inline void cp_async_commit() { machine->cp_async_commit(); }
 template <int Pending>
-void wait_for_copies() {
-  machine->wait_for_copies(Pending);
+void cp_async_wait() {
+  machine->cp_async_wait(Pending);
 }
 
 // Lanes 8i to 8i + 7 name the rows of matrix i, and four lanes share each row.
-inline void load_matrices(unsigned (&words)[4], unsigned row) {
+inline void ldmatrix_x4(unsigned (&words)[4], unsigned row) {
   const emulator::Gathered<unsigned> rows(row);
   for (int i = 0; i < 4; ++i) {
     __builtin_memcpy(&words[i],

@@ -1,7 +1,7 @@
 // The two ways in which K tiles reach shared memory.
 //
-// `fetch_w` and then `fetch_rest` start a tile on its way, kLayout.ahead tiles before it is needed. After
-// `land` and a barrier, the oldest one is in the next buffer. Tiles past the end of K arrive as zeros. A
+// `fetch_w` and then `fetch_rest` issue a K tile's loads, kLayout.ahead tiles before it is needed. After
+// `complete` and a barrier, the oldest tile is in the next buffer. Tiles past the end of K are zeros. A
 // tile's slot is its number modulo kSlots, and must be known at compile time.
 #pragma once
 
@@ -10,17 +10,17 @@
 namespace tilesweep::portable {
 
 // Through registers: for rows of any alignment, and for GPUs with no asynchronous copy.
-class RegisterFeed {
+class RegisterLoader {
  public:
   static constexpr int kSlots = kLayout.async ? 1 : kLayout.ahead;
 
-  explicit TS_INLINE RegisterFeed(const Sources& sources) : from_(sources) {}
+  explicit TS_INLINE RegisterLoader(const Sources& sources) : from_(sources) {}
 
   TS_INLINE void fetch_w(int slot) { read(from_.w, slots_[slot].w); }
 
   TS_INLINE void fetch_rest(int slot) {
     read(from_.a, slots_[slot].a);
-    if constexpr (kBlockScaled) {
+    if constexpr (Gemm::kBlockScaled) {
 #pragma unroll
       for (int i = 0; i < ScaleSources::kPerThread; ++i)
         slots_[slot].scales[i] = *from_.scales.at(i, from_.k);
@@ -29,11 +29,11 @@ class RegisterFeed {
     from_.k.advance();
   }
 
-  TS_INLINE void land(int slot) {
+  TS_INLINE void complete(int slot) {
     const Slot& held = slots_[slot];
     write(from_.w, held.w, held.k);
     write(from_.a, held.a, held.k);
-    if constexpr (kBlockScaled) {
+    if constexpr (Gemm::kBlockScaled) {
 #pragma unroll
       for (int i = 0; i < ScaleSources::kPerThread; ++i) {
         if (ScaleSources::in_tile(i)) shared_at<float>(buffer_ + ScaleSources::offset(i)) = held.scales[i];
@@ -45,7 +45,8 @@ class RegisterFeed {
   TS_INLINE void finish() {}
 
  private:
-  // The aligned chunks that a wanted one overlaps. Only those with a wanted byte are read, so none can fault.
+  // The two aligned chunks that a misaligned chunk overlaps. A chunk is read only if it holds a needed byte,
+  // so no load can fault.
   struct Window {
     Chunk low, high;
   };
@@ -85,14 +86,14 @@ class RegisterFeed {
         const Window& window = windows[slice][pass];
         const Chunk chunk = kVariant.aligned ? window.low : shifted(window, rows.misalignment());
         if (Rows::in_tile(pass))
-          shared_at<Chunk>(Rows::offset(buffer_, slice, pass)) = cut(chunk, k.valid_bytes(slice));
+          shared_at<Chunk>(Rows::offset(buffer_, slice, pass)) = mask_tail(chunk, k.valid_bytes(slice));
       }
     }
   }
 
   static TS_INLINE u32 pick(bool condition, u32 yes, u32 no) { return condition ? yes : no; }
 
-  // Registers cannot be indexed, so this shifts by 8 bytes, by 4 and by the rest.
+  // Registers cannot be indexed at run time, so this shifts in three steps: by 8 bytes, by 4 and by the rest.
   static TS_INLINE Chunk shifted(const Window& window, int bytes) {
     u32 words[8];
 #pragma unroll
@@ -103,14 +104,14 @@ class RegisterFeed {
     for (int i = 0; i < 5; ++i) words[i] = pick(bytes & 4, words[i + 1], words[i]);
     Chunk chunk;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) chunk.words[i] = shift_pair(words[i], words[i + 1], bytes & 3);
+    for (int i = 0; i < 4; ++i) chunk.words[i] = funnel_shift(words[i], words[i + 1], bytes & 3);
     return chunk;
   }
 
-  static TS_INLINE Chunk cut(Chunk chunk, int bytes) {
+  static TS_INLINE Chunk mask_tail(Chunk chunk, int bytes) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const int kept = most(0, least(bytes - 4 * i, 4));
+      const int kept = max(0, min(bytes - 4 * i, 4));
       chunk.words[i] &= kVariant.aligned ? pick(bytes > 0, ~0U, 0) : (u64{1} << 8 * kept) - 1;
     }
     return chunk;
@@ -121,34 +122,34 @@ class RegisterFeed {
   int buffer_ = 0;
 };
 
-#if defined(TS_COPIES_ASYNC) && TS_ALIGNED
+#if defined(TS_HAS_CP_ASYNC) && TS_ALIGNED
 
-// Straight into a ring of buffers.
-class AsyncFeed {
+// With cp.async, straight into a ring of buffers.
+class AsyncLoader {
  public:
   static constexpr int kSlots = 1;
 
-  explicit TS_INLINE AsyncFeed(const Sources& sources) : from_(sources) {}
+  explicit TS_INLINE AsyncLoader(const Sources& sources) : from_(sources) {}
 
   TS_INLINE void fetch_w(int) { copy(from_.w); }
 
   TS_INLINE void fetch_rest(int) {
     copy(from_.a);
-    if constexpr (kBlockScaled) {
+    if constexpr (Gemm::kBlockScaled) {
 #pragma unroll
       for (int i = 0; i < ScaleSources::kPerThread; ++i) {
         if (ScaleSources::in_tile(i))
-          ptx::copy_float_async(ptx::shared_address(buffer_ + ScaleSources::offset(i)),
-                                from_.scales.at(i, from_.k));
+          ptx::cp_async_4(ptx::shared_address(buffer_ + ScaleSources::offset(i)),
+                          from_.scales.at(i, from_.k));
       }
     }
-    ptx::commit_copies();
+    ptx::cp_async_commit();
     from_.k.advance();
     buffer_ = next_buffer(buffer_);
   }
 
-  TS_INLINE void land(int) { ptx::wait_for_copies<kLayout.ahead - 1>(); }
-  TS_INLINE void finish() { ptx::wait_for_copies<0>(); }
+  TS_INLINE void complete(int) { ptx::cp_async_wait<kLayout.ahead - 1>(); }
+  TS_INLINE void finish() { ptx::cp_async_wait<0>(); }
 
  private:
   template <typename Rows>
@@ -157,9 +158,9 @@ class AsyncFeed {
     for (int pass = 0; pass < Rows::kPasses; ++pass) {
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        ptx::copy_chunk_async(rows.has(pass), ptx::shared_address(Rows::offset(buffer_, slice, pass)),
-                              rows.start(pass) + from_.k.bytes() + slice * kSliceBytes,
-                              from_.k.valid_bytes(slice) == 0);
+        ptx::cp_async_16(rows.has(pass), ptx::shared_address(Rows::offset(buffer_, slice, pass)),
+                         rows.start(pass) + from_.k.bytes() + slice * kSliceBytes,
+                         from_.k.valid_bytes(slice) == 0);
       }
     }
   }
@@ -168,9 +169,9 @@ class AsyncFeed {
   int buffer_ = 0;
 };
 
-using Feed = AsyncFeed;
+using Loader = AsyncLoader;
 #else
-using Feed = RegisterFeed;
+using Loader = RegisterLoader;
 #endif
 
 }  // namespace tilesweep::portable

@@ -1,11 +1,11 @@
-// The ring of stages between the producers and the consumers.
+// The pipeline between the producers and the consumers: a ring buffer of stages in shared memory.
 //
 // A stage holds one K tile: the row operand's slices, then the column operand's. Its `full` barrier counts
 // the bytes that land in it. Its `empty` barrier counts the consumer warps of every CTA that this one
 // multicasts to.
 #pragma once
 
-#include "kernels/scheduler/tiles.cuh"
+#include "kernels/hopper/tiles.cuh"
 
 namespace tilesweep::hopper {
 
@@ -15,10 +15,10 @@ struct RingPosition {
   int scale_entry;  // Of the stage's first slice.
 
   // A split of K may start inside a chunk of scales.
-  TS_DEVICE RingPosition(const Arguments& args, u32 first_phase)
+  TS_INLINE RingPosition(const Arguments& args, u32 first_phase)
       : phase(first_phase), scale_entry(split_range(args).first * kSlices % kScaleChunk) {}
 
-  TS_DEVICE void advance(const Arguments& args) {
+  TS_INLINE void advance(const Arguments& args) {
     if (++stage == args.stages) {
       stage = 0;
       phase ^= 1;
@@ -26,30 +26,30 @@ struct RingPosition {
     scale_entry += kSlices;
     if (scale_entry == args.shared.scale_entries) scale_entry = 0;
   }
-  TS_DEVICE void skip(const Arguments& args, int tiles) {
+  TS_INLINE void skip(const Arguments& args, int tiles) {
     const u32 ahead = stage + tiles;
     phase ^= ahead / args.stages & 1;
     stage = ahead % args.stages;
-    if constexpr (kBlockScaled) scale_entry = (scale_entry + tiles * kSlices) % args.shared.scale_entries;
+    if constexpr (Gemm::kBlockScaled)
+      scale_entry = (scale_entry + tiles * kSlices) % args.shared.scale_entries;
   }
 };
 
-TS_DEVICE int row_slice_bytes(const Arguments& args) { return tile_rows(args) * kRowBytes; }
+TS_INLINE int row_slice_bytes(const Arguments& args) { return tile_rows(args) * kRowBytes; }
 constexpr int kColumnSliceBytes = kColumns * kRowBytes;
 
-TS_DEVICE u32 row_operand(const Arguments& args, int stage) {
+TS_INLINE u32 row_operand(const Arguments& args, int stage) {
   return ptx::shared_address(args.shared.stages + stage * args.shared.stage_bytes);
 }
-TS_DEVICE u32 column_operand(const Arguments& args, int stage) {
+TS_INLINE u32 column_operand(const Arguments& args, int stage) {
   return row_operand(args, stage) + kSlices * row_slice_bytes(args);
 }
 
-// The cluster ranks, as bits, of the CTAs that use the same tile of W as this one, and of those with the same
-// of A.
-TS_DEVICE u32 ranks_sharing_w(const Arguments& args) {
+// Multicast masks: a bit for the rank of each CTA that uses the same tile of W, or of A, as this one.
+TS_INLINE u32 ranks_sharing_w(const Arguments& args) {
   return ((1U << args.cluster_m) - 1) << (ptx::cluster_rank() - m_in_cluster(args));
 }
-TS_DEVICE u32 ranks_sharing_a(const Arguments& args) {
+TS_INLINE u32 ranks_sharing_a(const Arguments& args) {
   u32 ranks = 0;
 #pragma unroll 1
   for (int n = 0; n < args.cluster_n; ++n)
@@ -57,14 +57,17 @@ TS_DEVICE u32 ranks_sharing_a(const Arguments& args) {
   return ranks;
 }
 
-// Every consumer warp calls this and takes a share, since even a warp's lanes initialise barriers one after
-// another.
-TS_DEVICE void init_ring_barriers(const Arguments& args, int warp) {
+// Every consumer warp calls this and initialises some of the mbarriers. Spreading them over one warp's lanes
+// would gain nothing, since the lanes' mbarrier.init run one after another.
+TS_INLINE void init_ring_barriers(const Arguments& args, int warp) {
   const int readers = kMulticast ? args.cluster_m + args.cluster_n - 1 : 1;
   if (!ptx::elect()) return;
 #pragma unroll 1
   for (int stage = warp; stage < args.stages; stage += kConsumerWarps) {
-    stage_full(stage).init(kBlockScaled ? 2 + 32 : 2);  // Each producer, and each lane that gathers scales.
+    stage_full(stage).init(Gemm::kBlockScaled ? 2 + 32
+                                              // The arrivals are the two producers, and each lane of the warp
+                                              // that gathers scales.
+                                              : 2);
     stage_empty(stage).init(kTeamWarps * readers);
   }
 }

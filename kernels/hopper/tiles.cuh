@@ -1,4 +1,4 @@
-// From the number of a cluster's tile to this CTA's part of the output, and of K.
+// Maps a cluster's tile number to this CTA's part of D and of K.
 #pragma once
 
 #include "kernels/hopper/config.cuh"
@@ -6,7 +6,8 @@
 
 namespace tilesweep::hopper {
 
-// A CTA at the edge of a cluster may get a tile that lies outside D. It works as usual, for its peers' sake.
+// A CTA of a cluster at the edge of D may get a tile that lies wholly outside. It still runs the main loop,
+// because its peers depend on its multicast loads.
 struct Tile {
   int m;      // The first row of A and D.
   int n;      // The first column of D.
@@ -16,33 +17,33 @@ struct Tile {
   bool last = false;  // Known to be this CTA's last.
 };
 
-// A cluster has cluster_m x cluster_n x splits CTAs, and the grid is a row of clusters. The first two are
-// powers of two.
-TS_DEVICE int in_clusters(const Arguments& args, int ctas) {
+// A cluster has cluster_m x cluster_n x splits CTAs, and the grid's clusters lie along x. cluster_m and
+// cluster_n are powers of two.
+TS_INLINE int in_clusters(const Arguments& args, int ctas) {
   return kMulticast ? ctas >> (__ffs(args.cluster_m) - 1) : ctas;
 }
-TS_DEVICE int cluster_index(const Arguments& args) { return in_clusters(args, blockIdx.x); }
-TS_DEVICE int cluster_count(const Arguments& args) { return in_clusters(args, gridDim.x); }
-TS_DEVICE int m_in_cluster(const Arguments& args) {
+TS_INLINE int cluster_index(const Arguments& args) { return in_clusters(args, blockIdx.x); }
+TS_INLINE int cluster_count(const Arguments& args) { return in_clusters(args, gridDim.x); }
+TS_INLINE int m_in_cluster(const Arguments& args) {
   return kMulticast ? blockIdx.x & (args.cluster_m - 1) : 0;
 }
-TS_DEVICE int n_in_cluster() { return kMulticast ? blockIdx.y : 0; }
-TS_DEVICE int split_index() { return kSplitK ? blockIdx.z : 0; }
-TS_DEVICE int ctas_per_split(const Arguments& args) {
+TS_INLINE int n_in_cluster() { return kMulticast ? blockIdx.y : 0; }
+TS_INLINE int split_index() { return kSplitK ? blockIdx.z : 0; }
+TS_INLINE int ctas_per_split(const Arguments& args) {
   return kMulticast ? args.cluster_m * args.cluster_n : 1;
 }
 
-TS_DEVICE bool multicasts(const Arguments& args) { return ctas_per_split(args) > 1; }
+TS_INLINE bool multicasts(const Arguments& args) { return ctas_per_split(args) > 1; }
 
 // This CTA's share of K under split-K, and otherwise all of it.
-TS_DEVICE KRange split_range(const Arguments& args) {
+TS_INLINE KRange split_range(const Arguments& args) {
   if constexpr (!kSplitK) return {0, args.k_tiles_per_split};
   const int split = split_index();
   return {split * args.k_tiles_per_split + min(split, args.long_splits),
           args.k_tiles_per_split + (split < args.long_splits ? 1 : 0)};
 }
 
-TS_DEVICE Tile place_in_cluster(const Arguments& args, TileIndex index, int m_begin, int m_end, int group) {
+TS_INLINE Tile place_in_cluster(const Arguments& args, TileIndex index, int m_begin, int m_end, int group) {
   if constexpr (kMulticast) {
     index = {index.m * args.cluster_m + m_in_cluster(args), index.n * args.cluster_n + n_in_cluster()};
   }
@@ -50,7 +51,7 @@ TS_DEVICE Tile place_in_cluster(const Arguments& args, TileIndex index, int m_be
 }
 
 struct DenseTiles {
-  TS_DEVICE bool locate(const Arguments& args, int index, Tile& tile) const {
+  TS_INLINE bool locate(const Arguments& args, int index, Tile& tile) const {
     const int tiles = args.tiles_m * args.tiles_n;
     WorkUnit unit{index, split_range(args), !kDynamicScheduler && index + cluster_count(args) >= tiles};
     if (kStreamK ? !args.stream_k.locate(cluster_index(args), index, unit) : index >= tiles) return false;
@@ -64,7 +65,7 @@ struct DenseTiles {
 
 class GroupedTiles {
  public:
-  TS_DEVICE bool locate(const Arguments& args, int index, Tile& tile) {
+  TS_INLINE bool locate(const Arguments& args, int index, Tile& tile) {
     GroupTile found;
     if (!walk_.locate(args, block_m(args) * (kMulticast ? args.cluster_m : 1), index, found)) return false;
     tile = place_in_cluster(args, found.index, found.m_begin, found.m_end, found.group);
@@ -75,10 +76,6 @@ class GroupedTiles {
   GroupWalk<ptx::Lanes> walk_;
 };
 
-#if TS_GROUPED
-using Tiles = GroupedTiles;
-#else
-using Tiles = DenseTiles;
-#endif
+using Tiles = Conditional<Gemm::kGrouped, GroupedTiles, DenseTiles>;
 
 }  // namespace tilesweep::hopper

@@ -1,14 +1,15 @@
-// Two ways to write a tile of D: straight from registers, or through shared memory and the copy engine.
+// Two ways to write a tile of D: straight from registers, or through shared memory and TMA.
 #pragma once
 
-#include "kernels/epilogue/finisher.cuh"
+#include "kernels/hopper/epilogue.cuh"
+#include "kernels/ptx/matrix.cuh"
 
 namespace tilesweep::hopper {
 
-// Takes any stride, any alignment and any edge.
+// Stores from registers. It handles any stride and alignment, and partial tiles.
 class DirectStore {
  public:
-  TS_DEVICE DirectStore(const Arguments& args, const Tile& tile) : ldd_(args.ldd) {
+  TS_INLINE DirectStore(const Arguments& args, const Tile& tile) : ldd_(args.ldd) {
     const int m = ptx::lane() / 4;
     const int n = ptx::lane() % 4 * 2;
     origin_ = args.d + (tile.m + m) * args.ldd + (tile.n + n);
@@ -17,10 +18,10 @@ class DirectStore {
   }
 
   // A whole warp stores the fragment at a tile's `row` and `column`.
-  TS_DEVICE void store(uint2 pairs, int row, int column) const {
+  TS_INLINE void store(uint2 pairs, int row, int column) const {
     if constexpr (kSwap) {
-      store_pair(ptx::transpose_8x8(pairs.x), column, row);
-      store_pair(ptx::transpose_8x8(pairs.y), column, row + 8);
+      store_pair(ptx::movmatrix_trans(pairs.x), column, row);
+      store_pair(ptx::movmatrix_trans(pairs.y), column, row + 8);
     } else {
       store_pair(pairs.x, row, column);
       store_pair(pairs.y, row + 8, column);
@@ -28,7 +29,7 @@ class DirectStore {
   }
 
  private:
-  TS_DEVICE void store_pair(u32 pair, int m, int n) const {
+  TS_INLINE void store_pair(u32 pair, int m, int n) const {
     unsigned short* target = origin_ + m * ldd_ + n;
     const bool inside = m < rows_left_ && n < columns_left_;
     if constexpr (kStorePairs) {
@@ -45,16 +46,17 @@ class DirectStore {
   int columns_left_;
 };
 
-// Each warp has its own buffers, so warps never wait for each other, and the stores drain during the next
-// tile. A buffer holds a few boxes, which share one fence.
+// Stores through shared memory and TMA. Each warp has its own staging buffers, so warps never wait for each
+// other, and the stores complete during the next tile. A buffer holds a few TMA boxes, which share one proxy
+// fence.
 class StagedStore {
  public:
-  TS_DEVICE StagedStore(const Arguments& args, const ptx::TensorMap& d, int warp)
+  TS_INLINE StagedStore(const Arguments& args, const ptx::TensorMap& d, int warp)
       : map_(d), buffers_(ptx::shared_address(args.shared.output + warp * kStoreBuffers * kBufferBytes)) {}
 
-  // After a CTA's last tile the stages are free, and have room for stores that need not wait for a buffer.
-  // All the consumers call this.
-  TS_DEVICE void move_to_stages_if_last(const Arguments& args, const Tile& tile, int warp) {
+  // After a CTA's last tile the stages are free. Staging the whole tile there avoids waiting for a buffer to
+  // be reused. All consumer warps call this.
+  TS_INLINE void move_to_stages_if_last(const Arguments& args, const Tile& tile, int warp) {
     constexpr int kWarpBuffers = kRowBlocks * ((kColumns + kBufferColumns - 1) / kBufferColumns);
     if (kPingPong || kWarpBuffers <= kStoreBuffers || !tile.last) return;
     if (kConsumerWarps * kWarpBuffers * kBufferBytes > args.stages * args.shared.stage_bytes) return;
@@ -64,9 +66,9 @@ class StagedStore {
     reuses_buffers_ = false;
   }
 
-  // `outputs(group)` gives the slab's fragments.
+  // Stores the warp's 16 rows from tile row `row`. `outputs(group)` gives their fragments.
   template <typename Outputs>
-  TS_DEVICE void store_slab(const Tile& tile, int row, Outputs&& outputs) {
+  TS_INLINE void store_rows(const Tile& tile, int row, Outputs&& outputs) {
 #pragma unroll
     for (int first = 0; first < kColumns; first += kBufferColumns) {
       const u32 buffer = buffers_ + next_buffer_ * kBufferBytes;
@@ -76,43 +78,43 @@ class StagedStore {
       for (int i = 0; i < kBufferColumns / 8; ++i) {
         if (first + 8 * i < kColumns) pairs[i] = outputs(first / 8 + i);
       }
-      if (reuses_buffers_) ptx::wait_for_box_stores<kStoreBuffers - 1>();
+      if (reuses_buffers_) ptx::tma_store_wait<kStoreBuffers - 1>();
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < kBufferColumns / 8; ++i) {
         const u32 target = buffer + i / kGroups * kBoxBytes + lane_offset(i % kGroups);
-        if (first + 8 * i < kColumns) ptx::store_two_8x8<kSwap>(target, pairs[i]);
+        if (first + 8 * i < kColumns) ptx::stmatrix_x2<kSwap>(target, pairs[i]);
       }
-      ptx::fence_for_copy_engine();
+      ptx::fence_proxy_async();
       __syncwarp();
       if (ptx::elect()) send_buffer(buffer, tile, row, first);
     }
   }
 
   // Shared memory must outlive the stores that read it.
-  static TS_DEVICE void finish() { ptx::wait_for_box_stores<0>(); }
+  static TS_INLINE void finish() { ptx::tma_store_wait<0>(); }
 
  private:
-  static constexpr int kBoxColumns = kStoreColumns > 0 ? kStoreColumns : kSlabRows;
+  static constexpr int kBoxColumns = kStoreColumns > 0 ? kStoreColumns : kWarpRows;
   static constexpr int kGroups = kBoxColumns / 8;
-  static constexpr int kBoxBytes = kSlabRows * kBoxColumns * 2;
-  static constexpr int kBoxRowBytes = 2 * (kSwap ? kSlabRows : kBoxColumns);
+  static constexpr int kBoxBytes = kWarpRows * kBoxColumns * 2;
+  static constexpr int kBoxRowBytes = 2 * (kSwap ? kWarpRows : kBoxColumns);
   static constexpr int kBufferColumns = buffer_columns(kBoxColumns);
-  static constexpr int kBufferBytes = kSlabRows * kBufferColumns * 2;
+  static constexpr int kBufferBytes = kWarpRows * kBufferColumns * 2;
 
-  TS_DEVICE void send_buffer(u32 buffer, const Tile& tile, int row, int first) const {
+  TS_INLINE void send_buffer(u32 buffer, const Tile& tile, int row, int first) const {
 #pragma unroll
     for (int box = 0; box < kBufferColumns / kBoxColumns; ++box) {
       const int column = first + box * kBoxColumns;
       if (column >= kColumns) continue;
-      ptx::store_box(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column),
+      ptx::tma_store(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column),
                      buffer + box * kBoxBytes);
     }
-    ptx::commit_box_stores();
+    ptx::tma_store_commit();
   }
 
-  // Where the 16 bytes that this lane addresses for a column group lie in the swizzled box.
-  static TS_DEVICE u32 lane_offset(int group) {
+  // This lane's stmatrix row address for fragment `group`, as an offset in the swizzled box.
+  static TS_INLINE u32 lane_offset(int group) {
     const u32 lane = ptx::lane() % 16;
     const u32 offset =
         kSwap ? (8 * group + lane % 8) * kBoxRowBytes + lane / 8 * 16 : lane * kBoxRowBytes + 16 * group;
@@ -125,30 +127,30 @@ class StagedStore {
   bool reuses_buffers_ = true;
 };
 
-// One consumer warp's stores, by whichever way the config and the tile allow.
+// One consumer warp's stores: through TMA where the config and the tile allow it, and otherwise direct.
 class TileStore {
  public:
-  TS_DEVICE TileStore(const Arguments& args, const ptx::TensorMap& d, int warp)
+  TS_INLINE TileStore(const Arguments& args, const ptx::TensorMap& d, int warp)
       : args_(args), staged_(args, d, warp), team_warp_(warp % kTeamWarps) {}
 
   // For a warp that has nothing of the tile to store.
-  TS_DEVICE void skip(const Tile& tile) {
+  TS_INLINE void skip(const Tile& tile) {
     if constexpr (kStoreColumns > 0) staged_.move_to_stages_if_last(args_, tile, team_warp_);
   }
 
-  TS_DEVICE void store(const Tile& tile, const Accumulator& sums, const Finisher& finisher) {
+  TS_INLINE void store(const Tile& tile, const Accumulators& acc, const TileEpilogue& epilogue) {
     if constexpr (kStoreColumns > 0) staged_.move_to_stages_if_last(args_, tile, team_warp_);
 #pragma unroll
     for (int block = 0; block < kRowBlocks; ++block) {
-      const int row = slab_row(team_warp_, block);
+      const int row = warp_first_row(team_warp_, block);
       if (row >= tile_rows(args_)) break;
       const auto outputs = [&](int group) {
-        return finisher.finish(sums[block].fragment(group), row, 8 * group);
+        return epilogue.apply(acc[block].fragment(group), row, 8 * group);
       };
       if constexpr (kStoreColumns > 0) {
-        // The copy engine clips at the end of D, but knows nothing of the ends of groups.
-        if (!kGrouped || tile.m + (kSwap ? kColumns : row + kSlabRows) <= tile.m_end) {
-          staged_.store_slab(tile, row, outputs);
+        // TMA clips a box at the edge of D, but not at the end of a group.
+        if (!Gemm::kGrouped || tile.m + (kSwap ? kColumns : row + kWarpRows) <= tile.m_end) {
+          staged_.store_rows(tile, row, outputs);
           continue;
         }
       }
@@ -158,7 +160,7 @@ class TileStore {
     }
   }
 
-  static TS_DEVICE void finish() {
+  static TS_INLINE void finish() {
     if constexpr (kStoreColumns > 0) StagedStore::finish();
   }
 

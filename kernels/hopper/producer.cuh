@@ -1,7 +1,7 @@
-// The two producer warps, which fill the ring: one with tiles of W, and one with tiles of A.
+// The two producer warps, which fill the stages through TMA: one with tiles of W, and one with tiles of A.
 #pragma once
 
-#include "kernels/pipeline/ring.cuh"
+#include "kernels/hopper/ring.cuh"
 
 namespace tilesweep::hopper {
 
@@ -9,10 +9,11 @@ struct OperandMaps {
   ptx::TensorMap whole_box, last_box;
 };
 
-// Where CTAs share an operand's tile, each fetches an equal run of its rows for all of them.
+// Where a cluster's CTAs share an operand's tile, each loads an equal part of its rows, as one TMA box, and
+// multicasts it.
 class Producer {
  public:
-  TS_DEVICE Producer(const Arguments& args, const OperandMaps& maps, bool loads_w)
+  TS_INLINE Producer(const Arguments& args, const OperandMaps& maps, bool loads_w)
       : args_(args),
         maps_(maps),
         loads_w_(loads_w),
@@ -26,14 +27,14 @@ class Producer {
         row_in_tile_(box_rows_ * (loads_w ? m_in_cluster(args) : n_in_cluster())),
         position_(args, 1) {}
 
-  // A run that lies past the end repeats the last box, since waiting for each other's loads is what keeps a
-  // cluster in step.
-  TS_DEVICE void start_tile(const Tile& tile) {
+  // A CTA whose box lies past the end of the operand loads the last box again. It must load something,
+  // because waiting for each other's multicasts is what keeps a cluster's CTAs in step.
+  TS_INLINE void start_tile(const Tile& tile) {
     const int first_row = loads_w_ ? tile.group * args_.n + tile.n : tile.m;
     row_ = first_row + row_in_tile_;
     map_ = &maps_.whole_box;
     int rows = tile_rows_;
-    if (!kGrouped && first_row + tile_rows_ > last_.first_row + last_.rows) {
+    if (!Gemm::kGrouped && first_row + tile_rows_ > last_.first_row + last_.rows) {
       if (row_ >= last_.first_row && last_.rows < box_rows_) map_ = &maps_.last_box;
       row_ = min(row_, last_.first_row);
 #pragma unroll 1
@@ -45,18 +46,20 @@ class Producer {
     range_ = tile.k;
   }
 
-  // With small tiles this warp sets the pace, so each kind of load has a loop with no choice in it.
-  TS_DEVICE void load_tile() {
-    const bool streams = loads_w_ && args_.streams_w;
+  // With small tiles this warp's issue rate is the bottleneck, so each kind of load has its own loop, free of
+  // branches on the kind.
+  TS_INLINE void load_tile() {
+    const bool evict_first = loads_w_ && args_.evict_w_first;
     if (sharers_ > 1) {
-      streams ? load_k_tiles<true, true>() : load_k_tiles<true, false>();
+      evict_first ? load_k_tiles<true, true>() : load_k_tiles<true, false>();
     } else {
-      streams ? load_k_tiles<false, true>() : load_k_tiles<false, false>();
+      evict_first ? load_k_tiles<false, true>() : load_k_tiles<false, false>();
     }
   }
 
-  // Keeps the CTA alive until its peers have released every stage, since they do so in its shared memory.
-  TS_DEVICE void finish() {
+  // Keeps the CTA alive until its peers have released every stage, because they arrive on mbarriers in its
+  // shared memory.
+  TS_INLINE void finish() {
     if (multicasts(args_)) {
 #pragma unroll 1
       for (int i = 0; i < args_.stages; ++i, position_.advance(args_))
@@ -65,10 +68,10 @@ class Producer {
   }
 
  private:
-  // The copy engine fills what lies past the end of K with zeros. Rows past M or N may hold anything, as
-  // their results are never stored.
-  template <bool Multicast, bool Streamed>
-  TS_DEVICE void load_k_tiles() {
+  // TMA zero-fills what lies past the end of K. Rows past M or N may hold anything, as their results are
+  // never stored.
+  template <bool Multicast, bool EvictFirst>
+  TS_INLINE void load_k_tiles() {
     const u32 first_box =
         (loads_w_ == kSwap ? row_operand(args_, 0) : column_operand(args_, 0)) + row_in_tile_ * kRowBytes;
 #pragma unroll 1
@@ -81,8 +84,8 @@ class Producer {
       full.arrive_expecting(stage_bytes_);
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        ptx::load_box<Multicast, Streamed>(*map_, {box + slice * tile_rows_ * kRowBytes, row_,
-                                                   k_tile * kBlockK + slice * kSliceK, full, ranks_});
+        ptx::tma_load<Multicast, EvictFirst>(*map_, {box + slice * tile_rows_ * kRowBytes, row_,
+                                                     k_tile * kBlockK + slice * kSliceK, full, ranks_});
       }
     }
   }
@@ -104,10 +107,10 @@ class Producer {
   KRange range_{};
 };
 
-// Starts the first wave's weights on their way to L2, well before the copy engine asks for them. Unlike a
-// load, this is safe while the previous kernel writes them. Any CTA may take any rows, so none need find its
-// tile.
-TS_DEVICE void prefetch_weights(const Arguments& args) {
+// Prefetches the first wave's weights into L2, well before TMA loads them. Unlike a load, a prefetch is safe
+// while the previous kernel may still write them. The rows are dealt out evenly, so a CTA need not locate its
+// tile first.
+TS_INLINE void prefetch_weights(const Arguments& args) {
   const Prefetch& prefetch = args.prefetch;
   const int first = (n_in_cluster() + blockIdx.x * (kMulticast ? args.cluster_n : 1)) * prefetch.rows_per_cta;
   const int end = min(first + prefetch.rows_per_cta, prefetch.rows);

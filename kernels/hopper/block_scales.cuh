@@ -1,57 +1,57 @@
-// Scales for each 1x128 of A and 128x128 of W. They have a ring of their own, an entry for each slice of K,
-// which the stages' barriers guard.
+// FP8 block scales: one for each 1x128 of A and each 128x128 of W. They have their own ring buffer in shared
+// memory, with an entry for each slice of K. The stages' mbarriers guard it too.
 //
-// Each row of scales costs a request to L2 however little is read, so the ring is filled by chunks of
-// kScaleChunk entries. A chunk holds the scales for the rows of the A tile, then those for the runs of W's.
+// Each row of scales costs one L2 request however few bytes are read, so the ring is filled in chunks of
+// kScaleChunk entries. A chunk holds the scales for A's rows, and then those for the runs of W's rows.
 #pragma once
 
-#include "kernels/pipeline/ring.cuh"
+#include "kernels/hopper/ring.cuh"
 
 namespace tilesweep::hopper {
 
 constexpr int kScaleRun = scale_run(kSwap, kColumns);
 constexpr int kRunScaleBytes = run_scale_bytes(kMaxBlockN, kScaleRun);
 
-// Where an entry's scales lie. A's are by row, as the copy engine writes them, except in a swapped tile,
-// whose threads read two neighbouring rows at once.
+// The offsets of one entry's scales in shared memory. A's scales are row-major within a chunk, as TMA writes
+// them. A swapped tile has them transposed, because each thread reads two adjacent rows at once.
 class ScaleEntry {
  public:
   static constexpr int kRowStep = kSwap ? 4 : 4 * kScaleChunk;
 
-  TS_DEVICE ScaleEntry(const Arguments& args, u32 entry)
+  TS_INLINE ScaleEntry(const Arguments& args, u32 entry)
       : chunk_(args.shared.scales + entry / kScaleChunk * args.shared.scale_chunk_bytes),
         slot_(entry % kScaleChunk) {}
 
-  // Within the same chunk.
-  TS_DEVICE ScaleEntry after(int slices) const {
+  // The entry `slices` later, which must lie in the same chunk.
+  TS_INLINE ScaleEntry after(int slices) const {
     ScaleEntry later = *this;
     later.slot_ += slices;
     return later;
   }
 
-  TS_DEVICE int chunk() const { return chunk_; }
-  TS_DEVICE int a() const { return chunk_ + slot_ * (kSwap ? 4 * kMaxBlockM : 4); }
-  TS_DEVICE int w() const { return chunk_ + 4 * kMaxBlockM * kScaleChunk + slot_ * kRunScaleBytes; }
+  TS_INLINE int chunk() const { return chunk_; }
+  TS_INLINE int a() const { return chunk_ + slot_ * (kSwap ? 4 * kMaxBlockM : 4); }
+  TS_INLINE int w() const { return chunk_ + 4 * kMaxBlockM * kScaleChunk + slot_ * kRunScaleBytes; }
 
  private:
   int chunk_;
   int slot_;
 };
 
-// The copy engine fetches A's scales where their rows are aligned for it and fill the tile. All others are
-// gathered with cp.async, a chunk ahead, since the slowest of a gather's requests takes longer than a tile of
-// A or W.
+// The warp that loads block scales. It uses TMA for A's if their rows are aligned and the tile is full. It
+// gathers all others with cp.async, one chunk ahead, because a gather's slowest request takes longer than the
+// load of an A or W tile.
 class ScaleLoader {
  public:
-  TS_DEVICE ScaleLoader(const Arguments& args, const ptx::TensorMap& a_scales)
+  TS_INLINE ScaleLoader(const Arguments& args, const ptx::TensorMap& a_scales)
       : args_(args), a_scales_(a_scales), position_(args, 1) {}
 
-  TS_DEVICE void start_tile(const Tile& tile) {
+  TS_INLINE void start_tile(const Tile& tile) {
     tile_ = tile;
-    copies_a_ = !kSwap && args_.copies_a_scales && tile.m + block_m(args_) <= args_.m;
+    tma_loads_a_ = !kSwap && args_.tma_loads_a_scales && tile.m + block_m(args_) <= args_.m;
   }
 
-  TS_DEVICE void load_tile() {
+  TS_INLINE void load_tile() {
     const KRange range = tile_.k;
 #pragma unroll 1
     for (int i = 0; i < range.count; ++i, position_.advance(args_)) {
@@ -64,26 +64,26 @@ class ScaleLoader {
         full.arrive();
         continue;
       }
-      if (copies_a_ && ptx::elect()) {
+      if (tma_loads_a_ && ptx::elect()) {
         const u32 target = ptx::shared_address(ScaleEntry(args_, chunk_entry).chunk());
         full.expect(4 * kScaleChunk * block_m(args_));
-        ptx::load_box(a_scales_, {target, tile_.m, chunk_block, full});
+        ptx::tma_load(a_scales_, {target, tile_.m, chunk_block, full});
       }
       if (i == 0) gather(chunk_entry, chunk_block);
-      full.arrive_after_copies();
+      full.arrive_after_cp_async();
       const int next_entry = chunk_entry + kScaleChunk;
       gather(next_entry < args_.shared.scale_entries ? next_entry : 0, chunk_block + kScaleChunk);
     }
   }
 
-  static TS_DEVICE void finish() { ptx::wait_for_float_copies(); }
+  static TS_INLINE void finish() { ptx::cp_async_wait_all(); }
 
  private:
-  static TS_DEVICE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
+  static TS_INLINE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
 
-  // Fetches this tile's part of a chunk. Blocks past the end of K repeat the last one, and meet only zeros.
-  // Rows past M or N are never stored.
-  TS_DEVICE void gather(int chunk_entry, int chunk_block) const {
+  // Fetches this tile's part of a chunk. Blocks past the end of K repeat the last scale, which is harmless
+  // because their operands are zero. Rows past M or N are skipped, since their results are never stored.
+  TS_INLINE void gather(int chunk_entry, int chunk_block) const {
     constexpr int kNoRow = 256;
     constexpr int kRowsAtOnce = 32 / kScaleChunk;
     const KRange range = tile_.k;
@@ -98,15 +98,14 @@ class ScaleLoader {
 #pragma unroll 1
     for (int run = first; run * kScaleRun < min(block_n(args_), args_.n - tile_.n); run += kRowsAtOnce) {
       const int block = tile_.group * blocks_in(args_.n) + (tile_.n + run * kScaleRun) / kScaleBlock;
-      ptx::copy_float_async(ptx::shared_address(entry.w() + 4 * run),
-                            args_.w_scale + block * k_blocks + k_block);
+      ptx::cp_async_4(ptx::shared_address(entry.w() + 4 * run), args_.w_scale + block * k_blocks + k_block);
     }
-    if (!copies_a_) {
+    if (!tma_loads_a_) {
       const float* source = args_.a_scale + (tile_.m + first) * k_blocks + k_block;
       const int rows = min(block_m(args_), tile_.m_end - tile_.m);
 #pragma unroll 4
       for (int row = first; row < rows; row += kRowsAtOnce, source += kRowsAtOnce * k_blocks) {
-        ptx::copy_float_async(ptx::shared_address(entry.a() + ScaleEntry::kRowStep * row), source);
+        ptx::cp_async_4(ptx::shared_address(entry.a() + ScaleEntry::kRowStep * row), source);
       }
     }
     __syncwarp();
@@ -116,15 +115,16 @@ class ScaleLoader {
   const ptx::TensorMap& a_scales_;
   RingPosition position_;
   Tile tile_{};
-  bool copies_a_ = false;
+  bool tma_loads_a_ = false;
 };
 
-// What one thread multiplies one slice's sums by, for the slab that starts at tile row `row`.
+// The factors for one thread's partial accumulators of one slice, in the warp's 16 rows from tile row `row`.
 class SliceScales {
  public:
-  // Reads all but a swapped tile's many scales of A now, before the products take shared memory's bandwidth.
   SliceScales() = default;
-  TS_DEVICE SliceScales(const ScaleEntry& entry, int row) : a_(entry.a()) {
+  // Reads the scales now, before the MMAs use up shared memory's bandwidth. A swapped tile has too many
+  // scales of A to keep in registers, so `of` reads those.
+  TS_INLINE SliceScales(const ScaleEntry& entry, int row) : a_(entry.a()) {
     if constexpr (kSwap) {
       w_[0] = read<float>(entry.w() + 4 * (row / kScaleRun));
     } else {
@@ -138,8 +138,8 @@ class SliceScales {
     }
   }
 
-  // For the four sums of a column group.
-  TS_DEVICE float4 of(int group) const {
+  // The factors for the four accumulators of fragment `group`.
+  TS_INLINE float4 of(int group) const {
     if constexpr (kSwap) {
       const float2 a = read<float2>(a_ + 8 * (4 * group + ptx::lane() % 4));
       return {a.x * w_[0], a.y * w_[0], a.x * w_[0], a.y * w_[0]};
@@ -153,7 +153,7 @@ class SliceScales {
   static constexpr int kRuns = kSwap ? 1 : kRunScaleBytes / 4;
 
   template <typename T>
-  static TS_DEVICE T read(int offset) {
+  static TS_INLINE T read(int offset) {
     return *ptx::shared_pointer<T>(offset);
   }
 

@@ -29,7 +29,10 @@ CompileCache::CompileCache(std::string compiler_identity)
     : identity_(std::move(compiler_identity)), folder_(cache_folder()) {}
 
 std::string CompileCache::key(const Program& program) const {
-  return content_hash(fmt::format("{}\n{}\n{}", identity_, program.entry, program.text));
+  std::string all = fmt::format("{}\n{}\n{}", identity_, program.entry, program.text);
+  for (const auto& [name, header] : program.headers)
+    all += fmt::format("\n{} {}\n{}", name, header.size(), header);
+  return content_hash(all);
 }
 
 bool CompileCache::contains(const std::string& key) const { return find(key).has_value(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,8 +13,11 @@ namespace tilesweep {
 
 // One kernel, ready to compile.
 struct Program {
-  std::string text;   // The whole source, macros included.
-  std::string entry;  // An extern "C" name.
+  using Headers = std::map<std::string, std::string>;
+
+  std::string text;      // The source, macros included.
+  std::string entry;     // An extern "C" name.
+  Headers headers = {};  // The text of each file that `#include <name>` finds. A name has no folder.
 };
 
 // The compiler refused a program. The message holds its log.

@@ -28,8 +28,15 @@ Rtc::Rtc(const SharedLibrary& library, const std::string& prefix, const std::str
 }
 
 std::string Rtc::compile(const Program& program, const std::vector<std::string>& options) const {
+  std::vector<const char*> names;
+  std::vector<const char*> headers;
+  for (const auto& [name, header] : program.headers) {
+    names.push_back(name.c_str());
+    headers.push_back(header.c_str());
+  }
   void* handle = nullptr;
-  if (create(&handle, program.text.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0) {
+  if (create(&handle, program.text.c_str(), "kernel.cu", static_cast<int>(names.size()), headers.data(),
+             names.data()) != 0) {
     throw CompileError("the compiler could not start");
   }
   const std::shared_ptr<void> owner(handle, [this](void* done) { destroy(&done); });

@@ -163,6 +163,49 @@ TEST_CASE("local includes are compiled in and count in the hash") {
                     mentions("base.h:2"));
 }
 
+TEST_CASE("an edit to an included file misses the compile cache, and spares a manifest that is loaded") {
+  const ManifestFolder folder;
+  folder.write("mine.cpp", R"(#include "parts/value.h"
+      #include "cstdlib"
+      extern "C" void mine(const float*, const float*, float* d, long long, long long, long long) {
+        *d = std::abs(VALUE);
+      })");
+  folder.write("parts/value.h", "#include \"../value.h\"");
+  folder.write("value.h", "#define VALUE -1");
+  const Family before = folder.load();
+  folder.write("value.h", "#define VALUE -2");
+  const Family after = folder.load();
+
+  const Call call = manifest_call(1, 1, 1);
+  const CompileCache cache("any compiler");
+  CHECK(cache.key(*before.default_config(1, "cpu").program(call)) !=
+        cache.key(*after.default_config(1, "cpu").program(call)));
+  CHECK(run_on_cpu(before.default_config(1, "cpu"), call, {})[0] == 1);
+  CHECK(run_on_cpu(after.default_config(1, "cpu"), call, {})[0] == 2);
+}
+
+TEST_CASE("includes are read once each, up to the limits of depth and size") {
+  const ManifestFolder folder;
+  // Copying each file in wherever it is included would take 2^63 copies.
+  for (int i = 1; i < 63; ++i)
+    folder.write(fmt::format("{}.h", i),
+                 fmt::format("#pragma once\n#include \"{0}.h\"\n#include \"{0}.h\"", i + 1));
+  folder.write("63.h", "#pragma once\nconstexpr float kDeepest = 63;");
+  folder.write("mine.cpp", R"(#include "1.h"
+      extern "C" void mine(const float*, const float*, float* d, long long, long long, long long) {
+        *d = kDeepest;
+      })");
+  CHECK(run_on_cpu(folder.load().default_config(1, "cpu"), manifest_call(1, 1, 1), {})[0] == 63);
+
+  folder.write("63.h", "#include \"64.h\"");
+  folder.write("64.h", "");
+  CHECK_THROWS_WITH(folder.load(), mentions("more than 64 deep"));
+
+  folder.write("mine.cpp", "#include \"1.h\"\n#include \"2.h\"");
+  for (const char* name : {"1.h", "2.h"}) folder.write(name, std::string(9 << 20, ' '));
+  CHECK_THROWS_WITH(folder.load(), mentions("with its includes it is over"));
+}
+
 TEST_CASE("a GPU manifest launches in either cluster convention") {
   const ManifestFolder folder;
   const std::string launch = R"json({"grid": ["cdiv(M, TILE)", "n", 1], "block": ["TILE * 4", 1, 1], )json";
@@ -195,7 +238,7 @@ TEST_CASE("the CPU example multiplies") {
   CHECK(run_on_cpu(family.candidates(call, {.arch = "cpu"}).back(), call, input) == expected);
 }
 
-TEST_CASE("the GPU example compiles") {
+TEST_CASE("NVRTC compiles the GPU example, and a source with local includes") {
   std::unique_ptr<Compiler> nvrtc;
   try {
     nvrtc = open_compiler(Backend::cuda, "sm90");
@@ -205,6 +248,21 @@ TEST_CASE("the GPU example compiles") {
   const Family family = load_manifest(TILESWEEP_SOURCE_DIR "/examples/gpu/manifest.json");
   const Config config = family.default_config(1, "sm90");
   CHECK(nvrtc->compile(*config.program({})).starts_with("\177ELF"));
+
+  const ManifestFolder folder;
+  const auto compile = [&] {
+    const Family mine = folder.load(R"({"grid": [1, 1, 1], "block": [1, 1, 1]})");
+    return nvrtc->compile(*mine.default_config(1, "sm90").program({}));
+  };
+  folder.write("mine.cpp", R"(#include "parts/value.h"
+      #include "parts/../parts/value.h"
+      #include "tilesweep/element.h"
+      extern "C" __global__ void mine(float* d) { *d = tilesweep::to_float(kValue); })");
+  folder.write("parts/value.h", "#pragma once\n#include \"base.h\"\nconstexpr float kValue = BASE;");
+  folder.write("parts/base.h", "#include \"value.h\"\n#include \"tilesweep/element.h\"\n#define BASE 2");
+  CHECK_NOTHROW(compile());
+  folder.write("parts/base.h", "#define BASE 3\nmistake");
+  CHECK_THROWS_WITH(compile(), mentions("base.h(2)"));
 }
 
 }  // namespace

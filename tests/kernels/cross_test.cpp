@@ -124,6 +124,15 @@ TEST_CASE("hipRTC's failures are messages", "[.][cross]") {
   CHECK_THROWS_WITH(open_hiprtc("gfx942")->compile({"int broken = missing;", "broken"}), mentions("missing"));
 }
 
+TEST_CASE("hipRTC includes a program's headers, once each", "[.][cross]") {
+  const Program program{
+      "#include <first>\n#include <second>\nextern \"C\" __global__ void mine(int* d) { *d = kFirst; }",
+      "mine",
+      {{"first", "#pragma once\n#include <second>\nconstexpr int kFirst = kSecond;\n"},
+       {"second", "#pragma once\nconstexpr int kSecond = 2;\n"}}};
+  CHECK_NOTHROW(open_hiprtc("gfx942")->compile(program));
+}
+
 TEST_CASE("the HIP runtime says when it has no GPU", "[.][cross]") {
   const Discovery found = discover_hip();
   if (!found.devices.empty()) SKIP_TEST("there is an AMD GPU");

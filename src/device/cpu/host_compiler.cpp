@@ -76,8 +76,10 @@ class HostCompiler final : public Compiler {
     // With only the entry exported, two configs in one process cannot share a template's static variables.
     write_file_atomically(exports, fmt::format("{{ global: {}; local: *; }};", program.entry),
                           Durability::unsynced);
-    const ProcessResult result = run({"-pipe", "-pthread", "-shared", "-Wl,-z,defs", "-Xlinker",
-                                      "--version-script=" + exports, "-o", library},
+    for (const auto& [name, header] : program.headers)
+      write_file_atomically(folder.file(name), header, Durability::unsynced);
+    const ProcessResult result = run({"-I" + folder.file(""), "-pipe", "-pthread", "-shared", "-Wl,-z,defs",
+                                      "-Xlinker", "--version-script=" + exports, "-o", library},
                                      program.text);
     if (!result.status.ok()) throw CompileError("{}{} {}", result.errors, command_[0], result.status.text());
     return read_file(library, kMaxLibraryBytes);

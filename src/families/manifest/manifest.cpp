@@ -75,7 +75,7 @@ std::vector<Expression> read_expressions(const nlohmann::json& root, const std::
   return expressions;
 }
 
-std::string read_source(const std::filesystem::path& path) {
+Source read_source(const std::filesystem::path& path) {
   try {
     return read_with_includes(path);
   } catch (const UsageError& error) {

@@ -3,12 +3,22 @@
 #include <filesystem>
 #include <string>
 
+#include "device/compiler.h"
+
 namespace tilesweep::manifest {
 
-// A user's source as one text, so that one hash covers all of it. Each `#include "..."` of a file that lies
-// relative to the including one is replaced by that file, and "tilesweep/element.h" by
-// kernels/common/element.h. #line directives keep the compiler's messages pointing at the user's files.
-// Throws UsageError.
-std::string read_with_includes(const std::filesystem::path& path);
+// A copy of a user's source and of every local file that it may include.
+struct Source {
+  std::string text;  // The directive that includes the source from `headers`.
+  Program::Headers headers;
+
+  // Changes with an edit to any of the files.
+  std::string contents() const;
+};
+
+// The compiler does the including, but from these copies. So the hash needs no compiler, and an edit during a
+// run cannot put new code into the compile cache under an old key. "tilesweep/element.h" is
+// kernels/common/element.h. Throws UsageError.
+Source read_with_includes(const std::filesystem::path& path);
 
 }  // namespace tilesweep::manifest

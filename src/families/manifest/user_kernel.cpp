@@ -63,7 +63,7 @@ class UserKernel final : public Kernel {
          {&given_.grid, &given_.block, &given_.shared_bytes, &given_.ctas_per_cga, &given_.num_ctas}) {
       for (const Expression& part : *field) identity += fmt::format("{} {}\n", part.field(), part.text());
     }
-    hash_ = content_hash(identity + given_.source).substr(0, 16);
+    hash_ = content_hash(identity + given_.source.contents()).substr(0, 16);
   }
 
   std::string_view name() const override { return {}; }
@@ -104,9 +104,9 @@ class UserKernel final : public Kernel {
   }
 
   std::optional<Program> program(const Values& values, const Call&) const override {
-    const std::string text = parameter_macros(given_.parameters, values) + given_.source;
-    if (!given_.grid.empty()) return Program{text, given_.entry};
-    return Program{text + fmt::format(kCpuAdapter, given_.entry), kCpuEntry};
+    const std::string text = parameter_macros(given_.parameters, values) + given_.source.text;
+    if (!given_.grid.empty()) return Program{text, given_.entry, given_.source.headers};
+    return Program{text + fmt::format(kCpuAdapter, given_.entry), kCpuEntry, given_.source.headers};
   }
 
   // A config that cannot launch is a failure of that config, which the sweep records, and not of the run.

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "families/manifest/expression.h"
+#include "families/manifest/source.h"
 
 namespace tilesweep::manifest {
 
 // What a manifest says of its kernel. A field that it leaves out is an empty list.
 struct Description {
-  std::string source;  // With its includes.
+  Source source;
   std::string entry;
   DType dtype = DType::fp32;
   std::vector<Parameter> parameters;

@@ -42,7 +42,7 @@ struct RoundResult {
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, family, dtype, m, n, k, groups, bias)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, text, entry)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, text, entry, headers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, id, backend, name, arch, uuid, sm_count, cache_bytes,
                                    memory_bytes, memory_gbps, driver, compiler)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Discovery, backend, devices, problem)

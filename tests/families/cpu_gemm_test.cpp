@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <random>
 
 #include "families/cpu/cost.h"
@@ -98,7 +99,7 @@ void check_cpu_config(std::string_view name, const Values& values) {
   const Family& family = family_named(name);
   const Config config{family.kernels_for("cpu").front(), values};
   const DType dtype = std::is_same_v<Output, Fp16> ? DType::fp16 : DType::bf16;
-  const auto function = load_on_host(config, {.dtype = dtype});
+  std::map<bool, std::shared_ptr<const Function>> with_bias;
   std::mt19937 random(7);
   const auto up_to = [&](std::int64_t most) { return static_cast<std::int64_t>(random() % most) + 1; };
   const std::vector<std::array<std::int64_t, 3>> shapes{
@@ -117,6 +118,8 @@ void check_cpu_config(std::string_view name, const Values& values) {
                     .w_scale_per_row = up_to(2) == 1};
     CAPTURE(name, config.text(), m, n, k);
     const ExactCpuGemm<Input, Output> gemm(family.operation, call, random);
+    std::shared_ptr<const Function>& function = with_bias[call.bias];
+    if (!function) function = load_on_host(config, call);
     CHECK(gemm.wrong_elements(*config.kernel->plan(values, call, host_device(), function)) == 0);
   }
 }

@@ -18,6 +18,7 @@ cd "$root"
 
 status=0
 ctest --test-dir "$build" --output-on-failure --no-tests=error --timeout 600 || status=1
-grep --no-filename 'SKIPPED: ' "$build/Testing/Temporary/LastTest.log" | sort | uniq --count || true
+# ctest lists the skipped tests, and its log has their reasons.
+grep '^SKIPPED: ' "$build/Testing/Temporary/LastTest.log" || true
 "$python" -m pytest -ra --quiet tests || status=1
 exit "$status"

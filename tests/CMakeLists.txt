@@ -1,4 +1,5 @@
 find_package(Catch2 REQUIRED)
+include(${Catch2_DIR}/Catch.cmake)
 
 # The target `tests` builds the test programs. They run from the root of the repository, on any machine.
 add_custom_target(tests)
@@ -33,5 +34,7 @@ foreach(folder IN LISTS folders)
   else()
     target_link_libraries(test_${folder} PRIVATE tilesweep_${folder})
   endif()
-  add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  # ctest runs each test case alone, so that it can report one as skipped: see helpers/main.cpp.
+  catch_discover_tests(test_${folder} TEST_PREFIX "${folder}/" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    PROPERTIES SKIP_REGULAR_EXPRESSION "Tests that did not run" FAIL_REGULAR_EXPRESSION "No test cases matched")
 endforeach()

@@ -94,7 +94,7 @@ TEST_CASE("a miss log brings its own families, and --family picks among them") {
   CHECK(chosen.skipped.size() == 3);
 }
 
-TEST_CASE("--layers widens a file's rows to whole layers") {
+TEST_CASE("the option --layers widens a file's rows to whole layers") {
   const std::string log =
       "family,dtype,M,N,K,groups,bias\nGEMM-A8W8,fp16,1,16,32,1,true\nGEMM-A8W8,fp16,9,16,32,1,true\n"
       "GROUPED_GEMM-A16W16,bf16,3,16,32,4,false\nGEMM-OTHER,bf16,4,16,32,1,false\n";

@@ -15,12 +15,11 @@ inline auto mentions(const std::string& text) { return Catch::Matchers::Contains
 #include <stdexcept>
 #include <string>
 
-// Ends a test that cannot run here, and says so.
-#define SKIP_TEST(reason)        \
-  do {                           \
-    WARN("SKIPPED: " << reason); \
-    return;                      \
-  } while (false)
+// Remembers that the running test was skipped. The test program lists such tests when it ends.
+void record_skip(const std::string& reason);
+
+// Ends a test that cannot run here. Catch2 2 has no such thing, so tests/helpers/main.cpp tells ctest.
+#define SKIP_TEST(reason) return record_skip(reason)
 
 // A new, empty folder that is removed with this object.
 class ScratchFolder {

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(tilesweep VERSION 0.1.0 LANGUAGES C CXX)
 
-option(TILESWEEP_TESTS "Build the tests" ON)
+option(TILESWEEP_TESTS "Build the tests and benchmarks" ON)
 option(TILESWEEP_UNITY "Compile each module as one unit: quicker from scratch, slower after an edit" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -28,6 +28,7 @@ endforeach()
 if(TILESWEEP_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
 endif()
 
 include(cmake/Install.cmake)

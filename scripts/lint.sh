@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every linter. `scripts/lint.sh MODULE...` checks only the C++ of those modules and their tests; the
-# module "kernels" stands for kernels/.
+# modules "kernels" and "benchmarks" stand for those folders.
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 cd "$root"
 
@@ -23,7 +23,7 @@ format_cpp() {
 tidy_host() {
   find "${@/#/$build/}" -path '*/Unity/*' -name 'unity_*.cxx' -printf '%s %p\0' | sort -zrn | cut -zd' ' -f2- |
     xargs -0 -r -n1 -P"$(nproc)" "$clang_tidy" --quiet -p "$build" --config-file=.clang-tidy \
-      --header-filter="$root/(src|tests|kernels)/" --extra-arg=-Wno-unknown-warning-option 2>&1 |
+      --header-filter="$root/(src|tests|kernels|benchmarks)/" --extra-arg=-Wno-unknown-warning-option 2>&1 |
     sed '/^[0-9]* warnings* generated/d'
 }
 
@@ -40,7 +40,7 @@ lint_python() {
     python3 -m venv "$tools" && "$tools/bin/pip" install --quiet "${python_linters[@]}" || return
     echo "${python_linters[*]}" >"$tools/installed"
   fi
-  mapfile -t sources < <(find src scripts -name '*.py')
+  mapfile -t sources < <(find src scripts benchmarks -name '*.py')
   check "$tools/bin/ruff" check --quiet
   check "$tools/bin/ruff" format --quiet --diff
   if ((${#sources[@]})); then check "$tools/bin/mypy" --strict --ignore-missing-imports "${sources[@]}"; fi
@@ -48,7 +48,8 @@ lint_python() {
 
 folders=()
 for module in "$@"; do
-  [[ -d src/$module || $module == kernels ]] || { echo "There is no module '$module'" >&2 && exit 2; }
+  [[ -d src/$module || $module == kernels || $module == benchmarks ]] ||
+    { echo "There is no module '$module'" >&2 && exit 2; }
   for folder in {src/,tests/,}"$module"; do [[ ! -d $folder ]] || folders+=("$folder"); done
 done
 
@@ -57,16 +58,18 @@ configure
 cmake --build "$build" --target build.ninja >/dev/null
 
 if (($# == 0)); then
-  check format_cpp src tests kernels examples
+  check format_cpp src tests kernels examples benchmarks
   check shellcheck --external-sources --source-path=scripts .ci/run scripts/*.sh
   lint_python || failed+=(pip)
   check tidy_kernels
-  check tidy_host src tests
+  check tidy_host src tests benchmarks
 else
   check format_cpp "${folders[@]}"
   units=()
   for module; do
-    for folder in "src/$module" "tests/CMakeFiles/test_$module.dir"; do [[ ! -d $build/$folder ]] || units+=("$folder"); done
+    for folder in "src/$module" "tests/CMakeFiles/test_$module.dir" "$module"; do
+      [[ ! -d $build/$folder ]] || units+=("$folder")
+    done
     if [[ $module == kernels ]]; then check tidy_kernels; fi
   done
   if ((${#units[@]})); then check tidy_host "${units[@]}"; fi

@@ -1,8 +1,9 @@
-// Benchmarks of the library's host time. They run only when asked for: `test_runtime '[benchmark]'`.
+// Measures the library's host time: a warm lookup and, on an NVIDIA GPU, what a warm call adds to a launch.
 #include <algorithm>
 #include <chrono>
+#include <functional>
 
-#include "helpers/testing.h"
+#include "device/cuda/cuda.h"
 #include "runtime/context.h"
 
 namespace tilesweep {
@@ -31,7 +32,7 @@ std::vector<double> time_bursts(const std::vector<Burst>& bursts, int calls, con
   return medians;
 }
 
-TEST_CASE("a warm lookup", "[.benchmark]") {
+void time_warm_lookup() {
   std::vector<tilesweep_gemm_args> calls;
   std::vector<Request> requests;
   for (int m = 33; m <= 48; ++m) {
@@ -41,23 +42,20 @@ TEST_CASE("a warm lookup", "[.benchmark]") {
     }
   }
   const StreamScope scope(Backend::cpu, nullptr);
-  // Tests are not optimised, so the loops are over plain pointers.
-  const Request* const last_request = &requests.back();
-  const tilesweep_gemm_args* const last_call = &calls.back();
   const Burst look_up = [&] {
-    for (const Request* request = requests.data(); request <= last_request; ++request)
-      prepared_call(*request, scope);
+    for (const Request& request : requests) prepared_call(request, scope);
   };
   const Burst check = [&] {
-    for (const auto* args = calls.data(); args <= last_call; ++args) read_request(args, Pointers::ignored);
+    for (const tilesweep_gemm_args& args : calls) read_request(&args, Pointers::ignored);
   };
   const auto ns = time_bursts({look_up, check}, static_cast<int>(calls.size()), look_up);
   fmt::print("among {} shapes: lookup {:.1f} ns, checking the arguments {:.1f} ns\n", calls.size(), ns[0],
              ns[1]);
 }
 
-TEST_CASE("what a warm call adds to a bare launch", "[.benchmark]") {
-  if (discover_cuda().devices.empty()) SKIP_TEST("there is no NVIDIA GPU");
+void time_warm_call() {
+  if (discover_cuda().devices.empty())
+    return fmt::print("There is no NVIDIA GPU, so launches are not timed\n");
   constexpr int kCalls = 200;  // They fit in the launch queue, so the host never waits.
   constexpr std::size_t kBytes = std::size_t{4} << 20;
   const auto device = open_device("cuda:0");
@@ -77,7 +75,7 @@ TEST_CASE("what a warm call adds to a bare launch", "[.benchmark]") {
                                    .w = inputs.get(),
                                    .d = output.get()};
     void* const handle = stream.get();
-    REQUIRE(tilesweep_gemm(&args, handle) == TILESWEEP_OK);
+    if (tilesweep_gemm(&args, handle) != TILESWEEP_OK) throw Error("{}", tilesweep_last_error());
     const Request request = read_request(&args, Pointers::required);
     const Plan& plan = *prepared_call(request, StreamScope(Backend::cuda, handle)).plan;
     const Geometry one_thread;
@@ -98,3 +96,11 @@ TEST_CASE("what a warm call adds to a bare launch", "[.benchmark]") {
 
 }  // namespace
 }  // namespace tilesweep
+
+int main() try {
+  tilesweep::time_warm_lookup();
+  tilesweep::time_warm_call();
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}

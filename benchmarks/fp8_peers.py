@@ -9,6 +9,7 @@ checked first, and then timed in graphs, in turn, with cold weights and with a s
 """
 
 import argparse
+import functools
 import json
 import multiprocessing
 import os
@@ -38,10 +39,12 @@ class Operands:
 
     def __init__(self, shape: Shape) -> None:
         blocks, m, n, k = self.shape = shape
-        self.x = random_fp8(m * k).view(m, k)
+        self.x_rows = random_fp8((m + 3) * k).view(m + 3, k)
+        self.x = self.x_rows[:m]
         self.x_scale = 0.5 + torch.rand((m, k // BLOCK) if blocks else (m, 1), device="cuda")
         self.w_scale = 0.5 + torch.rand((-(-n // BLOCK), k // BLOCK) if blocks else (n, 1), device="cuda")
-        self.out = torch.empty(m, n, dtype=torch.bfloat16, device="cuda")
+        self.out_rows = torch.empty(m + 3, n, dtype=torch.bfloat16, device="cuda")
+        self.out = self.out_rows[:m]
 
     def column_major_scales(self, multiple: int) -> torch.Tensor:
         rows = -(-self.shape.m // multiple) * multiple
@@ -69,6 +72,12 @@ def peers_for(ops: Operands) -> dict[str, Product]:
     peers: dict[str, Product] = {
         "CUTLASS": lambda w: cutlass(ops.out, ops.x, w.t(), dense, ops.w_scale.t(), None)
     }
+    if ops.shape.m % 4 != 0:
+        # It is far slower unless M is a multiple of 4. The padding is not timed.
+        rows = -(-ops.shape.m // 4) * 4
+        x, out = ops.x_rows[:rows], ops.out_rows[:rows]
+        scales = padded.as_strided((rows, padded.shape[1]), padded.stride())
+        peers["CUTLASS, padded"] = lambda w: cutlass(out, x, w.t(), scales, ops.w_scale.t(), None)
     if ops.shape.n % 64 == 0:
         from vllm.third_party import deep_gemm
 
@@ -90,7 +99,7 @@ def measure(shape: Shape, pool: torch.Tensor, rounds: int) -> dict[str, float]:
     """Each side's microseconds a launch."""
     ops = Operands(shape)
     x_scale, w_scale = (s if shape.blocks else s.view(-1) for s in (ops.x_scale, ops.w_scale))
-    sides = {"tilesweep": lambda w: tilesweep.scaled_linear(ops.x, w, x_scale, w_scale, out=ops.out)}
+    sides: dict[str, Product] = {"tilesweep": lambda w: tilesweep.scaled_linear(ops.x, w, x_scale, w_scale, out=ops.out)}
     sides |= peers_for(ops)
     size = shape.n * shape.k
     # Each side has a part of the pool to itself, so the others' turns push its weights out of L2.
@@ -111,7 +120,7 @@ def measure(shape: Shape, pool: torch.Tensor, rounds: int) -> dict[str, float]:
         product(w)
         if not relative_error(ops.out[-64:], expected) < 0.01:
             raise RuntimeError(f"{name} is wrong at {shape}")
-        graphs[name] = capture(lambda p=product, i=index: turn(p, i * launches))  # type: ignore[misc]
+        graphs[name] = capture(functools.partial(turn, product, index * launches))
     times = time_in_turn(graphs, rounds, cold=True)
     return {name: (times[name] - times["spacer"]) / launches for name in sides}
 
@@ -124,7 +133,7 @@ def main() -> None:
     rows: list[dict[str, Any]] = [row for report in args.reports for row in json.load(report)["results"]]
     shapes = [Shape(row["family"].endswith("BLOCKSCALE"), row["m"], row["n"], row["k"]) for row in rows]
 
-    workers = os.cpu_count() or 1
+    workers = min(8, os.cpu_count() or 1)
     if to_compile := [shape for shape in shapes if shape.blocks]:
         with multiprocessing.get_context("spawn").Pool(workers) as processes:
             processes.map(compile_peers, [to_compile[i::workers] for i in range(workers)])
@@ -136,7 +145,8 @@ def main() -> None:
         times = measure(shape, pool, args.rounds)
         ratios[shape] = min(us for name, us in times.items() if name != "tilesweep") / times["tilesweep"]
         each = "  ".join(f"{name} {us:.2f} us" for name, us in times.items())
-        print(f"{'block' if shape.blocks else 'row'} {shape.m}x{shape.n}x{shape.k}  {each}  {ratios[shape]:.3f}x")
+        scaling = "block" if shape.blocks else "row"
+        print(f"{scaling} {shape.m}x{shape.n}x{shape.k}  {each}  {ratios[shape]:.3f}x")
     for blocks in (False, True):
         for band, low, high in BANDS:
             if own := [r for shape, r in ratios.items() if shape.blocks == blocks and low <= shape.m <= high]:

@@ -99,7 +99,7 @@ class CostModel {
     return std::hypot(full + 0.4 * groups, 0.8 * groups / (1 + full / groups));
   }
 
-  // One warpgroup's products follow each other, and FP8 sums are promoted between them.
+  // One warpgroup's products follow each other, and FP8 accumulators are promoted between them.
   double warpgroup_cycles() const {
     const double columns = t_.columns();
     double block = 4 * std::max(columns / 2, c_.product_floor_cycles + columns / 4);

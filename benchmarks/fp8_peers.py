@@ -17,10 +17,9 @@ import statistics
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import tilesweep
 import torch
 from gpu_timing import capture, describe_machine, relative_error, time_in_turn
-
-import tilesweep
 
 BLOCK = 128
 BANDS = (("M <= 128", 1, 128), ("129 to 1024", 129, 1024), ("above", 1025, 2**31))
@@ -99,7 +98,9 @@ def measure(shape: Shape, pool: torch.Tensor, rounds: int) -> dict[str, float]:
     """Each side's microseconds a launch."""
     ops = Operands(shape)
     x_scale, w_scale = (s if shape.blocks else s.view(-1) for s in (ops.x_scale, ops.w_scale))
-    sides: dict[str, Product] = {"tilesweep": lambda w: tilesweep.scaled_linear(ops.x, w, x_scale, w_scale, out=ops.out)}
+    sides: dict[str, Product] = {
+        "tilesweep": lambda w: tilesweep.scaled_linear(ops.x, w, x_scale, w_scale, out=ops.out)
+    }
     sides |= peers_for(ops)
     size = shape.n * shape.k
     # Each side has a part of the pool to itself, so the others' turns push its weights out of L2.
@@ -126,7 +127,9 @@ def measure(shape: Shape, pool: torch.Tensor, rounds: int) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("reports", nargs="+", type=argparse.FileType())
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()

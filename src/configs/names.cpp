@@ -111,6 +111,29 @@ std::optional<TableSet> find_table_set(const std::filesystem::path& root, const 
   return std::nullopt;
 }
 
+std::filesystem::path tree_root(const std::filesystem::path& folder) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path whole = fs::canonical(folder, error);
+  const auto is_nested_arch = [&](const fs::path& path) {
+    return is_arch(path.filename().string()) &&
+           std::ranges::any_of(kUsualBackends, [&](std::string_view backend) {
+             return fs::is_directory(path / backend / "gemm", error);
+           });
+  };
+  // A folder that holds a tree is its root, whatever its own name and place.
+  const bool has_gemm = fs::is_directory(whole / "gemm", error);
+  if (has_gemm && !is_nested_arch(whole.parent_path())) return folder;
+  for (fs::directory_iterator entry(whole, error), end; entry != end; entry.increment(error)) {
+    if (is_nested_arch(entry->path())) return folder;
+  }
+  fs::path above = whole;
+  for (int up = 0; up < 4; ++up, above = above.parent_path()) {
+    if (is_nested_arch(above)) return above.parent_path();
+  }
+  return whole.filename() == "gemm" ? whole.parent_path() : folder;
+}
+
 std::optional<TableName> parse_table_name(const std::filesystem::path& path) {
   if (path.extension() != ".json") return std::nullopt;
   const std::filesystem::path folder = path.parent_path();

@@ -42,6 +42,9 @@ bool is_present(const std::filesystem::path& path);
 std::optional<TableSet> find_table_set(const std::filesystem::path& root, const std::string& arch,
                                        const std::string& family, const std::string& backend);
 
+// The root of the tree that `folder` is, or is an inner folder of: "tables/gemm" gives "tables".
+std::filesystem::path tree_root(const std::filesystem::path& folder);
+
 // What a table's path says about it.
 struct TableName {
   std::optional<std::filesystem::path> root;  // Absent if the file is in no place that a loader searches.

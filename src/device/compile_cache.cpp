@@ -58,6 +58,7 @@ std::string CompileCache::get(const Program& program, const Compiler& compiler) 
   if (folder_.empty()) return binary;
   try {
     write_file_atomically(entry_path(folder_, name), content_hash(binary) + binary, Durability::unsynced);
+    remove_drafts_of(entry_path(folder_, name));
   } catch (const Error&) {
     // A full or read-only cache only costs time.
   }

@@ -26,6 +26,12 @@ class CompileError : public Error {
   using Error::Error;
 };
 
+// The program needs a later release of the compiler, which the message names.
+class CompilerTooOld : public CompileError {
+ public:
+  using CompileError::CompileError;
+};
+
 // Turns source into what Device::load takes. It needs no device, and is safe to call from many threads.
 class Compiler {
  public:

@@ -1,10 +1,14 @@
 #include "runtime/context.h"
 
+#include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <unordered_map>
 
 #include "problem/miss_log.h"
+#include "runtime/fallback.h"
+#include "runtime/fork_guard.h"
 #include "support/files.h"
 #include "support/parallel.h"
 
@@ -51,8 +55,14 @@ struct HashCallKey {
 }  // namespace
 
 StreamScope::StreamScope(Backend backend, Stream stream) : backend_(backend), stream_(stream) {
+  // The first scope of a back end loads its driver.
+  static constinit std::array<std::atomic<bool>, 3> loaded{};
+  std::atomic<bool>& is_loaded = loaded[static_cast<std::size_t>(backend)];
+  std::optional<ColdSection> cold;
+  if (!is_loaded) cold.emplace();
   if (backend == Backend::cuda) cuda_.emplace(stream);
   if (backend == Backend::hip) hip_.emplace(stream);
+  if (cold) is_loaded = true;
 }
 
 std::unique_ptr<Device> StreamScope::borrow_device() const {
@@ -79,19 +89,24 @@ std::shared_ptr<const Selector> Context::current_selector() {
   if (const std::uint64_t now = tables_generation(); !selector_ || now != selector_generation_) {
     selector_ = std::make_shared<const Selector>(device_->info());
     selector_generation_ = now;
+    for (const std::string& warning : selector_->warnings()) {
+      if (warned_of_.insert(warning).second) warn(warning);
+    }
   }
   return selector_;
 }
 
-std::unique_ptr<Plan> Context::plan_for(const Config& config, const Call& call) {
-  const std::optional<Program> program = config.program(call);
-  return config.kernel->plan(config.values, call, *device_, program ? function_of(*program) : nullptr);
+std::unique_ptr<Plan> Context::plan_for(ConfigChoice& choice, const Family& family, const Call& call) {
+  std::shared_ptr<const Function> function;
+  choice = compilable_choice(std::move(choice), family, call, device_->info().arch,
+                             [&](const Program& program) { function = function_of(program); });
+  return choice.config.kernel->plan(choice.config.values, call, *device_, std::move(function));
 }
 
 PreparedCall Context::prepare(const Request& request, Stream stream) {
   const Family& family = *request.family;
   ConfigChoice selection = current_selector()->select(family, request.call);
-  std::unique_ptr<Plan> plan = plan_for(selection.config, request.call);
+  std::unique_ptr<Plan> plan = plan_for(selection, family, request.call);
   check_if_unproven(family, request.call, selection, stream);
   report(problem_of(family, request.call), selection);
   const std::size_t workspace_bytes = plan->workspace_bytes();
@@ -120,11 +135,15 @@ void Context::warm_up(std::span<const Request> requests, Stream stream) {
     if (!program) return;
     const std::string key = cache_.key(*program);
     if (const std::lock_guard lock(mutex); !keys.insert(key).second) return;
-    binary_of(*program, key);
+    try {
+      binary_of(*program, key);
+    } catch (const CompilerTooOld&) {
+      return;  // Another config is chosen below.
+    }
   });
   for (std::size_t i = 0; i < calls.size(); ++i) {
     const auto& [family, call] = calls[i].first;
-    if (plan_for(selections[i].config, call)->workspace_bytes() > calls[i].second)
+    if (plan_for(selections[i], *family, call)->workspace_bytes() > calls[i].second)
       workspaces_.reserve(stream);
     check_if_unproven(*family, call, selections[i], stream);
   }
@@ -146,6 +165,8 @@ std::string Context::binary_of(const Program& program, const std::string& key) {
   lock.unlock();
   try {
     return binary.get();
+  } catch (const CompilerTooOld&) {
+    throw;  // It is remembered, and costs no second compile.
   } catch (...) {
     lock.lock();
     binaries_.erase(key);  // The cause may pass, as a full disk does.
@@ -167,8 +188,9 @@ void Context::report(const Problem& problem, const ConfigChoice& selection) {
   if (!selection.tuned) log_miss(problem);
   if (selection.note.empty()) return;
   const std::lock_guard lock(mutex_);
-  if (doubted_files_.insert(selection.file).second)
-    warn(fmt::format("{} is {}", selection.file, selection.note));
+  const std::string warning =
+      selection.file.empty() ? selection.note : fmt::format("{} is {}", selection.file, selection.note);
+  if (warned_of_.insert(warning).second) warn(warning);
 }
 
 const PreparedCall& prepared_call(const Request& request, const StreamScope& scope) {
@@ -177,6 +199,7 @@ const PreparedCall& prepared_call(const Request& request, const StreamScope& sco
   thread_local std::unordered_map<CallKey, PreparedCall, HashCallKey> plans;
   const CallKey key{request.call, request.family, scope.id(), request.backend, tables_generation()};
   if (const auto known = plans.find(key); known != plans.end()) return known->second;
+  const ColdSection cold;
   if (plans.size() >= kMostPlans) plans.clear();
   return plans.emplace(key, Context::of(scope).prepare(request, scope.stream())).first->second;
 }

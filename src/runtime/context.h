@@ -70,7 +70,8 @@ class Context {
   // Compiles once, however many threads ask. It needs no context.
   std::string binary_of(const Program& program, const std::string& key);
   std::shared_ptr<const Function> function_of(const Program& program);
-  std::unique_ptr<Plan> plan_for(const Config& config, const Call& call);
+  // Replaces a choice that the compiler is too old for.
+  std::unique_ptr<Plan> plan_for(ConfigChoice& choice, const Family& family, const Call& call);
   void check_if_unproven(const Family& family, const Call& call, const ConfigChoice& selection,
                          Stream stream);
   void report(const Problem& problem, const ConfigChoice& selection);
@@ -85,7 +86,7 @@ class Context {
   std::uint64_t selector_generation_ = 0;
   std::map<std::string, Binary> binaries_;
   std::map<std::string, std::shared_ptr<const Function>> functions_;
-  std::set<std::string> doubted_files_;
+  std::set<std::string> warned_of_;
 };
 
 // The calling thread's plan for a request. After the first time, this takes no lock and allocates nothing.

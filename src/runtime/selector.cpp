@@ -39,7 +39,7 @@ std::optional<fs::path> shipped_folder() {
 }
 
 // Each shipped tree is named after the GPU that it was tuned on. This device's comes first.
-std::vector<fs::path> usual_roots(const DeviceInfo& device) {
+std::vector<fs::path> shipped_roots(const DeviceInfo& device) {
   std::vector<fs::path> roots;
   if (const auto shipped = shipped_folder()) {
     for (const fs::directory_entry& entry : fs::directory_iterator(*shipped)) {
@@ -49,13 +49,26 @@ std::vector<fs::path> usual_roots(const DeviceInfo& device) {
   std::ranges::sort(roots, {}, [&device](const fs::path& root) {
     return std::pair(strcasestr(device.name.c_str(), root.filename().c_str()) == nullptr, root);
   });
+  return roots;
+}
+
+std::vector<fs::path> users_roots() {
+  std::unique_lock lock(chosen_mutex);
+  std::vector<fs::path> roots = chosen_roots();
+  lock.unlock();
   if (const auto own = environment("TILESWEEP_CONFIG_DIR")) {
     if (!fs::is_directory(*own)) throw TableError("TILESWEEP_CONFIG_DIR is {}, which is not a folder", *own);
-    roots.insert(roots.begin(), fs::absolute(*own));
+    roots.push_back(fs::absolute(*own));
   }
-  const std::lock_guard lock(chosen_mutex);
-  roots.insert(roots.begin(), chosen_roots().begin(), chosen_roots().end());
   return roots;
+}
+
+void open_tree(std::deque<ConfigTree>& trees, const fs::path& folder) {
+  try {
+    trees.emplace_back(tree_root(folder));
+  } catch (const Error& error) {
+    throw TableError("{}", error.what());
+  }
 }
 
 std::string doubt_about(const TableMeta& meta, const Kernel& kernel, const DeviceInfo& device) {
@@ -67,6 +80,10 @@ std::string doubt_about(const TableMeta& meta, const Kernel& kernel, const Devic
     return "stale: it was tuned with another version of the kernel";
   }
   return {};
+}
+
+std::string passing(const ConfigChoice& choice, std::string_view reason) {
+  return fmt::format("{} of {}: {}", choice.key, choice.file, reason);
 }
 
 }  // namespace
@@ -82,31 +99,53 @@ void use_tables(const fs::path& folder) {
 
 std::uint64_t tables_generation() { return generation; }
 
-Selector::Selector(const DeviceInfo& device) : Selector(device, usual_roots(device)) {}
+Selector::Selector(const DeviceInfo& device) : Selector(device, users_roots()) {
+  for (const ConfigTree& tree : trees_) {
+    const auto has_tables = [&](const Family& family) {
+      return find_table_set(tree.root(), device.arch, family.name, {}).has_value();
+    };
+    if (std::ranges::any_of(bundled_families(), has_tables)) continue;
+    warnings_.push_back(fmt::format(
+        "found no table for {} in {}: it has no default file, such as {}", device.arch, tree.root().string(),
+        TableSet{Layout::flat, device.arch, {}, bundled_families().front().name}.file()));
+  }
+  for (const fs::path& root : shipped_roots(device)) open_tree(trees_, root);
+}
 
 Selector::Selector(DeviceInfo device, const std::vector<fs::path>& roots) : device_(std::move(device)) {
-  try {
-    for (const fs::path& root : roots) trees_.emplace_back(root);
-  } catch (const Error& error) {
-    throw TableError("{}", error.what());
-  }
+  for (const fs::path& root : roots) open_tree(trees_, root);
 }
 
 ConfigChoice Selector::select(const Family& family, const Call& call) const {
+  std::vector<std::string> passed_over;
+  ConfigChoice choice = best_source(family, call, passed_over);
+  choice.passed_over = std::move(passed_over);
+  return choice;
+}
+
+ConfigChoice Selector::best_source(const Family& family, const Call& call,
+                                   std::vector<std::string>& passed_over) const {
   const std::vector<const Kernel*> able = family.kernels_for(device_.arch, call);
   std::optional<ConfigChoice> estimate;
   for (const ConfigTree& tree : trees_) {
-    std::optional<ConfigChoice> selection = from_tree(tree, family, call);
+    std::optional<ConfigChoice> selection = from_tree(tree, family, call, passed_over);
     if (!selection) continue;
-    // A table may name a kernel that cannot take this call's strides or addresses, or a missing library.
+    // A table may name a kernel that cannot take this call's strides or addresses, or a missing library. A
+    // device with no ID is only described, and this host says nothing about its libraries.
     const Kernel* const kernel = selection->config.kernel;
-    if (std::ranges::count(able, kernel) == 0 || !kernel->is_installed()) continue;
-    if (!estimate) {
+    if (std::ranges::count(able, kernel) == 0) {
+      passed_over.push_back(
+          passing(*selection, fmt::format("the {} kernel cannot take this call", kernel->name())));
+    } else if (!device_.id.empty() && !kernel->is_installed()) {
+      passed_over.push_back(passing(*selection, fmt::format("{} is not installed", kernel->name())));
+    } else if (!estimate) {
       if (!selection->estimated) return std::move(*selection);
       estimate = std::move(selection);
     } else if (selection->tuned) {
       // A measurement in a later tree beats an estimate, unless the user has edited that.
-      return estimate->config == from_cost_model(family, call) ? std::move(*selection) : std::move(*estimate);
+      if (estimate->config != from_cost_model(family, call)) break;
+      passed_over.push_back(passing(*estimate, "it is an estimate, and a later table has a measurement"));
+      return std::move(*selection);
     }
   }
   return estimate ? std::move(*estimate) : ConfigChoice{.config = from_cost_model(family, call)};
@@ -142,11 +181,12 @@ std::optional<TableChoice> Selector::look_up(const ConfigTree& tree, const Famil
 }
 
 std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Family& family,
-                                                const Call& call) const {
+                                                const Call& call,
+                                                std::vector<std::string>& passed_over) const {
   const std::optional<TableChoice> choice = look_up(tree, family, call);
   if (!choice) return std::nullopt;
 
-  ConfigChoice selection{.file = tree.root() / choice->file, .key = choice->key.text()};
+  ConfigChoice selection{.file = tree.root() / choice->file, .key = choice->key.text(), .table = choice};
   auto parsed = family.parse(choice->config(), device_.arch);
   if (const auto* errors = std::get_if<std::vector<ConfigError>>(&parsed)) {
     throw TableError("{}: {}: {} {}", selection.file, selection.key, errors->front().parameter,
@@ -160,7 +200,12 @@ std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Fa
     const Bucket bucket = buckets_of(bounds)[bucket_index(bounds, problem_of(family, call).m)];
     return selection.config.values == selection.config.kernel->default_values(bucket.top(), device_.arch);
   };
-  if (!choice->specialised && is_as_exported()) return std::nullopt;
+  if (!choice->specialised && is_as_exported()) {
+    // Each tree has one, and the first says it all.
+    if (passed_over.empty())
+      passed_over.push_back(passing(selection, "a default that nobody has edited knows neither N nor K"));
+    return std::nullopt;
+  }
   selection.note = doubt_about(choice->meta(), *selection.config.kernel, device_);
   // A sister model's table is a good start and earns no warning, but the miss log should still list the call.
   const std::string& model = choice->meta().device_model;
@@ -178,7 +223,7 @@ Config Selector::from_cost_model(const Family& family, Call call) const {
     if (const auto known = estimates_.find(key); known != estimates_.end()) return known->second;
   }
   Config config = family.untuned_config(call, device_);
-  if (!config.kernel->is_installed()) config = family.best_estimate(call, device_);
+  if (!device_.id.empty() && !config.kernel->is_installed()) config = family.best_estimate(call, device_);
   const std::lock_guard lock(mutex_);
   return estimates_.emplace(key, std::move(config)).first->second;
 }

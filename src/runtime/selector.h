@@ -27,6 +27,8 @@ struct ConfigChoice {
   bool tuned = false;      // Measured for this range of M, with today's kernel, on such a device.
   bool estimated = false;  // The table says that it was not measured.
   std::string note;        // Why a table's config may not be the best here.
+  std::optional<TableChoice> table;
+  std::vector<std::string> passed_over;  // The keys that would have served but for a reason, each with that.
 };
 
 // Has the selectors that are made from now on search `folder` first. Throws UsageError if it is no folder.
@@ -42,6 +44,9 @@ class Selector {
   explicit Selector(const DeviceInfo& device);
   Selector(DeviceInfo device, const std::vector<std::filesystem::path>& roots);
 
+  // A warning for each of the user's folders that has no table for the device.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
   // Throws TableError for a broken table, and UsageError if no kernel takes the call.
   ConfigChoice select(const Family& family, const Call& call) const;
   // Values of M up to the call's own that between them get every config that any such M gets.
@@ -49,11 +54,15 @@ class Selector {
 
  private:
   std::optional<TableChoice> look_up(const ConfigTree& tree, const Family& family, const Call& call) const;
-  std::optional<ConfigChoice> from_tree(const ConfigTree& tree, const Family& family, const Call& call) const;
+  std::optional<ConfigChoice> from_tree(const ConfigTree& tree, const Family& family, const Call& call,
+                                        std::vector<std::string>& passed_over) const;
+  ConfigChoice best_source(const Family& family, const Call& call,
+                           std::vector<std::string>& passed_over) const;
   Config from_cost_model(const Family& family, Call call) const;
 
   DeviceInfo device_;
   std::deque<ConfigTree> trees_;
+  std::vector<std::string> warnings_;
   mutable std::mutex mutex_;
   mutable std::map<std::pair<const Family*, Call>, Config> estimates_;
 };

@@ -1,9 +1,11 @@
 #include "runtime/tilesweep.h"
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 
 #include "runtime/context.h"
+#include "runtime/fork_guard.h"
 
 namespace tilesweep {
 namespace {
@@ -16,9 +18,20 @@ tilesweep_status fail(tilesweep_status status, const char* message) noexcept {
   return status;
 }
 
+std::atomic<bool> families_made = false;
+
+void begin_call() {
+  require_sound_fork();
+  if (families_made) return;
+  const ColdSection cold;
+  bundled_families();
+  families_made = true;
+}
+
 template <typename Work>
 tilesweep_status guarded(const Work& work) noexcept {
   try {
+    begin_call();
     work();
     return TILESWEEP_OK;
   } catch (const UsageError& error) {
@@ -96,6 +109,7 @@ tilesweep_status tilesweep_warm_up(const tilesweep_gemm_args* const* gemms, size
                                    const tilesweep_quantize_args* const* quantizations,
                                    size_t quantization_count, void* stream) {
   return tilesweep::guarded([&] {
+    const tilesweep::ColdSection cold;
     tilesweep::RequestsByBackend requests;
     tilesweep::collect_requests(gemms, gemm_count, requests);
     tilesweep::collect_requests(quantizations, quantization_count, requests);
@@ -118,6 +132,7 @@ tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args,
 tilesweep_status tilesweep_use_tables(const char* folder) {
   return tilesweep::guarded([&] {
     if (folder == nullptr) throw tilesweep::UsageError("folder is null");
+    const tilesweep::ColdSection cold;
     tilesweep::use_tables(folder);
   });
 }

@@ -20,6 +20,26 @@ struct CloseFile {
 };
 using OpenFile = std::unique_ptr<std::FILE, CloseFile>;
 
+// A draft's name is the file's, a dot, this many hexadecimal digits and kDraftEnding.
+constexpr std::size_t kDraftDigits = 16;
+constexpr std::string_view kDraftEnding = ".tmp";
+
+// The name of the file that this is a draft of, or empty.
+std::string drafted_name(const std::filesystem::path& path) {
+  const std::string digits = path.stem().extension();
+  const bool is_draft = path.extension() == kDraftEnding && digits.size() == 1 + kDraftDigits &&
+                        digits.find_first_not_of("0123456789abcdef", 1) == std::string::npos;
+  return is_draft ? path.stem().stem().string() : std::string();
+}
+
+void remove_drafts(const std::filesystem::path& folder, const std::string& only_of) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = drafted_name(entry->path());
+    if (!name.empty() && (only_of.empty() || name == only_of)) unlink(entry->path().c_str());
+  }
+}
+
 }  // namespace
 
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes) {
@@ -45,7 +65,7 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view b
 
   // Process IDs repeat between hosts that share a file system, so the name is random.
   std::random_device random;
-  const std::string draft = fmt::format("{}.{:08x}{:08x}.tmp", path.string(), random(), random());
+  const std::string draft = fmt::format("{}.{:08x}{:08x}{}", path.string(), random(), random(), kDraftEnding);
   const OpenFile file(std::fopen(draft.c_str(), "wbxe"));
   const bool published = file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
                          std::fflush(file.get()) == 0 &&
@@ -56,6 +76,12 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view b
   std::filesystem::remove(draft, error);
   throw Error("cannot write {}: {}", path.string(), std::strerror(cause));
 }
+
+void remove_drafts_of(const std::filesystem::path& path) {
+  remove_drafts(path.has_parent_path() ? path.parent_path() : ".", path.filename());
+}
+
+void remove_drafts_in(const std::filesystem::path& folder) { remove_drafts(folder, {}); }
 
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);

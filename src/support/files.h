@@ -18,6 +18,11 @@ enum class Durability { synced, unsynced };
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes,
                            Durability durability = Durability::synced);
 
+// These remove the drafts that write_file_atomically left when it was killed: those of one file, and those of
+// every file in a folder. Another process's write of such a file may fail meanwhile.
+void remove_drafts_of(const std::filesystem::path& path);
+void remove_drafts_in(const std::filesystem::path& folder);
+
 // The value of an environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 

@@ -21,6 +21,7 @@ namespace tilesweep {
 namespace {
 
 constexpr std::size_t kMaxCapturedBytes = std::size_t{16} << 20;
+constexpr int kEndCheckMs = 100;
 
 // The child's end of a stream, then ours. Its input is a socket, which can be written without risk of
 // SIGPIPE.
@@ -101,7 +102,16 @@ bool Process::write(std::string_view bytes) {
   return true;
 }
 
-void Process::close_input() { input_ = Descriptor(); }
+// Closing alone would not do, since a process that was forked meanwhile holds the descriptor too.
+void Process::close_input() {
+  shutdown(input_.get(), SHUT_WR);
+  input_ = Descriptor();
+}
+
+bool Process::has_ended() const {
+  siginfo_t end{};
+  return reaped_ || waitid(P_PID, id_, &end, WEXITED | WNOWAIT | WNOHANG) != 0 || end.si_pid != 0;
+}
 
 void Process::kill() const {
   if (!reaped_) ::kill(own_group_ ? -id_ : id_, SIGKILL);
@@ -142,7 +152,11 @@ ProcessResult run_process(const std::vector<std::string>& command, std::string_v
     text.resize(std::min(text.size(), kMaxCapturedBytes));
   };
   while (streams[0].fd >= 0 || streams[1].fd >= 0) {
-    if (poll(streams.data(), streams.size(), -1) < 0) continue;
+    // A stream has no end while a process that was forked meanwhile holds the child's side of it.
+    const bool ended = child.has_ended();
+    const int ready = poll(streams.data(), streams.size(), kEndCheckMs);
+    if (ready == 0 && ended) break;
+    if (ready <= 0) continue;
     drain(streams[0], result.output);
     drain(streams[1], result.errors);
   }

@@ -19,8 +19,6 @@ class Descriptor {
   ~Descriptor();
 
   int get() const { return number_; }
-  // Leaves it open for good.
-  void release() { number_ = -1; }
 
  private:
   int number_;
@@ -62,6 +60,7 @@ class Process {
   void close_input();
   // Sends SIGKILL, unless the child has been reaped.
   void kill() const;
+  bool has_ended() const;
   // Waits for the child to end, and kills what is left of its own group. It may be called again.
   ExitStatus wait();
 

@@ -88,6 +88,24 @@ TEST_CASE("the user's tables come first, then the shipped ones, then the cost mo
   CHECK_FALSE(neither.tuned);
 }
 
+TEST_CASE("an inner folder of a tree stands for the tree") {
+  const ScratchFolder folder;
+  const auto [root, layout] = GENERATE(values<std::pair<std::string, Layout>>({{"tables", Layout::flat},
+                                                                               {"tables", Layout::nested},
+                                                                               {"gemm", Layout::flat},
+                                                                               {"gemm", Layout::nested},
+                                                                               {"cpu", Layout::flat}}));
+  const TableSet set{layout, "cpu", layout == Layout::nested ? "triton" : "", plain_gemm().name};
+  const std::filesystem::path file = folder / root / set.file();
+  write_file_atomically(file, json{{"any", marked_config(1)}}.dump());
+  for (std::filesystem::path given = file.parent_path(); given != folder.path();
+       given = given.parent_path()) {
+    CAPTURE(given);
+    CHECK(Selector(kFourCores, {given / ""}).select(plain_gemm(), layer_call(8)).config.to_json() ==
+          marked_config(1));
+  }
+}
+
 TEST_CASE("a range of M that export only estimated is not tuned") {
   const Tables tables;
   json meta = meta_note(4, plain_gemm().hash("cpu"));

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,32 +12,35 @@
 namespace tilesweep {
 namespace {
 
-// A shared library loaded from memory, which works where the temporary folder is mounted noexec.
+// The loader returns a library that it holds for any later request with the same path, and descriptors'
+// numbers recur. So the path also spells out the file's inode number, in steps that lead nowhere.
+std::string unique_path(int descriptor, ino_t inode) {
+  std::string path = "/proc/self/fd/";
+  for (; inode != 0; inode /= 2) path += inode % 2 == 0 ? "./" : ".//";
+  return path + std::to_string(descriptor);
+}
+
+// A shared library loaded from memory, which works where the temporary folder is mounted noexec. It keeps no
+// descriptor, since the program may close them all.
 class LoadedLibrary {
  public:
-  explicit LoadedLibrary(const std::string& binary)
-      : file_(memfd_create("tilesweep-kernel", MFD_CLOEXEC)),
-        path_(fmt::format("/proc/self/fd/{}", file_.get())) {
-    if (file_.get() < 0 || write(file_.get(), binary.data(), binary.size()) != std::ssize(binary)) {
+  explicit LoadedLibrary(const std::string& binary) {
+    const Descriptor file(memfd_create("tilesweep-kernel", MFD_CLOEXEC));
+    struct stat status {};
+    if (file.get() < 0 || write(file.get(), binary.data(), binary.size()) != std::ssize(binary) ||
+        fstat(file.get(), &status) != 0) {
       throw DeviceError("cannot hold a kernel in memory: {}", std::strerror(errno));
     }
-    handle_ = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
+    handle_ = dlopen(unique_path(file.get(), status.st_ino).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle_ == nullptr) throw DeviceError("cannot load a kernel: {}", dlerror());
   }
   LoadedLibrary(const LoadedLibrary&) = delete;
   LoadedLibrary& operator=(const LoadedLibrary&) = delete;
-  ~LoadedLibrary() {
-    dlclose(handle_);
-    // The loader knows libraries by path. One that it keeps, say for a thread_local's destructor, must keep
-    // its descriptor too, or it would be returned in place of the next kernel with that number.
-    if (dlopen(path_.c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) file_.release();
-  }
+  ~LoadedLibrary() { dlclose(handle_); }
 
   void* symbol(const std::string& name) const { return dlsym(handle_, name.c_str()); }
 
  private:
-  Descriptor file_;
-  std::string path_;
   void* handle_ = nullptr;
 };
 

@@ -1,15 +1,12 @@
 #include <fmt/ranges.h>
 
 #include <array>
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
-#include <filesystem>
 #include <iterator>
 #include <sstream>
 
 #include "device/cpu/cpu.h"
 #include "support/files.h"
+#include "support/folders.h"
 #include "support/hash.h"
 #include "support/process.h"
 
@@ -19,24 +16,6 @@ namespace {
 constexpr std::array kHostFlags{"-O3",          "-march=native", "-ffp-contract=fast",
                                 "-std=gnu++17", "-fPIC",         "-fno-semantic-interposition"};
 constexpr std::size_t kMaxLibraryBytes = std::size_t{256} << 20;
-
-class BuildFolder {
- public:
-  BuildFolder() : path_(environment("TMPDIR").value_or("/tmp") + "/tilesweep-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw Error("cannot create {}: {}", path_, std::strerror(errno));
-  }
-  BuildFolder(const BuildFolder&) = delete;
-  BuildFolder& operator=(const BuildFolder&) = delete;
-  ~BuildFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::string file(std::string_view name) const { return fmt::format("{}/{}", path_, name); }
-
- private:
-  std::string path_;
-};
 
 std::string macro_string(const std::string& macros, std::string_view name) {
   const std::string start = fmt::format("#define {} \"", name);
@@ -70,27 +49,31 @@ class HostCompiler final : public Compiler {
   std::string identity() const override { return identity_; }
 
   std::string compile(const Program& program) const override {
-    const BuildFolder folder;
-    const std::string exports = folder.file("exports.map");
-    const std::string library = folder.file("kernel.so");
+    const TemporaryFolder folder;
+    const std::string exports = folder.path() / "exports.map";
+    const std::string library = folder.path() / "kernel.so";
     // With only the entry exported, two configs in one process cannot share a template's static variables.
     write_file_atomically(exports, fmt::format("{{ global: {}; local: *; }};", program.entry),
                           Durability::unsynced);
     for (const auto& [name, header] : program.headers)
-      write_file_atomically(folder.file(name), header, Durability::unsynced);
-    const ProcessResult result = run({"-I" + folder.file(""), "-pipe", "-pthread", "-shared", "-Wl,-z,defs",
-                                      "-Xlinker", "--version-script=" + exports, "-o", library},
-                                     program.text);
+      write_file_atomically(folder.path() / name, header, Durability::unsynced);
+    const ProcessResult result =
+        run({"-I" + folder.path().string(), "-pipe", "-pthread", "-shared", "-Wl,-z,defs", "-Xlinker",
+             "--version-script=" + exports, "-o", library},
+            program.text,
+            // A killed compiler leaves its files behind, and `tune` reads its log in English.
+            {"TMPDIR=" + folder.path().string(), "LC_ALL=C"});
     if (!result.status.ok()) throw CompileError("{}{} {}", result.errors, command_[0], result.status.text());
     return read_file(library, kMaxLibraryBytes);
   }
 
  private:
-  ProcessResult run(const std::vector<std::string>& options, std::string_view source) const {
+  ProcessResult run(const std::vector<std::string>& options, std::string_view source,
+                    std::vector<std::string> variables = {}) const {
     std::vector<std::string> command = command_;
     command.insert(command.end(), options.begin(), options.end());
     command.insert(command.end(), {"-x", "c++", "-"});
-    return run_process(command, source);
+    return run_process(command, source, {.environment = std::move(variables)});
   }
 
   std::vector<std::string> command_;

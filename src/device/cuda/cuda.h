@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "device/compiler.h"
@@ -16,6 +18,15 @@ Discovery discover_cuda();
 // Makes the device's primary context current on this thread.
 std::unique_ptr<Device> open_cuda_device(int index);
 std::unique_ptr<Compiler> open_nvrtc(std::string_view arch);
+
+// Something that the kernels use and early releases of NVRTC lack.
+struct NvrtcFeature {
+  std::string_view name;
+  std::pair<int, int> since;
+};
+// The feature for lack of which this release of NVRTC refused `source` with this log, if that was the cause.
+std::optional<NvrtcFeature> missing_nvrtc_feature(std::pair<int, int> release, std::string_view source,
+                                                  std::string_view log);
 
 // Where to look for a library of the CUDA toolkit, such as "nvrtc": releases that the driver can run, newest
 // first.

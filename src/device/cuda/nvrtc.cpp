@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <fmt/ranges.h>
 
+#include <array>
 #include <filesystem>
 
 #include "device/cuda/cuda.h"
@@ -43,7 +44,18 @@ class Nvrtc final : public Compiler {
          {"../include", "../targets/x86_64-linux/include", "../../cuda_runtime/include"}) {
       options.push_back("-I" + (folder_ / headers).string());
     }
-    return rtc_.compile(program, options);
+    try {
+      return rtc_.compile(program, options);
+    } catch (const CompileError& error) {
+      const std::optional<NvrtcFeature> feature = missing_nvrtc_feature(release_, program.text, error.what());
+      if (!feature) throw;
+      throw CompilerTooOld(
+          "{} needs NVRTC {}.{} or later, but the one in {} is {}.{}: install a later CUDA toolkit, or name "
+          "the "
+          "folder of a later NVRTC in TILESWEEP_CUDA_LIBRARY_DIR",
+          feature->name, feature->since.first, feature->since.second, folder_.string(), release_.first,
+          release_.second);
+    }
   }
 
  private:
@@ -77,6 +89,28 @@ class Nvrtc final : public Compiler {
 };
 
 }  // namespace
+
+std::optional<NvrtcFeature> missing_nvrtc_feature(std::pair<int, int> release, std::string_view source,
+                                                  std::string_view log) {
+  struct Symptom {
+    NvrtcFeature feature;
+    std::string_view in_source;
+    std::string_view in_log;
+  };
+  // The latest first, so that one upgrade is enough.
+  constexpr std::array kSymptoms{
+      Symptom{{"mma.sync on FP8", {12, 4}}, "e4m3", "Unexpected instruction types specified for 'mma'"},
+      Symptom{{"passing data within a cluster (st.async)", {12, 1}}, "st.async", "instruction: 'st.async'"},
+      Symptom{{"conversion of FP8 on sm89", {12, 1}}, "e4m3", ".e5m2x2' requires .target sm_90"},
+  };
+  for (const auto& [feature, in_source, in_log] : kSymptoms) {
+    if (release < feature.since && source.find(in_source) != std::string_view::npos &&
+        log.find(in_log) != std::string_view::npos) {
+      return feature;
+    }
+  }
+  return std::nullopt;
+}
 
 std::unique_ptr<Compiler> open_nvrtc(std::string_view arch) {
   return std::make_unique<Nvrtc>(

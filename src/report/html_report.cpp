@@ -58,9 +58,9 @@ class ReportSection {
  public:
   void add(const Provenance& provenance, const ProblemResults& results) {
     device_ = provenance.device;
-    software_.insert(fmt::format("{}{}kernel {:.8}",
+    software_.insert(fmt::format("{}{}kernel {}",
                                  device_.driver.empty() ? "" : "driver " + device_.driver + " · ",
-                                 compiler_text(device_) + " · ", provenance.kernel_hash));
+                                 compiler_text(device_) + " · ", kernel_hash_text(provenance.kernel_hash)));
     rows_.push_back({results.problem, results.verdict, results.measurements.size()});
     if (results.verdict) peak_clock_mhz_ = std::max(peak_clock_mhz_, results.verdict->sm_clock_mhz);
     effects_.add(results);

@@ -1,8 +1,11 @@
 #include "report/labels.h"
 
 #include <fmt/chrono.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
+
+#include "problem/text.h"
 
 namespace tilesweep {
 
@@ -17,6 +20,13 @@ std::string time_text(std::int64_t microseconds) {
 
 std::string compiler_text(const DeviceInfo& device) {
   return device.compiler.substr(0, device.compiler.find(" -"));
+}
+
+std::string kernel_hash_text(const std::string& hash) {
+  constexpr std::size_t kDigits = 8;
+  std::vector<std::string_view> entries = split_at(hash, ",");
+  for (std::string_view& entry : entries) entry = entry.substr(0, entry.find(':') + 1 + kDigits);
+  return fmt::to_string(fmt::join(entries, ","));
 }
 
 nlohmann::json problem_json(const DeviceInfo& device, const Problem& problem) {

@@ -17,6 +17,9 @@ std::string time_text(std::int64_t microseconds);
 // A compiler's identity without its flags.
 std::string compiler_text(const DeviceInfo& device);
 
+// A kernel hash with a few digits for each kernel: "hopper:3f1c9a0e,portable:02468ace".
+std::string kernel_hash_text(const std::string& hash);
+
 // {"device", "model", "family", "dtype", "m", "n", "k", "groups", "bias"}
 nlohmann::json problem_json(const DeviceInfo& device, const Problem& problem);
 

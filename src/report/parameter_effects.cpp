@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 namespace tilesweep {
@@ -12,7 +11,7 @@ void ParameterEffects::Mean::add(double ratio) {
   ++count;
 }
 
-double ParameterEffects::Mean::value() const { return std::exp(log_sum / count); }
+double ParameterEffects::Mean::value() const { return count == 0 ? 1 : std::exp(log_sum / count); }
 
 const std::vector<std::size_t>& ParameterEffects::settings_of(const std::string& config) {
   const auto [entry, is_new] = configs_.try_emplace(config);
@@ -31,32 +30,36 @@ void ParameterEffects::add(const ProblemResults& results) {
   const std::vector<std::size_t>& winning = settings_of(*results.verdict->winner);
   const auto names_kernel = [&](std::size_t setting) { return settings_[setting].parameter == "kernel"; };
   const auto winning_kernel = std::ranges::find_if(winning, names_kernel);
-  double best = std::numeric_limits<double>::infinity();
-  std::unordered_map<std::size_t, double> best_with;
+  const auto winner = std::ranges::find(results.measurements, *results.verdict->winner, &Measurement::config);
+  if (winner == results.measurements.end() || winner->time_us <= 0) return;
+  std::unordered_map<std::size_t, double> slowdowns;
   for (const Measurement& measurement : results.measurements) {
     if (measurement.status != Status::ok || measurement.time_us <= 0) continue;
-    best = std::min(best, measurement.time_us);
+    // A config that seems quicker than the winner was so only within the noise.
+    const double ratio = std::max(1.0, measurement.time_us / winner->time_us);
     const std::vector<std::size_t>& settings = settings_of(measurement.config);
     // A slower kernel's time says nothing about the values that it happens to use.
     const bool other_kernel =
         winning_kernel != winning.end() && std::ranges::count(settings, *winning_kernel) == 0;
     for (const std::size_t setting : settings) {
       if (other_kernel && !names_kernel(setting)) continue;
-      double& time = best_with.try_emplace(setting, measurement.time_us).first->second;
-      time = std::min(time, measurement.time_us);
+      double& least = slowdowns.try_emplace(setting, ratio).first->second;
+      least = std::min(least, ratio);
     }
   }
   std::map<std::string, std::vector<std::size_t>> tried;
-  for (const auto& [setting, time] : best_with) tried[settings_[setting].parameter].push_back(setting);
+  for (const auto& [setting, slowdown] : slowdowns) {
+    tried[settings_[setting].parameter].push_back(setting);
+    ++settings_[setting].problems;
+  }
+  for (const std::size_t setting : winning) ++settings_[setting].wins;
 
   for (const auto& [parameter, settings] : tried) {
     if (settings.size() < 2) continue;
     double worst = 1;
     for (const std::size_t setting : settings) {
-      const double slowdown = best_with[setting] / best;
-      settings_[setting].slowdown.add(slowdown);
-      settings_[setting].wins += static_cast<int>(std::ranges::count(winning, setting));
-      worst = std::max(worst, slowdown);
+      settings_[setting].slowdown.add(slowdowns[setting]);
+      worst = std::max(worst, slowdowns[setting]);
     }
     worst_[parameter].add(worst);
   }
@@ -68,10 +71,10 @@ nlohmann::json ParameterEffects::to_json() const {
   for (const auto& [name, worst] : worst_) {
     json::array_t values;
     for (const Setting& setting : settings_) {
-      if (setting.parameter != name || setting.slowdown.count == 0) continue;
+      if (setting.parameter != name || setting.problems == 0) continue;
       values.push_back({{"value", json::parse(setting.value)},
                         {"slowdown", setting.slowdown.value()},
-                        {"problems", setting.slowdown.count},
+                        {"problems", setting.problems},
                         {"wins", setting.wins}});
     }
     std::sort(values.begin(), values.end(),

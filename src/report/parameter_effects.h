@@ -11,14 +11,14 @@
 namespace tilesweep {
 
 // Which parameters mattered. A value's slowdown on a problem is the best time of any config with that value
-// over the problem's best time: what it costs to pin the parameter and tune the others.
+// over the winner's: what it costs to pin the parameter and tune the others.
 class ParameterEffects {
  public:
   void add(const ProblemResults& results);
 
   // [{"name", "slowdown", "values": [{"value", "slowdown", "problems", "wins"}]}], the costliest first. A
   // parameter's slowdown is that of each problem's worst value. All are geometric means over the problems on
-  // which the parameter varied.
+  // which the parameter varied. "problems" and "wins" count all on which the value was tried.
   nlohmann::json to_json() const;
 
  private:
@@ -33,6 +33,7 @@ class ParameterEffects {
     std::string parameter;
     std::string value;  // As JSON.
     Mean slowdown;
+    int problems = 0;
     int wins = 0;
   };
 

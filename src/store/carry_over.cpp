@@ -52,9 +52,13 @@ void copy_searches(SQLite::Database& sql, std::int64_t old, std::int64_t fresh) 
       "WHERE winner_id IS NOT NULL AND NOT EXISTS (SELECT 1 FROM measurements r "
       "WHERE r.search_id = v.search_id AND config_id IN outdated AND time_us <= 1.25 * winner_us)",
       pairs, kVerdictColumns));
+  // So is each bucket that holds such a search.
   run(
       fmt::format("{0} INSERT INTO buckets (search_id, {1}) SELECT copy, {1} FROM pairs JOIN buckets "
-                  "USING (search_id) WHERE copy IN (SELECT search_id FROM verdicts)",
+                  "USING (search_id) JOIN searches top ON top.id = copy WHERE NOT EXISTS ("
+                  "SELECT 1 FROM searches t WHERE (t.n, t.k, t.dtype, t.groups, t.bias, t.provenance_id) = "
+                  "(top.n, top.k, top.dtype, top.groups, top.bias, ?2) AND t.m BETWEEN low AND top.m "
+                  "AND t.id NOT IN (SELECT search_id FROM verdicts))",
                   pairs, kBucketColumns));
 }
 

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "support/error.h"
+#include "support/folders.h"
 
 namespace tilesweep {
 namespace {
@@ -31,21 +32,52 @@ bool is_on_network(const std::filesystem::path& path) {
 }  // namespace
 
 Connection::Connection(std::filesystem::path path, Access access)
-    : path_(std::move(path)), access_(access), sql_(open()) {
+    : path_(std::move(path)), access_(access), sql_(open(path_)) {
   use([&](SQLite::Database& sql) {
-    if (checked_version() < migrations().size()) {
+    if (access_ == Access::read && is_unreadable_in_place()) switch_to_recovered_copy();
+    const std::size_t version = checked_version();
+    const bool logged = access_ == Access::tune && !is_on_network(path_);
+    if (!logged) end_write_ahead_log();
+    if (version < migrations().size()) {
       if (access_ == Access::read) switch_to_copy();
       migrate();
     }
     if (access_ == Access::read) sql.exec("PRAGMA query_only = ON");
-    if (access_ == Access::tune && !is_on_network(path_)) start_write_ahead_log();
+    if (logged) start_write_ahead_log();
   });
 }
 
-// The last tuner to leave turns the log off, and the others fail to. So a database at rest is one plain file,
-// which can be copied, or read from another host or a read-only folder.
 Connection::~Connection() {
-  if (access_ == Access::tune) sql_.tryExec("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE");
+  sql_.tryExec("PRAGMA query_only = OFF");
+  end_write_ahead_log();
+}
+
+// Only the last process to have the file open succeeds, which after a killed tuner is the next one. So a
+// database at rest is one plain file, which can be copied, or read from another host or a read-only folder.
+void Connection::end_write_ahead_log() noexcept {
+  sqlite3_busy_timeout(sql_.getHandle(), 0);
+  sql_.tryExec("PRAGMA journal_mode = DELETE");
+  sqlite3_busy_timeout(sql_.getHandle(), static_cast<int>(kLockPatience.count()));
+}
+
+bool Connection::is_unreadable_in_place() {
+  const int outcome = sql_.tryExec("PRAGMA user_version");
+  return outcome == SQLITE_READONLY || outcome == SQLITE_CANTOPEN;
+}
+
+void Connection::switch_to_recovered_copy() {
+  namespace fs = std::filesystem;
+  const TemporaryFolder folder;
+  const std::string original = fs::canonical(path_);
+  const std::string copy = folder.path() / "copy";
+  for (const char* ending : {"", "-wal", "-journal"}) {
+    if (!fs::exists(original + ending)) continue;
+    fs::copy_file(original + ending, copy + ending);
+    fs::permissions(copy + ending, fs::perms::owner_write, fs::perm_options::add);
+  }
+  sql_ = open(copy);
+  sql_.exec("PRAGMA journal_mode = DELETE");
+  switch_to_copy();
 }
 
 void Connection::fail(const SQLite::Exception& error) const {
@@ -69,11 +101,11 @@ void Connection::fail(const SQLite::Exception& error) const {
   }
 }
 
-SQLite::Database Connection::open() const {
+SQLite::Database Connection::open(const std::filesystem::path& path) const {
   namespace fs = std::filesystem;
-  if (path_.empty()) throw UsageError("the database's name is empty");
+  if (path.empty()) throw UsageError("the database's name is empty");
   // SQLite gives a meaning of its own to relative names such as ":memory:" and "file:x".
-  const fs::path file = fs::absolute(path_);
+  const fs::path file = fs::absolute(path);
   std::error_code error;
   const fs::file_status status = fs::status(file, error);
   if (fs::exists(status)) {
@@ -139,7 +171,8 @@ void Connection::start_write_ahead_log() {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   sql_.check(outcome);
-  sql_.exec("PRAGMA synchronous = NORMAL");
+  // From its first read this connection holds the log open, and no other can end it.
+  sql_.exec("PRAGMA synchronous = NORMAL; PRAGMA user_version");
 }
 
 }  // namespace tilesweep

@@ -51,12 +51,16 @@ class Connection {
 
  private:
   [[noreturn]] void fail(const SQLite::Exception& error) const;
-  SQLite::Database open() const;
+  SQLite::Database open(const std::filesystem::path& path) const;
   std::size_t checked_version();
   // A reader leaves a file of an earlier format as it is, and migrates a temporary copy.
   void switch_to_copy();
+  // What a killed writer left cannot be recovered in a read-only place, so a reader recovers a copy.
+  bool is_unreadable_in_place();
+  void switch_to_recovered_copy();
   void migrate();
   void start_write_ahead_log();
+  void end_write_ahead_log() noexcept;
 
   std::filesystem::path path_;
   Access access_;

@@ -65,4 +65,14 @@ void Database::record(const Provenance& provenance, const Problem& top, const St
   });
 }
 
+void Database::record_constraints(const std::string& family, const std::string& kernel_hash,
+                                  const std::string& text) {
+  connection_->write([&](SQLite::Database& sql) {
+    SQLite::Statement forget(sql, "DELETE FROM constraints WHERE (family, kernel_hash) = (?,?)");
+    bound(forget, family, kernel_hash).exec();
+    Writer writer(sql);
+    writer.constraints(family, kernel_hash, text, writer.next_time());
+  });
+}
+
 }  // namespace tilesweep

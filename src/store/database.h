@@ -25,6 +25,7 @@ enum class Access : std::uint8_t {
 struct Winner {
   Problem problem;
   std::string config;  // Config::text()
+  Effort effort = Effort::searched;
   bool stale = false;  // It won under another driver, compiler or kernel hash.
 };
 
@@ -39,7 +40,7 @@ struct Run {
 
 // How much a run holds.
 struct Tally {
-  std::int64_t unfinished_problems = 0;
+  std::int64_t unfinished_problems = 0;  // Those that were cut short too.
   std::int64_t measurements = 0;
   std::int64_t failures = 0;
 };
@@ -90,6 +91,9 @@ class Database {
   void record(const Provenance& provenance, const Problem& top, const StoredBucket& bucket);
   // Those of every M of the layer, under exactly this provenance.
   std::vector<StoredBucket> buckets(const Provenance& provenance, const Problem& layer) const;
+  // ShapeConstraints::text() of a user's kernel, as last recorded, or empty.
+  std::string constraints(const std::string& family, const std::string& kernel_hash) const;
+  void record_constraints(const std::string& family, const std::string& kernel_hash, const std::string& text);
   // Before the first tuning with a family's new hash, copies what still holds from the last: the measurements
   // that `holds(old hash, config)` accepts, and the verdicts that the others were not close to.
   using StillHolds = std::function<bool(const std::string& old_hash, const std::string& config)>;
@@ -107,7 +111,10 @@ class Database {
   using Visitor = std::function<void(const Provenance&, const ProblemResults&)>;
   void for_each(const Selection& selection, const Visitor& visit) const;
 
-  // Adds the contents of other databases. Neither their order nor a repeat changes the outcome.
+  // Reads the whole file, and throws UsageError if any of it is damaged. Other calls notice only some damage.
+  void check_integrity() const;
+  // Adds the contents of other databases, whose integrity should have been checked. Neither their order nor a
+  // repeat changes the outcome.
   void merge(std::span<const std::filesystem::path> sources);
   // Deletes the stale searches, shrinks the file, and returns how many there were.
   std::int64_t prune();

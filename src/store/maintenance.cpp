@@ -21,6 +21,7 @@ class Merger {
       const SQLite::Transaction snapshot(sql);
       copy_names(sql);
       copy_searches(sql);
+      copy_constraints(sql);
     });
   }
 
@@ -77,6 +78,16 @@ class Merger {
     }
   }
 
+  void copy_constraints(SQLite::Database& sql) {
+    SQLite::Statement rows(sql, "SELECT family, kernel_hash, text, stated_at FROM constraints");
+    while (rows.executeStep()) {
+      into_target([&] {
+        writer_->constraints(rows.getColumn(0).getString(), rows.getColumn(1).getString(),
+                             rows.getColumn(2).getString(), rows.getColumn(3).getInt64());
+      });
+    }
+  }
+
   void copy_measurement(std::int64_t search, Row row) {
     const std::int64_t config = config_ids_.at(row.integer());
     const std::int64_t at = row.integer();
@@ -124,6 +135,8 @@ std::int64_t Database::prune() {
         "DELETE FROM verdicts WHERE search_id NOT IN (SELECT id FROM searches);"
         "DELETE FROM buckets WHERE search_id NOT IN (SELECT id FROM searches);"
         "DELETE FROM provenances WHERE id NOT IN (SELECT provenance_id FROM searches);"
+        "DELETE FROM constraints WHERE (family, kernel_hash) NOT IN (SELECT family, kernel_hash FROM "
+        "provenances);"
         "DELETE FROM configs WHERE id NOT IN (SELECT config_id FROM measurements)");
   });
   if (pruned != 0) connection_->use([](SQLite::Database& sql) { sql.exec("VACUUM"); });

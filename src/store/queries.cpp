@@ -107,7 +107,7 @@ ProblemResults Database::resume(const Provenance& provenance, const Problem& pro
 std::vector<Winner> Database::winners(const Provenance& provenance, const std::string& family) const {
   return connection_->use([&](SQLite::Database& sql) {
     SQLite::Statement query(
-        sql, fmt::format("SELECT {}, winner, (kernel_hash, driver, compiler) != (?,?,?) AS stale "
+        sql, fmt::format("SELECT {}, winner, effort, (kernel_hash, driver, compiler) != (?,?,?) AS stale "
                          "FROM search_details CROSS JOIN standing_verdicts ON search_id = id "
                          "WHERE model = ? AND family = ? AND winner_id IS NOT NULL "
                          "ORDER BY n, k, m, dtype, groups, bias, stale, used_at DESC",
@@ -117,7 +117,10 @@ std::vector<Winner> Database::winners(const Provenance& provenance, const std::s
     std::vector<Winner> found;
     while (query.executeStep()) {
       Row row(query);
-      Winner winner{.problem = row.problem(), .config = row.text(), .stale = row.integer() != 0};
+      Winner winner{.problem = row.problem(),
+                    .config = row.text(),
+                    .effort = parse_effort(row.text()),
+                    .stale = row.integer() != 0};
       if (found.empty() || found.back().problem != winner.problem) found.push_back(std::move(winner));
     }
     return found;
@@ -137,6 +140,13 @@ std::vector<StoredBucket> Database::buckets(const Provenance& provenance, const 
     std::vector<StoredBucket> found;
     while (query.executeStep()) found.push_back(Row(query).bucket());
     return found;
+  });
+}
+
+std::string Database::constraints(const std::string& family, const std::string& kernel_hash) const {
+  return connection_->use([&](SQLite::Database& sql) {
+    SQLite::Statement query(sql, "SELECT text FROM constraints WHERE (family, kernel_hash) = (?,?)");
+    return bound(query, family, kernel_hash).executeStep() ? Row(query).text() : std::string();
   });
 }
 
@@ -186,7 +196,7 @@ Tally Database::tally(const Run& run) const {
         "WITH chosen AS (SELECT s.id FROM searches s JOIN provenances p ON p.id = provenance_id "
         "WHERE (model, family, kernel_hash, driver, compiler) = (?,?,?,?,?)) "
         "SELECT (SELECT count(*) FROM chosen WHERE NOT EXISTS (SELECT 1 FROM standing_verdicts WHERE "
-        "search_id = id)), "
+        "search_id = id AND effort != 'cut_short')), "
         "count(*), sum(status != 'ok') FROM measurements WHERE search_id IN chosen");
     const DeviceInfo& device = run.provenance.device;
     bound(query, device_model(device), run.family, run.provenance.kernel_hash, device.driver, device.compiler)

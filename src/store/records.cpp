@@ -33,6 +33,19 @@ Status parse_status(std::string_view name) { return parse_word<Status>(kStatusNa
 Method parse_method(std::string_view name) { return parse_word<Method>(kMethodNames, name); }
 Effort parse_effort(std::string_view name) { return parse_word<Effort>(kEffortNames, name); }
 
+bool is_transient(const Measurement& measurement) {
+  // A compiler has one exit status for every failure, so only its log tells.
+  constexpr auto kCauses = std::to_array<std::string_view>(
+      {kEndedFromOutside, "No space left on device", "Disk quota exceeded", "File too large",
+       "File size limit exceeded", "Read-only file system", "Input/output error",
+       "Cannot create temporary file", "Too many open files", "Resource temporarily unavailable",
+       "Cannot allocate memory", "out of memory", "memory exhausted", "bad_alloc", "Killed", "Terminated"});
+  return measurement.status != Status::ok && !is_fault(measurement) &&
+         std::ranges::any_of(kCauses, [&](std::string_view cause) {
+           return measurement.log.find(cause) != std::string::npos;
+         });
+}
+
 const DeviceInfo& choose_device(const std::vector<DeviceInfo>& devices, std::string_view wanted) {
   if (devices.empty()) throw UsageError("the database holds no results");
   std::vector<const DeviceInfo*> whole;

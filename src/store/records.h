@@ -30,6 +30,16 @@ struct Measurement {
   std::string log;  // Why it failed.
 };
 
+// How a log begins if something else ended the worker, as the end of a job or a lack of memory does.
+inline constexpr std::string_view kEndedFromOutside = "ended from outside: ";
+
+// Whether it failed through no fault of its config: for lack of disk space or memory, or by such a signal.
+bool is_transient(const Measurement& measurement);
+// Whether it was wrong or crashed, which rules its config out at every M.
+inline bool is_fault(const Measurement& measurement) {
+  return measurement.status == Status::wrong || measurement.status == Status::crash;
+}
+
 // How far a finished search went. A later one repeats it only to go further.
 enum class Effort : std::uint8_t {
   rivals,      // Only the winners of nearby M were compared, for export's sake.

@@ -124,4 +124,11 @@ void Writer::bucket(std::int64_t search, const StoredBucket& bucket) {
   bound(insert, search, bucket.low, bucket.high, bucket.adaptive).exec();
 }
 
+void Writer::constraints(const std::string& family, const std::string& kernel_hash, const std::string& text,
+                         std::int64_t at) {
+  SQLite::Statement upsert(*sql_, keep_greater("constraints", "family, kernel_hash", "stated_at, text",
+                                               "{0}.stated_at, {0}.text"));
+  bound(upsert, family, kernel_hash, at, text).exec();
+}
+
 }  // namespace tilesweep

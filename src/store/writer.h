@@ -29,6 +29,8 @@ class Writer {
   void verdict(std::int64_t search, std::optional<std::int64_t> winner, const Verdict& verdict,
                std::int64_t at);
   void bucket(std::int64_t search, const StoredBucket& bucket);
+  void constraints(const std::string& family, const std::string& kernel_hash, const std::string& text,
+                   std::int64_t at);
 
  private:
   SQLite::Database* sql_;

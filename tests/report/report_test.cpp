@@ -60,6 +60,20 @@ TEST_CASE("the parameter that decides the time comes first") {
   CHECK(ranked[1]["slowdown"].get<double>() == Approx(1.1));
 }
 
+TEST_CASE("a value's wins are those that the table of problems shows") {
+  ParameterEffects effects;
+  effects.add({shape(1),
+               {timed(16, 1), timed(32, 2), timed(64, 0.9, Method::screened)},
+               Verdict{.winner = tile(16)}});
+  effects.add({shape(2), {timed(32, 1)}, Verdict{.winner = tile(32)}});
+  effects.add({shape(3), {timed(128, 1)}, Verdict{.winner = tile(128)}});
+  std::vector<std::tuple<int, int, int, double>> shown;
+  const nlohmann::json values = effects.to_json()[0]["values"];
+  for (const nlohmann::json& value : values)
+    shown.emplace_back(value["value"], value["wins"], value["problems"], value["slowdown"]);
+  CHECK(shown == decltype(shown){{16, 1, 1, 1.0}, {32, 1, 2, 2.0}, {64, 0, 1, 1.0}, {128, 1, 1, 1.0}});
+}
+
 TEST_CASE("a slower kernel does not count against its parameters' values") {
   const std::string winner = R"({"kernel":"fast","tile":1})";
   ParameterEffects effects;

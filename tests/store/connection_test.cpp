@@ -106,4 +106,39 @@ TEST_CASE("SIGKILL leaves whole batches") {
   CHECK(SQLite::Database(folder / "a.db").execAndGet("PRAGMA integrity_check").getString() == "ok");
 }
 
+TEST_CASE(
+    "what a killed tuner left can be read from a read-only place, and the next reader makes it one plain "
+    "file") {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  wait_status(in_child([&] {
+    Database database(folder / "a.db", Access::tune);
+    finish(database, gpu(), shape(1), {timed(16, 1)});
+    raise(SIGKILL);
+  }));
+  REQUIRE(fs::remove(folder / "a.db-shm"));
+  fs::permissions(folder.path(), fs::perms(0555));
+  CHECK(wait_status(in_child([&] {
+          constexpr uid_t kNobody = 65534;
+          if (geteuid() == 0 && setuid(kNobody) != 0) throw Error("cannot give up root");
+          setenv("TMPDIR", "/tmp", 1);
+          if (select(Database(folder / "a.db", Access::read)).size() != 1)
+            throw Error("the log was not read");
+        })) == 0);
+  fs::permissions(folder.path(), fs::perms::owner_all);
+
+  CHECK(select(Database(folder / "a.db", GENERATE(Access::read, Access::maintain))).size() == 1);
+  CHECK(std::distance(fs::directory_iterator(folder.path()), {}) == 1);
+  CHECK(SQLite::Database(folder / "a.db").execAndGet("PRAGMA journal_mode").getString() == "delete");
+}
+
+TEST_CASE("a reader leaves the log to a tuner that is still running") {
+  const ScratchFolder folder;
+  Database tuner(folder / "a.db", Access::tune);
+  CHECK(select(Database(folder / "a.db", Access::read)).empty());
+  finish(tuner, gpu(), shape(1), {timed(16, 1)});
+  CHECK(std::filesystem::exists(folder / "a.db-wal"));
+  CHECK(select(Database(folder / "a.db", Access::read)).size() == 1);
+}
+
 }  // namespace tilesweep::samples

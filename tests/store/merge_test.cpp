@@ -86,4 +86,21 @@ TEST_CASE("a merge that meets a bad source changes nothing") {
   CHECK(select(target).empty());
 }
 
+TEST_CASE("a kernel's latest constraints survive a merge in either order, and go with its results") {
+  const ScratchFolder folder;
+  for (const std::string name : {"older", "newer"}) {
+    Database database(folder / name, Access::tune);
+    finish(database, gpu(), shape(1), {timed(16, 1)});
+    database.record_constraints(shape(1).family, "k1", name);
+  }
+  std::vector sources{folder / "older", folder / "newer"};
+  if (GENERATE(true, false)) std::ranges::reverse(sources);
+  Database target(folder / "target", Access::maintain);
+  target.merge(sources);
+  CHECK(target.constraints(shape(1).family, "k1") == "newer");
+  finish(target, gpu("k2"), shape(1), {timed(16, 1)});
+  target.prune();
+  CHECK(target.constraints(shape(1).family, "k1").empty());
+}
+
 }  // namespace tilesweep::samples

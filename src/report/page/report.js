@@ -25,11 +25,16 @@ function keyFigures({problems, compared, vendor, failures}) {
   const figure = (value, caption, style = "") =>
     html("div", {}, html("b", {class: style}, value), html("p", {}, caption));
   const unsolved = problems.filter((problem) => !problem.time).length;
+  const cutShort = problems.filter((problem) => problem.time && problem.effort === "cut_short").length;
+  const shortfalls = [
+    unsolved && `${countText(unsolved)} without a winner`,
+    cutShort && `${countText(cutShort)} cut short`,
+  ].filter(Boolean);
   const failed = sum(failures.map((kind) => kind.count));
   const measured = sum(problems.map((problem) => problem.measured));
   const figures = [
     figure(countText(problems.length),
-      unsolved ? `problems, ${countText(unsolved)} without a winner` : "problems tuned"),
+      shortfalls.length ? `problems, ${shortfalls.join(", ")}` : "problems tuned"),
     figure(countText(failed), `of ${counted(measured, "measurement")} failed`, failed ? "loss" : ""),
   ];
   if (vendor) {
@@ -128,8 +133,9 @@ function problemCard(section) {
     draw(page);
   }
   draw(page);
+  // The button is for the keyboard. Its clicks reach the cell too.
   const headings =
-    columns.map(([name, key]) => html("th", {}, html("button", {onclick: () => sortBy(key)}, name)));
+    columns.map(([name, key]) => html("th", {onclick: () => sortBy(key)}, html("button", {}, name)));
   return card("All problems", "Pick a heading to sort by it.", html("div", {class: "tools"}, filter, more),
     html("div", {class: "scroll"},
       html("table", {class: "problems"}, html("thead", {}, html("tr", {}, headings)), body)));

@@ -36,28 +36,40 @@ std::string origin_of(const nlohmann::json& choice) {
                                choice.at("tuned").get<bool>() ? "" : " (not tuned)"));
 }
 
+// Each other tree gets two columns, as the vendor's library has.
+std::string shapes_text(const std::vector<BenchRow>& rows, const std::string& vendor,
+                        const std::vector<std::string>& other_tables) {
+  std::vector<TextTable::Column> columns{{"family"}, {"MxNxK"}, {"us", Align::right}};
+  std::vector<std::string> peers{vendor.empty() ? "vendor" : vendor};
+  peers.insert(peers.end(), other_tables.begin(), other_tables.end());
+  for (const std::string& peer : peers)
+    columns.insert(columns.end(), {{printable(peer) + " us", Align::right}, {"speed-up", Align::right}});
+  columns.insert(columns.end(), {{"kernel"}, {"launched from"}});
+  TextTable table(columns);
+  for (const BenchRow& row : rows) {
+    std::vector<std::string> cells{row.problem.family, shape_text(row.problem)};
+    if (!row.failure.empty()) {
+      cells.resize(columns.size(), "-");
+      cells.back() = row.failure;
+    } else {
+      const auto add_peer = [&](const std::optional<Timing>& peer) {
+        cells.push_back(peer ? fmt::format("{:.2f}", peer->us) : "-");
+        cells.push_back(peer ? fmt::format("{:.2f}x", peer->us / row.ours.us) : "-");
+      };
+      cells.push_back(fmt::format("{:.2f}", row.ours.us));
+      add_peer(row.vendor);
+      std::ranges::for_each(row.others, add_peer);
+      cells.push_back(row.choice.at("config").at("kernel").get<std::string>());
+      cells.push_back(origin_of(row.choice));
+    }
+    table.add_row(std::move(cells));
+  }
+  return table.text();
+}
+
 void print_bench_text(const std::vector<BenchRow>& rows, const std::string& vendor,
                       const std::vector<std::string>& other_tables) {
-  TextTable table({{"family"},
-                   {"MxNxK"},
-                   {"us", Align::right},
-                   {vendor.empty() ? "vendor us" : vendor + " us", Align::right},
-                   {"speed-up", Align::right},
-                   {"kernel"},
-                   {"launched from"}});
-  for (const BenchRow& row : rows) {
-    if (!row.failure.empty()) {
-      table.add_row(
-          {row.problem.family, shape_text(row.problem), "-", "-", "-", "-", printable(row.failure)});
-      continue;
-    }
-    table.add_row({row.problem.family, shape_text(row.problem), fmt::format("{:.2f}", row.ours.us),
-                   row.vendor ? fmt::format("{:.2f}", row.vendor->us) : "-",
-                   row.vendor ? fmt::format("{:.2f}x", row.vendor->us / row.ours.us) : "-",
-                   row.choice.at("config").at("kernel").get<std::string>(), origin_of(row.choice)});
-  }
-  fmt::print("{}", table.text());
-
+  fmt::print("{}", shapes_text(rows, vendor, other_tables));
   const std::vector<BandSummary> bands = summarize_bands(rows);
   TextTable means({{"against"},
                    {"family"},

@@ -18,8 +18,8 @@ void add_db_merge(CLI::App& db) {
       command.add_option("FROM", "The databases to read")->expected(1, -1)->allow_extra_args()->required();
   command.callback([target, from] {
     const std::vector<std::filesystem::path> sources(from->results().begin(), from->results().end());
-    // A mistyped source must not leave a new, empty target behind.
-    for (const auto& source : sources) const Database checked(source, Access::read);
+    // Opening the target creates or migrates it, which a bad source must not cause.
+    for (const auto& source : sources) Database(source, Access::read).check_integrity();
     Database(*target, Access::maintain).merge(sources);
     fmt::print(stderr, "Merged {} into {}\n",
                sources.size() == 1 ? sources[0].string() : fmt::format("{} databases", sources.size()),
@@ -45,10 +45,11 @@ void print_db_summary(const Database& database, bool as_json) {
     const DeviceInfo& device = run.provenance.device;
     const Tally tally = database.tally(run);
     const std::int64_t stale = run.problems - run.current_problems;
-    table.add_row({device.name, device_model(device), run.family, run.provenance.kernel_hash.substr(0, 8),
-                   device.driver, compiler_text(device), time_text(run.used_at), fmt::to_string(run.problems),
-                   fmt::to_string(stale), fmt::to_string(tally.unfinished_problems),
-                   fmt::to_string(tally.measurements), fmt::to_string(tally.failures)});
+    table.add_row({device.name, device_model(device), run.family,
+                   kernel_hash_text(run.provenance.kernel_hash), device.driver, compiler_text(device),
+                   time_text(run.used_at), fmt::to_string(run.problems), fmt::to_string(stale),
+                   fmt::to_string(tally.unfinished_problems), fmt::to_string(tally.measurements),
+                   fmt::to_string(tally.failures)});
     runs.push_back({{"device", device.name},
                     {"model", device_model(device)},
                     {"family", run.family},

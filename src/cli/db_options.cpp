@@ -9,7 +9,8 @@
 namespace tilesweep::cli {
 
 void add_database_option(CLI::App& command, std::string& path, const std::string& help) {
-  command.add_option("--db", path, help)->type_name("FILE")->required();
+  path = "tilesweep.db";
+  command.add_option("--db", path, help)->type_name("FILE")->capture_default_str();
 }
 
 void ReadOptions::add_to(CLI::App& command) {

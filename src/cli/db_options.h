@@ -1,4 +1,4 @@
-// What `db` and `report` share.
+// What the commands that use a database share.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -20,6 +20,7 @@ struct ReadOptions {
   Selection selection(const Database& source) const;
 };
 
+// --db, which is tilesweep.db unless it is given.
 void add_database_option(CLI::App& command, std::string& path, const std::string& help = "The database");
 
 // Tells standard error how many stale results of the selected devices and families are left out, if any are.

@@ -5,6 +5,7 @@
 
 #include "cli/bounds_option.h"
 #include "cli/command.h"
+#include "cli/db_options.h"
 #include "export/export.h"
 #include "report/text_table.h"
 #include "store/database.h"
@@ -38,12 +39,11 @@ void run_export(ExportOptions& options) {
   if (options.out.empty()) throw UsageError("--out must name a folder");
   request.root = options.out;
   if (!options.layout.empty()) request.layout = options.layout == "flat" ? Layout::flat : Layout::nested;
-  const ExportPlan plan = plan_export(Database(options.database, Access::read), request);
+  const ExportPlan plan = export_tables(Database(options.database, Access::read), request);
   for (const std::string& warning : plan.warnings)
     fmt::print(stderr, "tilesweep: warning: {}\n", printable(warning));
   if (plan.files.empty())
     throw Error("{} has no current results to export: run tilesweep tune", options.database);
-  write_export(plan, request.root);
 
   std::map<PlannedFile::Action, int> counts;
   for (const PlannedFile& planned : plan.files) {
@@ -58,9 +58,7 @@ const Command kExportCommand([](CLI::App& program) {
   const auto options = std::make_shared<ExportOptions>();
   CLI::App& command =
       *program.add_subcommand("export-configs", "Write the best configs in a database as tables");
-  command.add_option("--db", options->database, "The database that tune wrote")
-      ->type_name("FILE")
-      ->required();
+  add_database_option(command, options->database, "The database that tune wrote");
   command.add_option("--out", options->out, "The root of the tree, which may hold earlier tables")
       ->type_name("DIR")
       ->required();

@@ -3,19 +3,14 @@
 #include <memory>
 
 #include "cli/command.h"
+#include "cli/lookup_library.h"
 #include "configs/explain.h"
 #include "export/kernel_rules.h"
-#include "problem/problem.h"
-#include "support/error.h"
+#include "families/family.h"
+#include "support/files.h"
 
 namespace tilesweep::cli {
 namespace {
-
-struct LookupOptions {
-  std::string configs;
-  TableQuery query;
-  bool json = false;
-};
 
 // A table that we wrote is refused as the library would refuse it. Any other gets its own loader's answer.
 void report_table_faults(const TableChoice& choice) {
@@ -31,15 +26,38 @@ void report_table_faults(const TableChoice& choice) {
   for (const Finding& finding : findings) fmt::print(stderr, "tilesweep: warning: {}\n", finding.text());
 }
 
-void run_lookup(const LookupOptions& options) {
+// Other queries, such as those into AITER's trees, are answered from the one tree alone.
+bool is_librarys_call(const LookupOptions& options, const std::optional<TableChoice>& choice) {
   const TableQuery& query = options.query;
-  const auto choice = ConfigTree(options.configs, OnFault::proceed).lookup(query);
+  if (find_family(query.family) == nullptr || query.n == 0 || !query.backend.empty()) return false;
+  if (choice) return choice->table->written_by_tilesweep();
+  if (options.configs.empty()) return true;
+  // The tree lacks this family, so its other families say whose it is.
+  const ConfigTree tree(tree_root(options.configs), OnFault::proceed);
+  return std::ranges::any_of(bundled_families(), [&](const Family& family) {
+    const auto other = tree.lookup({.arch = query.arch, .family = family.name, .m = 1});
+    return other && other->table->written_by_tilesweep();
+  });
+}
+
+void run_lookup(LookupOptions options) {
+  TableQuery& query = options.query;
+  if (query.arch.empty()) query.arch = arch_of_device(options);
+  if (options.configs.empty()) options.configs = environment("TILESWEEP_CONFIG_DIR").value_or("");
+  std::optional<TableChoice> choice;
+  if (!options.configs.empty())
+    choice = ConfigTree(tree_root(options.configs), OnFault::proceed).lookup(query);
+  if (choice) report_table_faults(*choice);
+  if (is_librarys_call(options, choice)) return print_librarys_choice(options, choice);
+  if (options.configs.empty()) throw UsageError("give --configs, or else a bundled family with --n and --k");
   if (!choice) {
     throw Error("{} has no default file for {} on {}, such as {}", options.configs, query.family, query.arch,
                 TableSet{Layout::flat, query.arch, {}, query.family}.file());
   }
-  report_table_faults(*choice);
-  if (!options.json) return fmt::print("{}", explain_choice(query, *choice));
+  if (find_family(query.family) != nullptr && query.n == 0 && choice->table->written_by_tilesweep())
+    fmt::print(stderr,
+               "tilesweep: this is only what the file holds; --n and --k show what the library launches\n");
+  if (!options.json) return fmt::print("{}", explain_choice(query, *choice, choice->file));
   const nlohmann::ordered_json answer{{"file", choice->file},
                                       {"key", choice->key.text()},
                                       {"tuned", choice->tuned},
@@ -51,14 +69,15 @@ void run_lookup(const LookupOptions& options) {
 const Command kLookupCommand([](CLI::App& program) {
   const auto options = std::make_shared<LookupOptions>();
   TableQuery& query = options->query;
+  query.family = kGemmA16W16;
   const CLI::Range extent(std::int64_t{1}, kMaxExtent);
-  CLI::App& command =
-      *program.add_subcommand("lookup", "Show which config a shape gets from the tables, and why");
-  command.add_option("--configs", options->configs, "The root of the tree")
-      ->required()
+  CLI::App& command = *program.add_subcommand("lookup", "Show which config a shape gets, and why");
+  command.add_option("--configs", options->configs, "The root of the tree (default: TILESWEEP_CONFIG_DIR)")
       ->check(CLI::ExistingDirectory);
-  command.add_option("--arch", query.arch, "Such as sm90, gfx942 or cpu")->required();
-  command.add_option("--family", query.family, "The family, as the file names spell it")->required();
+  command.add_option("--arch", query.arch, "Such as sm90, gfx942 or cpu (default: the device's)");
+  command.add_option("--device", options->device, "auto, cuda:I, hip:I or cpu")->capture_default_str();
+  command.add_option("--family", query.family, "The family, as the file names spell it")
+      ->capture_default_str();
   command.add_option("--m", query.m, "Rows; in a grouped family, the mean rows a group")
       ->required()
       ->check(CLI::Range(std::int64_t{0}, kMaxExtent));
@@ -66,6 +85,9 @@ const Command kLookupCommand([](CLI::App& program) {
   CLI::Option* k = command.add_option("--k", query.k, "The length of each sum")->check(extent)->needs(n);
   n->needs(k);
   command.add_option("--b", query.b, "The batch or group count")->check(extent);
+  command.add_option("--dtype", options->dtype,
+                     "bf16, fp16 or fp32: the type that is not 8-bit (default: bf16)");
+  command.add_flag("--bias", options->bias, "The call adds a bias");
   command.add_option("--backend", query.backend, "Search this back end's folders, such as gluon's");
   command.add_option("--suffix", query.suffix, "A fused family's file suffix, such as N8=512-N16=256-K=7168")
       ->excludes(n);

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "cli/command.h"
+#include "cli/help.h"
 #include "support/error.h"
 
 namespace {
@@ -21,6 +22,7 @@ int run_program(int argc, char** argv) {
   program.set_version_flag("--version", TILESWEEP_VERSION);
   program.require_subcommand(0, 1);
   for (const auto define : tilesweep::cli::Command::all()) define(program);
+  tilesweep::cli::add_examples(program);
   try {
     program.parse(argc, argv);
   } catch (const CLI::RuntimeError& failure) {
@@ -28,7 +30,7 @@ int run_program(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return program.exit(request);
   } catch (const CLI::ParseError& error) {
-    return exit_with(kExitUsage, error.what());
+    return exit_with(kExitUsage, tilesweep::cli::misspelling(program).value_or(error.what()).c_str());
   }
   if (program.get_subcommands().empty()) return exit_with(kExitUsage, "name a command; --help lists them");
   if (std::fflush(stdout) != 0) return exit_with(kExitFailed, "cannot write to standard output");

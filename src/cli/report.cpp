@@ -1,13 +1,25 @@
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cli/command.h"
 #include "cli/db_options.h"
+#include "problem/text.h"
 #include "report/html_report.h"
 #include "support/error.h"
 #include "support/files.h"
 
 namespace tilesweep::cli {
 namespace {
+
+// A slip of the hand must not cost a database, a table or a list of shapes.
+bool may_replace(const std::filesystem::path& file) {
+  std::string start(64, '\0');
+  start.resize(std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  if (start.starts_with("SQLite format 3")) return false;
+  const std::string ending = lower_case(file.extension().string());
+  return ending == ".html" || ending == ".htm" || std::filesystem::is_empty(file) ||
+         lower_case(start).starts_with("<!doctype html");
+}
 
 void write_report(const ReadOptions& options, const std::filesystem::path& out) {
   std::error_code missing;
@@ -18,12 +30,17 @@ void write_report(const ReadOptions& options, const std::filesystem::path& out) 
   if (!out.has_filename() || (exists(existing) && !is_regular_file(existing))) {
     throw UsageError("--out must name a file, not '{}'", out.string());
   }
+  if (exists(existing) && !may_replace(out)) {
+    throw UsageError("--out names {}, which is not an HTML page: choose another name, or remove it",
+                     out.string());
+  }
   const Database database(options.database, Access::read);
   const Selection selection = options.selection(database);
   const nlohmann::json sections = report_sections(database, selection);
   mention_stale(database, selection);
   if (sections.empty()) throw Error("{} has no such results", options.database);
   write_file_atomically(out, report_html(sections));
+  remove_drafts_of(out);
   fmt::print(stderr, "Wrote {}\n", out.string());
 }
 

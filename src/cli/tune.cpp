@@ -5,7 +5,9 @@
 
 #include "cli/bounds_option.h"
 #include "cli/command.h"
+#include "cli/db_options.h"
 #include "cli/problem_options.h"
+#include "cli/progress_display.h"
 #include "cli/slurm_options.h"
 #include "cli/tune_output.h"
 #include "families/manifest/manifest.h"
@@ -16,7 +18,8 @@ namespace {
 
 struct TuneOptions {
   WorkloadRequest workload;
-  TuneRequest request{.database = "tilesweep.db"};
+  TuneRequest request;
+  std::string database;
   std::optional<std::string> budget;
   std::optional<std::string> timeout;
   std::optional<std::string> shard;
@@ -75,23 +78,20 @@ class SignalsCancel {
   static inline std::atomic<int> received_ = 0;
 };
 
-void tune_and_print(const TuneRequest& request, double budget, bool json) {
-  const WallClock clock;
-  Deadline deadline(budget);
+void tune_and_print(const TuneRequest& request, Deadline& deadline, bool json) {
   const SignalsCancel signals(deadline);
-  TuneProgress display;
-  const TuneReport report =
-      tune(request, deadline,
-           {[&](const std::string& text) { display.message(text); },
-            [&](std::size_t done, std::size_t total) { display.progress(done, total); }});
-  display.clear();
+  Progress progress;
+  ProgressDisplay display(progress, deadline);
+  const TuneReport report = tune(
+      request, deadline, [&](const std::string& text) { display.message(text); }, progress);
+  display.stop();
   const auto any = [&](auto condition) { return std::ranges::any_of(report.outcomes, condition); };
   if (report.stopped ||
       any([](const Outcome& o) { return o.verdict && o.verdict->effort == Effort::cut_short; })) {
     display.message(fmt::format("{}; what was measured is stored, and the same command goes on from there",
                                 SignalsCancel::received() != 0 ? "interrupted" : "the budget ran out"));
   }
-  print_tune_report(report, request.workload, clock.seconds(), json);
+  print_tune_report(report, request.workload, deadline.elapsed(), json);
   // A shell stops its script only if the signal is what ended the program.
   if (SignalsCancel::received() != 0) std::raise(SignalsCancel::received());
   const bool failed =
@@ -103,13 +103,17 @@ void tune_and_print(const TuneRequest& request, double budget, bool json) {
 
 void run_tune(const CLI::App& command, const TuneOptions& options) {
   TuneRequest request = options.request;
-  const double budget = parse_duration("--budget", options.budget).value_or(kForever);
+  request.database = options.database;
+  // Reading a long list of shapes counts too.
+  Deadline deadline(parse_duration("--budget", options.budget).value_or(kForever));
   request.timeout = parse_duration("--timeout", options.timeout);
   if (options.workload.empty())
     throw UsageError("name what to tune with --shape, --nk, --shapes, --model or --suite");
   std::optional<Family> own_family;
-  if (command.count("--kernel") > 0)
+  if (command.count("--kernel") > 0) {
     request.own_family = &own_family.emplace(load_manifest(request.manifest));
+    request.constraints = load_constraints(request.manifest);
+  }
   request.workload = resolve_workload(options.workload, request.own_family);
   report_skipped(request.workload);
   if (options.shard) {
@@ -119,7 +123,7 @@ void run_tune(const CLI::App& command, const TuneOptions& options) {
   if (options.dry_run) {
     print_dry_run(searched_problems(request.workload, request.buckets), request.workload, options.json);
   } else if (!submit_if_slurm(command, request.database)) {
-    tune_and_print(request, budget, options.json);
+    tune_and_print(request, deadline, options.json);
   }
 }
 
@@ -132,7 +136,7 @@ const Command tune_command([](CLI::App& program) {
   command->add_option("--kernel", request.manifest, "Tune your own kernel")->type_name("MANIFEST");
   command->add_option("--device", request.device, "auto, all, or cuda:I, hip:I or cpu with commas between")
       ->capture_default_str();
-  command->add_option("--db", request.database, "The database (default: tilesweep.db)")->type_name("FILE");
+  add_database_option(*command, options->database);
   add_bounds_option(
       *command, request.buckets.bounds,
       "Where a layer's buckets end: 16,128,1024, or standard (default: where its winner changes)");

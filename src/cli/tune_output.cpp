@@ -1,7 +1,6 @@
 #include "cli/tune_output.h"
 
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -17,13 +16,8 @@ namespace {
 using State = Outcome::State;
 
 constexpr std::array kStateNames{"tuned", "reused", "unfinished", "failed"};
-constexpr double kLogEverySeconds = 2;
+constexpr std::size_t kMostUnreachedRows = 50;
 constexpr std::size_t kMaxMessageBytes = 600;
-
-// A log may be long, and is whole in the database.
-std::string one_line(const std::string& text) {
-  return printable(text.size() > kMaxMessageBytes ? text.substr(0, kMaxMessageBytes) + "..." : text);
-}
 
 double tflops_of(const Outcome& outcome) {
   const Problem& problem = outcome.problem;
@@ -39,13 +33,27 @@ double gbps_of(const Outcome& outcome) {
 
 bool has_vendor(const Outcome& outcome) { return outcome.verdict && !outcome.verdict->vendor.empty(); }
 
+// Why an export does not give the problem's M its winner, or empty.
+std::string departure_text(const Outcome& outcome) {
+  if (!outcome.departure) return {};
+  const auto& [exported, reason, ruled_out] = *outcome.departure;
+  if (!exported) return fmt::format("not exported, since it {}", reason);
+  const auto part = [](const std::string& config, const std::string& other) {
+    return config_summary(differing_part(nlohmann::json::parse(config), nlohmann::json::parse(other)));
+  };
+  const std::string& winner = *outcome.verdict->winner;
+  if (outcome.best->config == *exported)
+    return fmt::format("{} won here, but {}", part(winner, *exported), reason);
+  return fmt::format("the table gets {}, since this one {}", part(*exported, winner), reason);
+}
+
 std::string remark_on(const Outcome& outcome) {
   if (outcome.state == State::failed) return "FAILED: " + one_line(outcome.failure);
   if (!outcome.best) return "not reached";
-  const bool cut_short = outcome.verdict && outcome.verdict->effort == Effort::cut_short;
-  return config_summary(outcome.best->config) + (!outcome.verdict ? " (best so far, not yet confirmed)"
-                                                 : cut_short      ? " (search cut short)"
-                                                                  : "");
+  std::string text = config_summary(outcome.best->config);
+  if (outcome.state == State::unfinished)
+    text += outcome.verdict ? " (search cut short)" : " (best so far, not yet confirmed)";
+  return outcome.departure ? fmt::format("{} ({})", text, departure_text(outcome)) : text;
 }
 
 void print_outcome_table(const std::vector<const Outcome*>& outcomes) {
@@ -77,7 +85,13 @@ void print_outcome_table(const std::vector<const Outcome*>& outcomes) {
   fmt::print("{}", table.text());
 }
 
-void print_outcome_tables(const std::vector<Outcome>& outcomes) {
+void print_outcome_tables(const TuneReport& report, std::size_t unreached) {
+  std::vector<Outcome> outcomes = report.outcomes;
+  const bool list_unreached = unreached <= kMostUnreachedRows;
+  for (const auto& [device, problems] : report.unreached) {
+    for (const Problem& problem : std::span(problems).first(list_unreached ? problems.size() : 0))
+      outcomes.push_back({.device = device, .problem = problem});
+  }
   std::map<std::string, std::vector<const Outcome*>> tables;
   for (const Outcome& outcome : outcomes) {
     tables[fmt::format("{} on {}", variant_text(outcome.problem), outcome.device.name)].push_back(&outcome);
@@ -86,6 +100,7 @@ void print_outcome_tables(const std::vector<Outcome>& outcomes) {
     fmt::print("{}{}\n", title == tables.begin()->first ? "" : "\n", printable(title));
     print_outcome_table(rows);
   }
+  if (!list_unreached) fmt::print("{} more problems were not reached.\n", unreached);
 }
 
 nlohmann::json outcome_json(const Outcome& outcome) {
@@ -95,6 +110,12 @@ nlohmann::json outcome_json(const Outcome& outcome) {
                {"failed_configs", outcome.failed_configs},
                {"was_stale", outcome.was_stale}});
   if (!outcome.failure.empty()) json["failure"] = outcome.failure;
+  if (outcome.departure) {
+    const std::optional<std::string>& exported = outcome.departure->config;
+    json.update({{"note", departure_text(outcome)},
+                 {"winner", nlohmann::json::parse(*outcome.verdict->winner)},
+                 {"exported", exported ? nlohmann::json::parse(*exported) : nlohmann::json()}});
+  }
   if (outcome.best) {
     json.update({{"config", nlohmann::json::parse(outcome.best->config)},
                  {"time_us", outcome.best->time_us},
@@ -116,6 +137,31 @@ nlohmann::json outcome_json(const Outcome& outcome) {
   return json;
 }
 
+// A problem a line, and no document of them all, since there may be millions.
+void print_report_json(const TuneReport& report, const nlohmann::json& skipped,
+                       const nlohmann::json& summary) {
+  fmt::print("{{\"problems\": [");
+  const char* separator = "\n";
+  for (const Outcome& outcome : report.outcomes)
+    fmt::print("{}{}", std::exchange(separator, ",\n"), json_text(outcome_json(outcome)));
+  for (const auto& [device, problems] : report.unreached) {
+    std::map<Problem, std::string> shared_members;
+    for (const Problem& problem : problems) {
+      Problem variant = problem;
+      variant.m = variant.n = variant.k = 0;
+      std::string& members = shared_members[variant];
+      if (members.empty()) {
+        nlohmann::json json = outcome_json({.device = device, .problem = variant});
+        for (const char* extent : {"m", "n", "k"}) json.erase(extent);
+        members = json_text(json).substr(1);
+      }
+      fmt::print(R"({}{{"m":{},"n":{},"k":{},{})", std::exchange(separator, ",\n"), problem.m, problem.n,
+                 problem.k, members);
+    }
+  }
+  fmt::print("\n],\n\"skipped\": {},\n\"summary\": {}}}\n", json_text(skipped, 2), json_text(summary, 2));
+}
+
 void warn_of_conditions(const std::vector<Outcome>& outcomes) {
   const auto count = [&](auto condition) {
     return std::ranges::count_if(outcomes, [&](const Outcome& outcome) {
@@ -133,27 +179,20 @@ void warn_of_conditions(const std::vector<Outcome>& outcomes) {
                "Another process was on the GPU during {} final rounds, and may have disturbed them.\n",
                shared);
   }
+  std::size_t transient = 0;
+  for (const Outcome& outcome : outcomes) transient += outcome.transient_failures;
+  if (transient > 0) {
+    fmt::print(stderr,
+               "{} configs failed for lack of disk space or memory, or were killed. The same command tries "
+               "them again.\n",
+               transient);
+  }
 }
 
 }  // namespace
 
-void TuneProgress::clear() {
-  if (std::exchange(line_open_, false)) fmt::print(stderr, "\r\033[K");
-}
-
-void TuneProgress::message(const std::string& text) {
-  clear();
-  fmt::print(stderr, "tilesweep: {}\n", one_line(text));
-}
-
-void TuneProgress::progress(std::size_t done, std::size_t total) {
-  const double now = clock_.seconds();
-  const bool terminal = isatty(STDERR_FILENO) != 0;
-  if (!terminal && now < shown_at_ + kLogEverySeconds) return;
-  clear();
-  fmt::print(stderr, "{} of {} steps done in {:.1f} s{}", done, total, now, terminal ? "" : "\n");
-  shown_at_ = now;
-  line_open_ = terminal;
+std::string one_line(const std::string& text) {
+  return printable(text.size() > kMaxMessageBytes ? text.substr(0, kMaxMessageBytes) + "..." : text);
 }
 
 void print_dry_run(const std::vector<Problem>& problems, const Workload& workload, bool json) {
@@ -187,6 +226,9 @@ void print_tune_report(const TuneReport& report, const Workload& workload, doubl
     configs += outcome.configs;
     failed_configs += outcome.failed_configs;
   }
+  std::size_t unreached = 0;
+  for (const auto& [device, problems] : report.unreached) unreached += problems.size();
+  states.at(static_cast<std::size_t>(State::unfinished)) += unreached;
   if (json) {
     const TimeSpent& spent = report.spent;
     nlohmann::json summary{{"configs", configs},
@@ -202,12 +244,9 @@ void print_tune_report(const TuneReport& report, const Workload& workload, doubl
                              {"finals", spent.finals},
                              {"rivals", spent.rivals}}}};
     for (std::size_t i = 0; i < states.size(); ++i) summary[kStateNames.at(i)] = states.at(i);
-    nlohmann::json list = nlohmann::json::array();
-    for (const Outcome& outcome : report.outcomes) list.push_back(outcome_json(outcome));
-    fmt::print("{}\n",
-               json_text({{"problems", list}, {"skipped", skipped_json(workload)}, {"summary", summary}}, 2));
+    print_report_json(report, skipped_json(workload), summary);
   } else {
-    print_outcome_tables(report.outcomes);
+    print_outcome_tables(report, unreached);
   }
   std::fflush(stdout);
   warn_of_conditions(report.outcomes);

@@ -8,19 +8,8 @@
 
 namespace tilesweep::cli {
 
-// Messages and progress on standard error. A terminal gets one line that is rewritten, and a log a line now
-// and then.
-class TuneProgress {
- public:
-  void message(const std::string& text);
-  void progress(std::size_t done, std::size_t total);
-  void clear();
-
- private:
-  WallClock clock_;
-  double shown_at_ = 0;
-  bool line_open_ = false;
-};
+// The start of a message, fit for one line. A log may be long, and is whole in the database.
+std::string one_line(const std::string& text);
 
 void print_dry_run(const std::vector<Problem>& problems, const Workload& workload, bool json);
 // The results go to standard output, and warnings and a last line of counts to standard error.

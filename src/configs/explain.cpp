@@ -28,27 +28,32 @@ const char* tuned_reason(const TableChoice& choice) {
 
 }  // namespace
 
-std::string explain_choice(const TableQuery& query, const TableChoice& choice) {
+std::string explanation_line(std::string_view label, const std::string& text) {
+  return fmt::format("{:8}{}\n", label, escape_controls(text));
+}
+
+std::string explain_config(const nlohmann::json& config) {
   std::string text;
-  const auto add_line = [&](std::string_view label, const std::string& value) {
-    text += fmt::format("{:8}{}\n", label, escape_controls(value));
-  };
-  add_line("file", choice.file);
+  std::string_view label = "config";
+  for (const auto& item : config.items())
+    text +=
+        explanation_line(std::exchange(label, ""), fmt::format("{} = {}", item.key(), item.value().dump()));
+  return text;
+}
+
+std::string explain_choice(const TableQuery& query, const TableChoice& choice, const std::string& file,
+                           const std::string& doubt) {
+  std::string text = explanation_line("file", file);
   for (const std::string& suffix : query.suffixes()) {
     if (choice.set.file(suffix) == choice.file) break;
-    add_line("", "there is no " + choice.set.file(suffix));
+    text += explanation_line("", "there is no " + choice.set.file(suffix));
   }
-  add_line("key", choice.key.text());
-  add_line("", key_reason(query, choice));
-  add_line("tuned", tuned_reason(choice));
-  if (const TableMeta& meta = choice.meta(); !meta.device.empty()) {
-    add_line("device", fmt::format("{}, SM count {}", meta.device, meta.sm_count));
-  }
-  std::string_view label = "config";
-  for (const auto& item : choice.config().items()) {
-    add_line(std::exchange(label, ""), fmt::format("{} = {}", item.key(), item.value().dump()));
-  }
-  return text;
+  text += explanation_line("key", choice.key.text());
+  text += explanation_line("", key_reason(query, choice));
+  text += explanation_line("tuned", doubt.empty() ? tuned_reason(choice) : "no: the file is " + doubt);
+  if (const TableMeta& meta = choice.meta(); !meta.device.empty())
+    text += explanation_line("device", fmt::format("{}, SM count {}", meta.device, meta.sm_count));
+  return text + explain_config(choice.config());
 }
 
 }  // namespace tilesweep

@@ -7,6 +7,11 @@
 namespace tilesweep {
 
 // Lines that give the file, the key and the config that a query got, and the reason for each.
-std::string explain_choice(const TableQuery& query, const TableChoice& choice);
+// `file` is how to name the table, and `doubt` why it does not count as tuned here.
+std::string explain_choice(const TableQuery& query, const TableChoice& choice, const std::string& file,
+                           const std::string& doubt = {});
+// Parts of that text.
+std::string explanation_line(std::string_view label, const std::string& text);
+std::string explain_config(const nlohmann::json& config);
 
 }  // namespace tilesweep

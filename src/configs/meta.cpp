@@ -64,6 +64,14 @@ TableMeta TableMeta::from_json(const nlohmann::json& note) {
   return meta;
 }
 
+nlohmann::json TableMeta::other_fields(nlohmann::json note) {
+  if (!note.is_object()) return {{"note", note}};
+  for (const char* own :
+       {"format_version", "device", "device_model", "sm_count", "kernel_hash", "bounds", "estimated"})
+    note.erase(own);
+  return note;
+}
+
 nlohmann::ordered_json TableMeta::to_json() const {
   nlohmann::ordered_json note{{"format_version", format_version},
                               {"device", device},

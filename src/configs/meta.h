@@ -25,6 +25,8 @@ struct TableMeta {
   // Throws Error if a field has the wrong form or the format is a later one. Ignores other fields, which are
   // the notes of whoever wrote the table.
   static TableMeta from_json(const nlohmann::json& note);
+  // Those notes, as an object. A `_meta` that is no object becomes its field "note".
+  static nlohmann::json other_fields(nlohmann::json note);
   nlohmann::ordered_json to_json() const;
 
   bool is_estimated(std::int64_t m) const;

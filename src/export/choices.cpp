@@ -1,7 +1,7 @@
 #include "export/choices.h"
 
 #include <algorithm>
-#include <map>
+#include <limits>
 
 #include "support/error.h"
 #include "support/parallel.h"
@@ -19,19 +19,42 @@ nlohmann::json pooled_config(const ConfigPool& pool, ConfigId id) {
   return document.root;
 }
 
-std::optional<LeastLoss> best_of_bucket(const Database& database, FamilyResults& family,
-                                        const PointList& points, std::set<ConfigId> barred) {
-  // A mean must not hide an M at which the user would have been better off with the vendor's library.
-  if (family.vendor_default && !barred.contains(*family.vendor_default))
-    barred.merge(slower_than(*family.vendor_default, points));
-  const auto finalist = least_loss(points, barred, family.pool);
-  if (finalist && finalist->mean_loss <= kCloseEnough) return finalist;
+// The config that loses least over the points, of those that can serve the whole range. Screened configs are
+// read only if no finalist loses as little as `close_enough`.
+std::optional<LeastLoss> best_for_range(const Database& database, FamilyResults& family,
+                                        const PointList& points, std::set<ConfigId> barred,
+                                        const Problem& layer, const Bucket& range, double close_enough) {
+  const auto best_legal = [&](const PointList& list) {
+    // A mean must not hide an M at which the user would have been better off with the vendor's library.
+    if (family.vendor_default && !has_failed(*family.vendor_default, list, barred))
+      barred.merge(slower_than(*family.vendor_default, list));
+    if (!family.constraints) return least_loss(list, barred, family.pool);
+    std::set<ConfigId> measured;
+    for (const MeasuredPoint* point : list) {
+      for (const MeasuredPoint::Loss& loss : point->losses) measured.insert(loss.config);
+    }
+    for (const ConfigId id : measured) {
+      if (!family.constraints->allows(pooled_config(family.pool, id), layer, range)) barred.insert(id);
+    }
+    return least_loss(list, barred, family.pool);
+  };
+  const auto finalist = best_legal(points);
+  if (finalist && finalist->mean_loss <= close_enough) return finalist;
   std::vector<MeasuredPoint> full;
   PointList list;
   full.reserve(points.size());
   for (const MeasuredPoint* point : points)
     list.push_back(&full.emplace_back(family.in_full(database, *point)));
-  return least_loss(list, barred, family.pool);
+  return best_legal(list);
+}
+
+// Rivals are compared only around a finished search, so they say nothing against one that was cut short.
+bool is_cut_short(const PointList& points) {
+  const auto any_with = [&](Effort least) {
+    return std::ranges::any_of(
+        points, [&](const MeasuredPoint* point) { return point->winner && point->effort >= least; });
+  };
+  return any_with(Effort::cut_short) && !any_with(Effort::searched);
 }
 
 // Absent if there is no cost model, or no kernel takes this M.
@@ -47,18 +70,13 @@ std::optional<Config> model_pick(const FamilyResults& family, Problem problem, s
   }
 }
 
-bool has_failed(ConfigId id, const PointList& points, const std::set<ConfigId>& barred) {
-  const auto unfit = [&](const MeasuredPoint* point) { return std::ranges::count(point->unfit, id) > 0; };
-  return barred.contains(id) || std::ranges::any_of(points, unfit);
-}
-
 // Of two that are as near it gives the higher, whose larger tiles cost less at a small M than the reverse.
 nlohmann::json nearest_config(const Segments& segments, std::size_t index) {
   for (const bool estimated : {false, true}) {
     for (std::size_t distance = 1; distance < segments.size(); ++distance) {
       for (const std::size_t other : {index + distance, index - distance}) {
         if (other >= segments.size() || segments[other].estimated != estimated) continue;
-        if (!segments[other].config.is_null()) return segments[other].config;
+        if (!segments[other].config.is_null()) return without_notes(segments[other].config);
       }
     }
   }
@@ -73,6 +91,17 @@ std::set<ConfigId> faulty_configs(const PointList& points) {
   return faulty;
 }
 
+bool has_failed(ConfigId id, const PointList& points, const std::set<ConfigId>& barred) {
+  const auto unfit = [&](const MeasuredPoint* point) { return std::ranges::count(point->unfit, id) > 0; };
+  return barred.contains(id) || std::ranges::any_of(points, unfit);
+}
+
+std::map<std::int64_t, PointList> by_group_count(const PointList& points) {
+  std::map<std::int64_t, PointList> lists;
+  for (const MeasuredPoint* point : points) lists[point->problem.groups].push_back(point);
+  return lists;
+}
+
 Segments measured_segments(const Database& database, FamilyResults& family, const PointList& points,
                            const std::set<ConfigId>& barred, const Bounds& bounds) {
   std::map<std::size_t, PointList> by_bucket;
@@ -81,8 +110,12 @@ Segments measured_segments(const Database& database, FamilyResults& family, cons
   Segments segments;
   for (const Bucket& bucket : buckets_of(bounds)) segments.push_back({bucket});
   for (const auto& [index, inside] : by_bucket) {
-    const auto best = best_of_bucket(database, family, inside, barred);
-    if (best) segments[index].config = pooled_config(family.pool, best->config);
+    Segment& segment = segments[index];
+    const auto best = best_for_range(database, family, inside, barred, inside.front()->problem, segment.range,
+                                     kCloseEnough);
+    if (!best) continue;
+    segment.config = pooled_config(family.pool, best->config);
+    segment.estimated = is_cut_short(inside);
   }
   return segments;
 }
@@ -112,16 +145,20 @@ Segments with_estimates(const Segments& segments, FamilyResults& family, const P
   return filled;
 }
 
-Segments default_segments(const FamilyResults& family, const PointList& points, const Bounds& bounds) {
+Segments default_segments(const Database& database, FamilyResults& family, const PointList& points,
+                          const Problem& layer, const Bounds& bounds) {
   if (family.bundled != nullptr) {
+    const std::vector<const Kernel*> kernels = family.bundled->kernels_for(family.device.arch);
+    const Kernel* const kernel = *std::ranges::find_if(
+        kernels, [&](const Kernel* one) { return !family.bundled_only || one->origin() != Origin::vendor; });
     Segments segments;
-    for (const Bucket& bucket : buckets_of(bounds)) {
+    for (const Bucket& bucket : buckets_of(bounds))
       segments.push_back(
-          {bucket, family.bundled->default_config(bucket.top(), family.device.arch).to_json()});
-    }
+          {bucket, Config{kernel, kernel->default_values(bucket.top(), family.device.arch)}.to_json()});
     return segments;
   }
-  auto best = least_loss(points, {}, family.pool);
+  auto best =
+      best_for_range(database, family, points, {}, layer, Bucket{}, std::numeric_limits<double>::infinity());
   for (auto point = points.rbegin(); !best && point != points.rend(); ++point) {
     best = least_loss({&*point, 1}, {}, family.pool);
   }

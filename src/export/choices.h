@@ -1,6 +1,7 @@
 // The config that each range of M gets, from measurements or else from an estimate.
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -14,7 +15,11 @@ using PointList = std::vector<const MeasuredPoint*>;
 // The configs that were wrong or crashed at any of the points.
 std::set<ConfigId> faulty_configs(const PointList& points);
 
-// A segment for each bucket, with the config that loses least over its points, or with none.
+// The points of each group count.
+std::map<std::int64_t, PointList> by_group_count(const PointList& points);
+
+// A segment for each bucket, with the legal config that loses least over its points, or with none. It is
+// estimated if its searches were all cut short.
 Segments measured_segments(const Database& database, FamilyResults& family, const PointList& points,
                            const std::set<ConfigId>& barred, const Bounds& bounds);
 
@@ -23,8 +28,12 @@ Segments measured_segments(const Database& database, FamilyResults& family, cons
 Segments with_estimates(const Segments& segments, FamilyResults& family, const PointList& points,
                         const std::set<ConfigId>& barred, const Bounds& bounds);
 
+// Whether the config is barred, or did not run at one of the points.
+bool has_failed(ConfigId id, const PointList& points, const std::set<ConfigId>& barred);
+
 // What the family's default file should hold. A user's kernel gets the config that loses least over all of
-// `points`, if possible of those that never failed.
-Segments default_segments(const FamilyResults& family, const PointList& points, const Bounds& bounds);
+// `points`, if possible of those that never failed and are legal at every M of `layer`.
+Segments default_segments(const Database& database, FamilyResults& family, const PointList& points,
+                          const Problem& layer, const Bounds& bounds);
 
 }  // namespace tilesweep

@@ -8,15 +8,6 @@
 namespace tilesweep {
 namespace {
 
-// The members of `config` that `other` does not share.
-std::string differing_part(const nlohmann::json& config, const nlohmann::json& other) {
-  nlohmann::json part = nlohmann::json::object();
-  for (const auto& item : config.items()) {
-    if (!other.contains(item.key()) || other[item.key()] != item.value()) part[item.key()] = item.value();
-  }
-  return part.dump();
-}
-
 std::vector<RangeChange> changes_between(const Segments& before, const Segments& after) {
   std::vector<RangeChange> changes;
   for (const auto& [range, was, now] : align_segments(before, after)) {
@@ -50,7 +41,8 @@ ExistingFile::ExistingFile(const std::filesystem::path& root, const TableSet& se
   meta_ = table.meta();
   segments_ = segments_of(table);
   for (const auto& item : table.document().root.items()) {
-    if (item.key().starts_with('_') && item.key() != kMetaKey) notes_[item.key()] = item.value();
+    if (item.key().starts_with('_') || item.key() == "any")
+      notes_[item.key()] = item.key() == kMetaKey ? TableMeta::other_fields(item.value()) : item.value();
   }
 }
 
@@ -72,14 +64,6 @@ PlannedFile ExistingFile::replacement(const Segments& segments, const TableMeta&
     planned.changes = changes_between(segments_, segments);
   }
   return planned;
-}
-
-nlohmann::json without_notes(const nlohmann::json& object) {
-  nlohmann::json rest = nlohmann::json::object();
-  for (const auto& item : object.items()) {
-    if (!item.key().starts_with('_')) rest[item.key()] = item.value();
-  }
-  return rest;
 }
 
 }  // namespace tilesweep

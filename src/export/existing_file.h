@@ -30,7 +30,4 @@ class ExistingFile {
   Segments segments_{Segment{}};
 };
 
-// The object without its keys that start with '_'.
-nlohmann::json without_notes(const nlohmann::json& object);
-
 }  // namespace tilesweep

@@ -6,6 +6,7 @@
 #include "export/family_export.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/folders.h"
 
 namespace tilesweep {
 namespace {
@@ -35,16 +36,22 @@ void warn_of_unused(const FamilyResults& family, std::vector<std::string>& warni
     warnings.push_back(fmt::format("{}: left out {} problem(s) with an unfinished search or no right config",
                                    subject, family.without_winner));
   }
+  if (family.cut_short > 0) {
+    warnings.push_back(
+        fmt::format("{}: {} search(es) were cut short, and count only as estimates; tune again", subject,
+                    family.cut_short));
+  }
 }
 
-}  // namespace
-
-ExportPlan plan_export(const Database& database, const ExportRequest& request) {
+void check_request(const ExportRequest& request) {
   if (!request.bounds.empty() && !valid_bounds(request.bounds))
     throw UsageError("--bounds must be {}", kBoundsRule);
   if (is_present(request.root) && !std::filesystem::is_directory(request.root)) {
     throw UsageError("{} is not a folder", request.root.string());
   }
+}
+
+ExportPlan plan_export(const Database& database, const ExportRequest& request) {
   const std::vector<Run> runs = database.runs();
   ExportPlan plan;
   for (const DeviceInfo& device : devices_to_export(database, request.device)) {
@@ -61,10 +68,32 @@ ExportPlan plan_export(const Database& database, const ExportRequest& request) {
   return plan;
 }
 
-void write_export(const ExportPlan& plan, const std::filesystem::path& root) {
-  for (const PlannedFile& planned : plan.files) {
-    if (planned.action != PlannedFile::Action::keep) write_file_atomically(root / planned.file, planned.text);
+// No other export is writing, so any draft is that of one that was killed.
+void remove_table_drafts(const std::filesystem::path& root) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(root, fs::directory_options::skip_permission_denied, error),
+       end;
+       entry != end; entry.increment(error)) {
+    constexpr int kDeepestFolder = 3;
+    if (entry.depth() == kDeepestFolder) entry.disable_recursion_pending();
+    if (in_table_folder(entry->path() / "file") && entry->is_directory(error))
+      remove_drafts_in(entry->path());
   }
+}
+
+}  // namespace
+
+ExportPlan export_tables(const Database& database, const ExportRequest& request) {
+  check_request(request);
+  const FolderLock turn(request.root);
+  ExportPlan plan = plan_export(database, request);
+  remove_table_drafts(request.root);
+  for (const PlannedFile& planned : plan.files) {
+    if (planned.action != PlannedFile::Action::keep)
+      write_file_atomically(request.root / planned.file, planned.text);
+  }
+  return plan;
 }
 
 }  // namespace tilesweep

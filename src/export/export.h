@@ -44,11 +44,9 @@ struct ExportPlan {
   std::vector<std::string> warnings;
 };
 
-// Works out every file but writes none, so that a refusal leaves the tree as it was. Throws UsageError if the
-// device is ambiguous, or a file to be changed is broken or another library's.
-ExportPlan plan_export(const Database& database, const ExportRequest& request);
-
-// Publishes each changed file by rename.
-void write_export(const ExportPlan& plan, const std::filesystem::path& root);
+// Works out every file before it writes the first, so that a refusal leaves the tree as it was, and then
+// publishes each changed one by rename. Exports into one tree take turns. Throws UsageError if the device is
+// ambiguous, or a file to be changed is broken or another library's.
+ExportPlan export_tables(const Database& database, const ExportRequest& request);
 
 }  // namespace tilesweep

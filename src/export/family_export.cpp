@@ -6,6 +6,7 @@
 #include "export/choices.h"
 #include "export/existing_file.h"
 #include "export/file_bounds.h"
+#include "export/legal_segments.h"
 #include "support/error.h"
 
 namespace tilesweep {
@@ -58,8 +59,10 @@ class FamilyExport {
               .kernel_hash = family.kernel_hash,
               .bounds = request.bounds.empty() ? family_bounds_ : request.bounds} {}
 
-  void add_default(const PointList& points) {
-    const Segments fresh = default_segments(family_, points, meta_.bounds);
+  // Returns false if there can be none, and so no loader would read the other files.
+  bool add_default(const PointList& points) {
+    const Problem layer = layer_for_default(family_, points);
+    const Segments fresh = default_segments(database_, family_, points, layer, meta_.bounds);
     sample_ = fresh.front().config;
     const ExistingFile old(root_, set_, {}, family_bounds_);
     // A bundled default is right on every shape by design, so a failure is no reason to drop it here.
@@ -67,16 +70,24 @@ class FamilyExport {
         family_.bundled == nullptr ? faulty_configs(points) : std::set<ConfigId>();
     if (barred.contains(family_.pool.id(sample_.dump()))) {
       plan_.warnings.push_back(
-          fmt::format("{}: every finalist was wrong on some shape, and so is this file's", set_.file()));
+          fmt::format("{}: every config was wrong on some shape, and so is this file's", set_.file()));
     }
-    const Segments kept = usable_part(old, barred);
+    const Segments kept = usable_part(old, barred, layer);
     if (std::ranges::all_of(kept, has_config) && !old.tuned_for_another_kernel(meta_)) {
       plan_.files.push_back({set_.file(), PlannedFile::Action::keep});
-      return;
+      return true;
     }
-    Segments segments = overlay(kept, fresh);
+    Segments segments = with_legal_configs(overlay(kept, fresh), family_, points, barred, layer);
+    if (!std::ranges::all_of(segments, has_config)) {
+      plan_.warnings.push_back(
+          fmt::format("{} is left out: keys serve ranges of M, and none of its right configs meets the "
+                      "constraints over such a range",
+                      family_.name));
+      return false;
+    }
     for (Segment& segment : segments) segment.estimated = false;
     plan_.files.push_back(old.replacement(segments, meta_));
+    return true;
   }
 
   void add_layer(const PointList& points) {
@@ -84,8 +95,7 @@ class FamilyExport {
     const std::set<ConfigId> barred = faulty_configs(points);
     add_specialised(shape_suffix(layer.n, layer.k), points, barred);
 
-    std::map<std::int64_t, PointList> by_groups;
-    for (const MeasuredPoint* point : points) by_groups[point->problem.groups].push_back(point);
+    const std::map<std::int64_t, PointList> by_groups = by_group_count(points);
     for (const auto& [groups, its_points] : by_groups) {
       // A B-N-K file from an earlier export would hide the new results in the N-K file.
       const std::string suffix = shape_suffix(layer.n, layer.k, groups);
@@ -100,19 +110,56 @@ class FamilyExport {
     if (!bounds_given_) meta.bounds = file_bounds(family_, points, family_bounds_);
     const Segments measured = measured_segments(database_, family_, points, barred, meta.bounds);
     const bool any_measured = std::ranges::any_of(measured, has_config);
-    if (!any_measured && (barred.empty() || !is_present(root_ / set_.file(suffix)))) return;
+    const bool may_drop = !barred.empty() || family_.constraints || family_.bundled_only;
+    if (!any_measured && !(may_drop && is_present(root_ / set_.file(suffix)))) return;
 
     const ExistingFile old(root_, set_, suffix, family_bounds_);
-    Segments kept = usable_part(old, barred);
+    const Problem& layer = points.front()->problem;
+    Segments kept = usable_part(old, barred, layer);
     if (!any_measured && std::ranges::all_of(kept, has_config)) return;
     demote(kept, measured, old);
 
-    const Segments segments = with_estimates(overlay(measured, kept), family_, points, barred, meta.bounds);
+    // A search that was cut short replaces no finished one.
+    Segments segments =
+        overlay(overlay(measured_part(measured), measured_part(kept)), overlay(measured, kept));
+    segments = with_estimates(segments, family_, points, barred, meta.bounds);
+    segments = with_legal_configs(segments, family_, points, barred, layer);
     if (std::ranges::all_of(segments, has_config)) {
-      plan_.files.push_back(old.replacement(segments, meta));
+      plan_.files.push_back(old.replacement(with_old_notes(segments, old), meta));
+      warn_of_m_not_taken(layer);
     } else {
       plan_.warnings.push_back(old.file() + " is left as it is, as no right config is known: remove it");
     }
+  }
+
+  // No table can leave such an M out.
+  void warn_of_m_not_taken(const Problem& layer) {
+    if (!family_.constraints || warned_of_m_) return;
+    const std::optional<std::int64_t> m = family_.constraints->first_not_taken(layer);
+    if (!m) return;
+    warned_of_m_ = true;
+    plan_.warnings.push_back(fmt::format(
+        "no config of {} meets its constraints at {}, for one; a caller must not launch it on such a shape",
+        family_.name, shape_text(with_m(layer, *m))));
+  }
+
+  // A config's notes stay for as long as it does.
+  Segments with_old_notes(const Segments& segments, const ExistingFile& old) const {
+    Segments noted;
+    for (const auto& [range, now, was] : align_segments(segments, old.segments())) {
+      Segment& segment = noted.emplace_back(*now);
+      segment.range = range;
+      if (has_config(*was) && spelt_in_full(was->config) == spelt_in_full(now->config))
+        segment.config = with_notes_of(segment.config, was->config);
+    }
+    return noted;
+  }
+
+  // An older table may leave out parameters that have been added since.
+  nlohmann::json spelt_in_full(const nlohmann::json& config) const {
+    if (family_.bundled == nullptr) return without_notes(config);
+    const auto parsed = family_.bundled->parse(config, family_.device.arch);
+    return std::holds_alternative<Config>(parsed) ? std::get<Config>(parsed).to_json() : config;
   }
 
   // The new `_meta` must not vouch for what was measured under the old one.
@@ -136,13 +183,15 @@ class FamilyExport {
   }
 
   // The old file's segments, without the configs that have since failed or that the kernel no longer takes.
-  Segments usable_part(const ExistingFile& old, const std::set<ConfigId>& barred) {
+  Segments usable_part(const ExistingFile& old, const std::set<ConfigId>& barred, const Problem& layer) {
     Segments segments = old.segments();
     for (Segment& segment : segments) {
+      if (family_.leaves_out(segment.config)) segment.config = nullptr;
       if (!has_config(segment)) continue;
       const nlohmann::json config = without_notes(segment.config);
       const bool failed = barred.contains(family_.pool.id(config.dump()));
-      if (!failed && is_legal(config)) continue;
+      const bool allowed = !family_.constraints || family_.constraints->allows(config, layer, segment.range);
+      if (!failed && allowed && is_legal(config)) continue;
       plan_.warnings.push_back(
           fmt::format("{}: dropped the config for {}, which {}: {:.400}", old.file(), segment.range.text(),
                       failed ? "was wrong or crashed" : "the kernel does not take", config.dump()));
@@ -165,6 +214,7 @@ class FamilyExport {
   Bounds family_bounds_;
   TableMeta meta_;
   nlohmann::json sample_;  // A current config, which shows what parameters a user's kernel has.
+  bool warned_of_m_ = false;
 };
 
 }  // namespace
@@ -182,7 +232,7 @@ void plan_family(const Database& database, FamilyResults& family, const ExportRe
     return;
 
   FamilyExport files(database, family, request, plan);
-  files.add_default(everything);
+  if (!files.add_default(everything)) return;
   for (const PointList& layer : layers) files.add_layer(layer);
 }
 

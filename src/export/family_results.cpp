@@ -4,6 +4,7 @@
 #include <set>
 
 #include "configs/table.h"
+#include "families/manifest/manifest.h"
 
 namespace tilesweep {
 namespace {
@@ -19,18 +20,22 @@ std::string current_hash(const Family* bundled, const Run& newest) {
 
 }  // namespace
 
+bool FamilyResults::leaves_out(const nlohmann::json& config) const {
+  return bundled_only && vendor_default &&
+         kernel_name(config) == bundled->vendor_default(device.arch)->kernel->name();
+}
+
 MeasuredPoint FamilyResults::usable_point(ProblemResults results) {
   std::vector<Measurement>& all = results.measurements;
   if (tuned_hash != kernel_hash)
     std::erase_if(all,
                   [this](const Measurement& one) { return !bundled->is_unchanged(one.config, tuned_hash); });
   if (bundled_only && vendor_default) {
-    const auto kernel_of = [](const std::string& config) {
-      return kernel_name(nlohmann::json::parse(config, nullptr, false));
+    const auto is_left_out = [this](const std::string& config) {
+      return leaves_out(nlohmann::json::parse(config, nullptr, false));
     };
-    const std::string vendor = kernel_of(pool.text(*vendor_default));
-    std::erase_if(all, [&](const Measurement& one) { return kernel_of(one.config) == vendor; });
-    if (results.verdict && results.verdict->winner && kernel_of(*results.verdict->winner) == vendor) {
+    std::erase_if(all, [&](const Measurement& one) { return is_left_out(one.config); });
+    if (results.verdict && results.verdict->winner && is_left_out(*results.verdict->winner)) {
       const auto best = std::ranges::min_element(all, {}, [](const Measurement& one) {
         return std::tuple(one.status != Status::ok, one.method != Method::in_turn, one.time_us);
       });
@@ -62,6 +67,8 @@ FamilyResults read_family_results(const Database& database, const DeviceInfo& de
   if (family.bundled != nullptr) {
     if (const auto vendor = family.bundled->vendor_default(device.arch))
       family.vendor_default = family.pool.id(vendor->text());
+  } else if (const std::string text = database.constraints(family.name, family.tuned_hash); !text.empty()) {
+    family.constraints = parse_constraints(text);
   }
 
   std::set<Problem> stale;
@@ -81,6 +88,7 @@ FamilyResults read_family_results(const Database& database, const DeviceInfo& de
         provenance.device.compiler == newest->provenance.device.compiler) {
       stale.erase(results.problem);
       if (!point.winner) ++family.without_winner;
+      if (point.effort == Effort::cut_short) ++family.cut_short;
     } else {
       // Its times no longer count, but the same code has still been seen to fail.
       stale.insert(results.problem);

@@ -1,6 +1,7 @@
 #include "export/points.h"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 namespace tilesweep {
@@ -8,7 +9,8 @@ namespace {
 
 // A screened time was not taken in turn with the winner's, and may have had a cooler device.
 constexpr double kScreenedDoubt = 1.05;
-// A config that was not measured at a point is taken to be a middling one there.
+// A config that was not measured at a point is taken to be a middling one there: this much slower than the
+// best that may be chosen.
 constexpr double kUnmeasuredLoss = 1.5;
 
 }  // namespace
@@ -26,12 +28,16 @@ MeasuredPoint measured_point(const ProblemResults& results, ConfigPool& pool) {
   const auto winner = std::ranges::find_if(all, [&](const Measurement& measurement) {
     return results.verdict && results.verdict->winner == measurement.config && measurement.time_us > 0;
   });
-  if (winner != all.end()) point.winner = pool.id(winner->config);
+  if (winner != all.end()) {
+    point.winner = pool.id(winner->config);
+    point.effort = results.verdict->effort;
+  }
 
   for (const Measurement& measurement : all) {
     const ConfigId config = pool.id(measurement.config);
-    if (measurement.status == Status::wrong || measurement.status == Status::crash) {
+    if (is_fault(measurement)) {
       point.faulty.push_back(config);
+      if (measurement.status == Status::crash) point.crashed.push_back(config);
     } else if (measurement.status != Status::ok) {
       point.unfit.push_back(config);
     } else if (point.winner) {
@@ -59,33 +65,37 @@ std::set<ConfigId> slower_than(ConfigId baseline, std::span<const MeasuredPoint*
 
 std::optional<LeastLoss> least_loss(std::span<const MeasuredPoint* const> points,
                                     const std::set<ConfigId>& barred, const ConfigPool& pool) {
+  std::set<ConfigId> excluded = barred;
+  for (const MeasuredPoint* point : points) {
+    excluded.insert(point->faulty.begin(), point->faulty.end());
+    excluded.insert(point->unfit.begin(), point->unfit.end());
+  }
   struct Score {
-    double loss = 0;
-    std::ptrdiff_t measured = 0;
+    double gain = 0;  // Over a config that was measured nowhere.
     std::ptrdiff_t last_win = 0;
   };
   std::unordered_map<ConfigId, Score> tallies;
   std::ptrdiff_t decided = 0;
+  double loss_if_unmeasured = 0;
   for (const MeasuredPoint* point : points) {
     if (!point->winner) continue;
     ++decided;
-    for (const auto [config, ratio] : point->losses) {
+    auto eligible =
+        point->losses | std::views::filter([&](const auto& loss) { return !excluded.contains(loss.config); });
+    const double unmeasured =
+        kUnmeasuredLoss *
+        (eligible.empty() ? 1 : std::ranges::min(eligible, {}, &MeasuredPoint::Loss::ratio).ratio);
+    loss_if_unmeasured += unmeasured;
+    for (const auto [config, ratio] : eligible) {
       Score& tally = tallies[config];
-      tally.loss += ratio;
-      ++tally.measured;
+      tally.gain += unmeasured - ratio;
       if (config == point->winner) tally.last_win = decided;
     }
   }
-  for (const MeasuredPoint* point : points) {
-    for (const ConfigId config : point->faulty) tallies.erase(config);
-    for (const ConfigId config : point->unfit) tallies.erase(config);
-  }
-  std::erase_if(tallies, [&](const auto& entry) { return barred.contains(entry.first); });
   if (tallies.empty()) return std::nullopt;
 
   const auto mean_loss = [&](const Score& tally) {
-    return (tally.loss + static_cast<double>(decided - tally.measured) * kUnmeasuredLoss) /
-           static_cast<double>(decided);
+    return (loss_if_unmeasured - tally.gain) / static_cast<double>(decided);
   };
   // The text comes last so that the choice does not depend on the order of the database's rows.
   const auto best = std::ranges::min_element(tallies, {}, [&](const auto& entry) {

@@ -36,10 +36,12 @@ struct MeasuredPoint {
 
   Problem problem;
   std::optional<ConfigId> winner;  // Without one there are no losses.
+  Effort effort = Effort::searched;
   std::vector<Loss> losses;
-  std::vector<ConfigId> faulty;  // Wrong or crashed, which rules them out at every M.
-  std::vector<ConfigId> unfit;   // Timed out, or did not compile or launch, which may be so only near this M.
-  std::vector<Bucket> buckets;   // The finished ones whose top this is.
+  std::vector<ConfigId> faulty;   // Wrong or crashed, which rules them out at every M.
+  std::vector<ConfigId> crashed;  // Those of them that crashed.
+  std::vector<ConfigId> unfit;  // Timed out, or did not compile or launch, which may be so only near this M.
+  std::vector<Bucket> buckets;  // The finished ones whose top this is.
 };
 
 MeasuredPoint measured_point(const ProblemResults& results, ConfigPool& pool);

@@ -81,6 +81,13 @@ Segments overlay(const Segments& top, const Segments& below) {
   return segments;
 }
 
+Segments measured_part(Segments segments) {
+  for (Segment& segment : segments) {
+    if (segment.estimated) segment.config = nullptr;
+  }
+  return segments;
+}
+
 std::vector<Bucket> estimated_part(const Segments& segments) {
   std::vector<Bucket> ranges;
   for (const Segment& segment : merge_neighbours(
@@ -107,9 +114,43 @@ std::string table_text(const Segments& segments, TableMeta meta, const Bounds& f
   meta.estimated = estimated_part(segments);
 
   nlohmann::ordered_json table{{kMetaKey, meta.to_json()}};
-  for (const auto& note : notes.items()) table[note.key()] = note.value();
-  for (const auto& [key, config] : keys) table[key.text()] = *config;
+  for (const auto& note : notes.items()) {
+    if (note.key() == kMetaKey) {
+      table[kMetaKey].update(nlohmann::ordered_json(note.value()));
+    } else if (note.key().starts_with('_')) {
+      table[note.key()] = note.value();
+    }
+  }
+  for (const auto& [key, config] : keys) {
+    // No M may reach `any`, and then no segment carries its notes.
+    const bool same_any =
+        key == Key{} && notes.contains("any") && without_notes(notes["any"]) == without_notes(*config);
+    table[key.text()] = same_any ? with_notes_of(*config, notes["any"]) : *config;
+  }
   return table.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+}
+
+nlohmann::json without_notes(const nlohmann::json& object) {
+  nlohmann::json rest = nlohmann::json::object();
+  for (const auto& item : object.items()) {
+    if (!item.key().starts_with('_')) rest[item.key()] = item.value();
+  }
+  return rest;
+}
+
+nlohmann::json with_notes_of(nlohmann::json config, const nlohmann::json& noted) {
+  for (const auto& item : noted.items()) {
+    if (item.key().starts_with('_')) config[item.key()] = item.value();
+  }
+  return config;
+}
+
+std::string differing_part(const nlohmann::json& config, const nlohmann::json& other) {
+  nlohmann::json part = nlohmann::json::object();
+  for (const auto& item : config.items()) {
+    if (!other.contains(item.key()) || other[item.key()] != item.value()) part[item.key()] = item.value();
+  }
+  return part.dump();
 }
 
 }  // namespace tilesweep

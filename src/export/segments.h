@@ -32,11 +32,22 @@ std::vector<SegmentPair> align_segments(const Segments& a, const Segments& b);
 // `top`, with `below` showing through wherever `top` has no config.
 Segments overlay(const Segments& top, const Segments& below);
 
+// The segments with no config wherever it was estimated.
+Segments measured_part(Segments segments);
 std::vector<Bucket> estimated_part(const Segments& segments);
 
 // The file that gives each M its segment's config, with the fewest keys. `meta.bounds` are the bounds to use;
 // more are added if the segments need them, and they are left out if every loader knows them already.
+// `notes` has an old file's top-level notes, what its `_meta` had besides our fields, and its `any`, whose
+// notes stay if its config does.
 std::string table_text(const Segments& segments, TableMeta meta, const Bounds& family_bounds,
                        const nlohmann::json& notes);
+
+// The object without its keys that start with '_'.
+nlohmann::json without_notes(const nlohmann::json& object);
+// `config`, with the notes of `noted`.
+nlohmann::json with_notes_of(nlohmann::json config, const nlohmann::json& noted);
+// The members of `config` that `other` does not share, as JSON text.
+std::string differing_part(const nlohmann::json& config, const nlohmann::json& other);
 
 }  // namespace tilesweep

@@ -1,1 +1,1 @@
-tilesweep_module(sweep tilesweep_harness tilesweep_store tilesweep_runtime)
+tilesweep_module(sweep tilesweep_harness tilesweep_export tilesweep_runtime)

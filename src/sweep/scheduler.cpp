@@ -18,7 +18,7 @@ constexpr double kWaveLag = 14;
 constexpr std::size_t kHintingProblems = 5;
 constexpr std::size_t kHintsPerProblem = 2;
 constexpr int kHintReach = 200;  // How many entries are looked at on each side of a problem.
-// No visit goes on for longer, so that progress shows.
+// No visit goes on for longer, so that other searches get their turn.
 constexpr double kLongestVisitSeconds = 3;
 
 double shape_distance(const Problem& a, const Problem& b) {
@@ -30,12 +30,13 @@ double shape_distance(const Problem& a, const Problem& b) {
 
 }  // namespace
 
-Scheduler::Scheduler(const DeviceInfo& device, double timeout, const Deadline& deadline,
-                     OnProgress on_progress)
+Scheduler::Scheduler(const DeviceInfo& device, double timeout, const Deadline& deadline, Progress& progress,
+                     OnFinished on_finished)
     : tables_(device),
       deadline_(deadline),
-      on_progress_(std::move(on_progress)),
-      pool_(device, timeout, [this] {
+      progress_(progress),
+      on_finished_(std::move(on_finished)),
+      pool_(device, timeout, progress, [this] {
         const std::lock_guard lock(mutex_);
         changed_.notify_all();
       }) {}
@@ -62,7 +63,7 @@ void Scheduler::open(const Entry& entry, std::size_t rank) {
   lock.unlock();
   bool needed = false;
   try {
-    needed = !deadline_.passed() && task->open(limits, tables_);
+    needed = history.failure.empty() && !deadline_.passed() && task->open(limits, tables_);
   } catch (const UsageError& error) {
     history.failure = error.what();
   }
@@ -72,7 +73,7 @@ void Scheduler::open(const Entry& entry, std::size_t rank) {
       harness.push_back(&pool_.request(std::move(program), -1));
     }
   } else if (!deadline_.passed()) {
-    on_progress_(history, true);
+    on_finished_(history);
   }
   lock.lock();
   for (const Build* build : harness) {
@@ -86,17 +87,18 @@ void Scheduler::open(const Entry& entry, std::size_t rank) {
   changed_.notify_all();
 }
 
-void Scheduler::feed(std::span<const Entry> entries) {
+void Scheduler::feed(std::size_t count, const std::function<Entry(std::size_t index)>& entry) {
   const std::size_t first_rank = fed_;
   {
     const std::lock_guard lock(mutex_);
-    fed_ += entries.size();
-    unopened_ += entries.size();
+    fed_ += count;
+    unopened_ += count;
   }
-  for (std::size_t first = 0; first < entries.size(); first += kBatch) {
+  for (std::size_t first = 0; first < count; first += kBatch) {
     wait_until_open_at_most(kBatch);
-    parallel_for(std::min(kBatch, entries.size() - first),
-                 [&](std::size_t i) { open(entries[first + i], first_rank + first + i); });
+    parallel_for(std::min(kBatch, count - first),
+                 [&](std::size_t i) { open(entry(first + i), first_rank + first + i); });
+    if (deadline_.passed()) throw Stopped();
   }
 }
 
@@ -173,7 +175,7 @@ void Scheduler::give_back(Slot& slot, bool done) {
   SearchHistory& history = slot.task->history();
   std::vector<std::string> leaders;
   for (const Config& config : history.leaders(kHintsPerProblem)) leaders.push_back(config.text());
-  on_progress_(history, done);
+  if (done) on_finished_(history);
   const std::lock_guard lock(mutex_);
   if (!leaders.empty()) hints_[history.subject().problem] = std::move(leaders);
   slot.closing_seconds = slot.task->closing_seconds();
@@ -200,10 +202,12 @@ void Scheduler::serve(Measurer& measurer, TimeSpent& spent, const Notify& notify
     try {
       // The CPU's times would count the compilers that share its cores.
       const std::shared_ptr<void> quiet = history.on_cpu() ? pool_.hold(deadline_) : nullptr;
+      ++progress_.measuring;
       done = slot->task->visit(measurer, limits, spent, about(history, notify));
     } catch (const WorkerFailure& failure) {
       history.failure = failure.what();
     }
+    --progress_.measuring;
     give_back(*slot, done);
   }
 }

@@ -13,8 +13,8 @@ namespace tilesweep {
 // ahead of the devices, and hands each device a search whose programs are ready.
 class Scheduler {
  public:
-  // Called after each visit to a problem, and for each that needs none.
-  using OnProgress = std::function<void(SearchHistory& history, bool done)>;
+  // Called for each problem once it needs no more visits.
+  using OnFinished = std::function<void(SearchHistory& history)>;
 
   struct Entry {
     SearchHistory* history = nullptr;
@@ -22,13 +22,15 @@ class Scheduler {
     std::optional<Config> incumbent;
   };
 
-  Scheduler(const DeviceInfo& device, double timeout, const Deadline& deadline, OnProgress on_progress);
+  Scheduler(const DeviceInfo& device, double timeout, const Deadline& deadline, Progress& progress,
+            OnFinished on_finished);
 
   // One thread calls these four.
   // Makes a problem's earlier winner known to the searches of nearby shapes.
   void add_hint(const Problem& problem, const std::string& config);
-  // Opens the searches as room comes free. It returns when all have been opened.
-  void feed(std::span<const Entry> entries);
+  // Opens `count` searches as room comes free, and returns when all have been opened. It calls `entry` for
+  // each only then, from any thread.
+  void feed(std::size_t count, const std::function<Entry(std::size_t index)>& entry);
   // Waits until all the searches so far have finished.
   void wait_until_idle() { wait_until_open_at_most(0); }
   // No more will be fed.
@@ -40,7 +42,6 @@ class Scheduler {
   bool wait_for_work();
   // Visits searches until all have finished. Each device calls it from its own thread.
   void serve(Measurer& measurer, TimeSpent& spent, const Notify& notify);
-  int compiled() const { return pool_.compiled(); }
 
  private:
   struct Slot {
@@ -61,7 +62,8 @@ class Scheduler {
 
   TablesInUse tables_;
   const Deadline& deadline_;
-  OnProgress on_progress_;
+  Progress& progress_;
+  OnFinished on_finished_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

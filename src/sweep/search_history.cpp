@@ -9,7 +9,7 @@ std::optional<Config> stored_config(const Subject& subject, const std::string& t
   if (!json.is_object()) return std::nullopt;
   auto parsed = subject.family->parse(json, subject.provenance.device.arch);
   auto* const config = std::get_if<Config>(&parsed);
-  if (config == nullptr ||
+  if (config == nullptr || !subject.allows(*config) ||
       config->kernel->why_unsupported(dense_call(subject.problem, subject.family->operation))) {
     return std::nullopt;
   }
@@ -20,6 +20,10 @@ SearchHistory::SearchHistory(Database& database, Subject subject)
     : database_(database),
       subject_(std::move(subject)),
       results_(database.resume(subject_.provenance, subject_.problem)) {
+  for (const Measurement& measurement : measurements()) {
+    if (is_transient(measurement)) to_retry_.insert(measurement.config);
+  }
+  std::erase_if(results_.measurements, is_transient);
   for (std::size_t i = 0; i < measurements().size(); ++i) positions_[measurements()[i].config] = i;
 }
 
@@ -58,6 +62,7 @@ void SearchHistory::keep(std::span<const Measurement> measurements) {
   database_.record(subject_.provenance, subject_.problem, measurements);
   changed_ = true;
   for (const Measurement& measurement : measurements) {
+    to_retry_.erase(measurement.config);
     const auto [position, fresh] = positions_.try_emplace(measurement.config, results_.measurements.size());
     (fresh ? results_.measurements.emplace_back() : results_.measurements[position->second]) = measurement;
   }

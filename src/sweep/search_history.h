@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace tilesweep {
 
-// The config that a stored text stands for, unless the family no longer allows it.
+// The config that a stored text stands for, unless the family or the constraints no longer allow it.
 std::optional<Config> stored_config(const Subject& subject, const std::string& text);
 
 // How far a config has been verified. Each level includes those before it.
@@ -19,7 +20,7 @@ enum class Checked : std::uint8_t { exact_data, repeated_random_data, all_data }
 // One problem's results. Each is written to the database as it comes.
 class SearchHistory {
  public:
-  // Reads what the database has.
+  // Reads what the database has. A config that failed through no fault of its own counts as untried.
   SearchHistory(Database& database, Subject subject);
 
   const Subject& subject() const { return subject_; }
@@ -34,6 +35,8 @@ class SearchHistory {
 
   // Null if it has not been tried.
   const Measurement* find(const Config& config) const;
+  // The texts of the configs that are untried only for that reason.
+  const std::set<std::string>& to_retry() const { return to_retry_; }
   // Its time, unless it is untried or has failed.
   std::optional<double> time_of(const Config& config) const;
   // The quickest configs that have not failed and are still allowed, in order.
@@ -49,6 +52,8 @@ class SearchHistory {
   bool changed() const { return changed_; }
   // In this run. A config that has a time has met the exact data.
   std::unordered_map<std::string, Checked> checked;
+  // Whether this run has taken it up as a search.
+  bool searched = false;
   // Why this run could not tune the problem, or empty.
   std::string failure;
 
@@ -59,6 +64,7 @@ class SearchHistory {
   Subject subject_;
   ProblemResults results_;
   std::unordered_map<std::string, std::size_t> positions_;  // By config.
+  std::set<std::string> to_retry_;
   bool changed_ = false;
 };
 

@@ -50,12 +50,14 @@ bool SearchTask::open(const VisitLimits& limits, const TablesInUse& tables) {
   const bool finished =
       winner && history_.verdict()->effort >= (exhaustive_ ? Effort::exhaustive : Effort::searched);
   // A manifest can gain values and keep its hash.
-  if (finished && !is_users(*winner)) return false;
+  if (finished && !is_users(*winner) && history_.to_retry().empty()) return false;
 
   configs_ = ranked_configs(family, call, device, exhaustive_);
+  std::erase_if(configs_, [this](const Config& config) { return !history_.subject().allows(config); });
   if (configs_.empty()) throw UsageError("{} has no config for it", family.name);
   if (winner) incumbent_ = winner;
   if (!incumbent_) incumbent_ = tables.config_for(family, call);
+  if (incumbent_ && !history_.subject().allows(*incumbent_)) incumbent_.reset();
   if (incumbent_ && !is_vendors(*incumbent_) && place_of(*incumbent_) == configs_.size())
     configs_.push_back(*incumbent_);
   std::unordered_map<const Build*, int> programs;
@@ -75,8 +77,9 @@ void SearchTask::start_search(bool retry_failures) {
   const Search::Limits usual{exhaustive_, history_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds};
   search_.emplace(candidates_, brief_ ? Search::Limits{false, usual.seconds / 8, 14, 1} : usual);
   if (incumbent_ && !is_vendors(*incumbent_)) search_->require(place_of(*incumbent_));
-  if (history_.measurements().empty()) return;
+  if (history_.measurements().empty() && history_.to_retry().empty()) return;
   for (std::size_t i = 0; i < configs_.size(); ++i) {
+    if (!history_.to_retry().empty() && history_.to_retry().contains(configs_[i].text())) search_->require(i);
     const Measurement* const known = history_.find(configs_[i]);
     if (known == nullptr) continue;
     if (known->status == Status::ok) {

@@ -35,19 +35,30 @@ void announce(const TuneRequest& request, const std::vector<DeviceInfo>& devices
 
 }  // namespace
 
+std::vector<Problem> TuneRequest::family_samples() const {
+  std::vector<Problem> samples;
+  for (const std::vector<Problem>* list : {&workload.problems, &workload.layers}) {
+    for (const Problem& problem : *list) {
+      if (std::ranges::count(samples, problem.family, &Problem::family) == 0) samples.push_back(problem);
+    }
+  }
+  return samples;
+}
+
 std::vector<Problem> searched_problems(const Workload& workload, const BucketRequest& buckets) {
   std::vector<Problem> problems = workload.problems;
-  std::set<Problem> seen(problems.begin(), problems.end());
+  std::set<Problem> given;
+  if (!workload.layers.empty()) given.insert(problems.begin(), problems.end());
   for (Problem layer : workload.layers) {
     for (const LayerBucket& bucket : initial_buckets(layer, buckets)) {
       layer.m = bucket.top;
-      if (seen.insert(layer).second) problems.push_back(layer);
+      if (!given.contains(layer)) problems.push_back(layer);
     }
   }
   return problems;
 }
 
-TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListener& listener) {
+TuneReport tune(const TuneRequest& request, Deadline& deadline, const Notify& message, Progress& progress) {
   TuneReport report;
   const WallClock clock;
   // It goes on to measure, since starting a driver takes a while.
@@ -57,30 +68,23 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
     devices = choose_devices(first_worker.ask({{"op", WorkerOp::discover}}, deadline).at("discoveries"),
                              request.device);
   } catch (const Stopped&) {
-    return {.stopped = true};
+    report.unreached.emplace_back(DeviceInfo(), searched_problems(request.workload, request.buckets));
+    report.stopped = true;
+    return report;
   }
   report.spent.start_up = clock.seconds();
   // These throw if a family has no kernel for a device, before anything is written.
-  for (const DeviceInfo& device : devices) {
-    for (const Problem& problem : searched_problems(request.workload, request.buckets)) {
-      (request.own_family != nullptr ? *request.own_family : family_named(problem.family))
-          .kernels_for(device.arch);
-    }
+  for (const Problem& problem : request.family_samples()) {
+    for (const DeviceInfo& device : devices) request.family_of(problem).kernels_for(device.arch);
   }
   Database database(request.database, Access::tune);
-  announce(request, devices, listener.message);
+  announce(request, devices, message);
 
   std::mutex mutex;
-  std::size_t done = 0;
-  std::size_t total = 0;
-  const TuningRun::Hooks hooks{[&](const std::string& text) {
-                                 const std::lock_guard lock(mutex);
-                                 listener.message(text);
-                               },
-                               [&](std::size_t steps_done, std::size_t steps_added) {
-                                 const std::lock_guard lock(mutex);
-                                 listener.progress(done += steps_done, total += steps_added);
-                               }};
+  const Notify one_at_a_time = [&](const std::string& text) {
+    const std::lock_guard lock(mutex);
+    message(text);
+  };
   std::list<TuningRun> runs;
   std::vector<std::function<void()>> jobs;
   for (const std::vector<DeviceInfo>& group : by_kind(devices)) {
@@ -89,12 +93,13 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const TuneListen
       measurers.emplace_back(std::exchange(first_worker, Worker()), device.id, request.manifest,
                              request.timeout, deadline);
     }
-    TuningRun& run =
-        runs.emplace_back(request, database, group.front(), std::move(measurers), deadline, hooks);
+    TuningRun& run = runs.emplace_back(request, database, group.front(), std::move(measurers), deadline,
+                                       one_at_a_time, progress);
     jobs.emplace_back([&run] { run.run(); });
   }
   run_together(jobs, deadline);
   for (const TuningRun& run : runs) run.add_to(report);
+  report.compiled = progress.compiles.done;
   return report;
 }
 

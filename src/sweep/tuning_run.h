@@ -1,10 +1,10 @@
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
-#include <set>
 
-#include "sweep/layer_plan.h"
+#include "sweep/layer_comparison.h"
 #include "sweep/scheduler.h"
 #include "sweep/tuner.h"
 
@@ -18,57 +18,37 @@ bool run_together(const std::vector<std::function<void()>>& jobs, Deadline& dead
 // comparisons across each layer's buckets.
 class TuningRun {
  public:
-  struct Hooks {
-    Notify message;
-    // A step is a search or a bucket.
-    std::function<void(std::size_t steps_done, std::size_t steps_added)> progress;
-  };
-
   // `measurers` has one for each device.
   TuningRun(const TuneRequest& request, Database& database, DeviceInfo device,
-            std::vector<Measurer> measurers, Deadline& deadline, Hooks hooks);
+            std::vector<Measurer> measurers, Deadline& deadline, const Notify& message, Progress& progress);
 
   void run();
   void add_to(TuneReport& report) const;
 
  private:
-  // The candidates for one bucket.
-  struct Comparison {
-    const LayerPlan* plan = nullptr;
-    LayerBucket bucket;
-    std::vector<Config> candidates;
-  };
-
-  Subject subject_for(const Problem& problem) const;
-  SearchHistory& history_of(const Problem& problem);
-  void read_family(const Subject& subject, Scheduler& scheduler);
-  // Hands the scheduler those problems that it has not had.
-  void search(const std::vector<Problem>& problems, Scheduler& scheduler);
+  void read_family(const Problem& sample, Scheduler& scheduler);
+  // Counts the problems that are searched however the buckets are split, and says how many are stale.
+  void count_problems();
+  Scheduler::Entry entry_for(const Problem& problem, SearchTask::Depth depth);
+  void search_given(Scheduler& scheduler);
+  // Hands the scheduler those tops that it has not had.
   void search_tops(const LayerPlan& plan, Scheduler& scheduler);
   void search_all(Scheduler& scheduler);
   // Returns false if it cannot be used but another may.
   bool open_device(std::size_t index);
   void report_finished(SearchHistory& history);
-  // For each layer, in order of M.
-  std::vector<std::vector<Comparison>> plan_comparisons();
-  // It may split the bucket, and its halves, up to `splits` deep.
-  void compare(const Comparison& comparison, int splits, Measurer& measurer);
+  std::deque<LayerComparison> plan_comparisons();
 
   const TuneRequest& request_;
-  Database& database_;
-  DeviceInfo device_;
+  Histories histories_;
   std::vector<Measurer> measurers_;
   Deadline& deadline_;
-  Hooks hooks_;
+  const Notify& message_;
+  Progress& progress_;
   std::list<LayerPlan> layers_;
-  std::mutex histories_mutex_;
-  std::map<Problem, SearchHistory> histories_;
-  std::set<Problem> initial_;  // Those that are searched however the buckets are split.
-  std::set<Problem> searched_;
-  std::set<std::string> families_read_;
   std::map<Problem, Winner> earlier_winners_;
   std::vector<TimeSpent> spent_;  // By device.
-  int compiled_ = 0;
+  std::int64_t expected_buckets_ = 0;
   std::atomic<std::size_t> failed_points_ = 0;
   std::atomic<std::size_t> unusable_devices_ = 0;
   bool stopped_ = false;

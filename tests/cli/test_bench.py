@@ -24,6 +24,18 @@ def test_bench_launches_the_exported_winners(tilesweep, tmp_path, device):
         assert len(row["against_us"]) == 1
 
 
+def test_bench_shows_each_shape_against_other_tables(tilesweep, tmp_path):
+    (tmp_path / "none").mkdir()
+    text = tilesweep(
+        "bench", "--device", "cpu", "--against", "none", "--seconds", 0.01, *SHAPES, status=0
+    ).stdout
+    heading, *rows = text.split("\n\n")[0].splitlines()
+    assert "none us" in heading
+    assert [row.split()[1] for row in rows] == SHAPES[1::2]
+    for _, _, ours, _, _, theirs, speedup, *_ in map(str.split, rows):
+        assert float(speedup.removesuffix("x")) == pytest.approx(float(theirs) / float(ours), abs=0.02)
+
+
 def test_bench_says_when_the_cost_model_chose(tilesweep):
     assert "cost model" in tilesweep("bench", "--device", "cpu", "--shape", "3x40x24", status=0).stdout
 

@@ -56,6 +56,64 @@ def test_best_lists_the_winner_first_and_no_failures(tilesweep, database):
     assert "GEMM-TOY" in tilesweep(*best, "4x8x16", "--family", "other", status=2).stderr
 
 
+def test_commands_take_tunes_default_file_and_best_lists_every_winner(tilesweep, database):
+    assert "tilesweep.db" in tilesweep("db", "best", status=2).stderr
+    database.rename(database.with_name("tilesweep.db"))
+    rows = tilesweep("db", "best", status=0).stdout.splitlines()[1:]
+    assert [("4x8x16" in row.split(), "64x8x16" in row.split()) for row in rows] == [
+        (True, False),
+        (False, True),
+    ]
+    problems = json.loads(tilesweep("db", "best", "--json", status=0).stdout)["problems"]
+    assert [[config["winner"] for config in problem["configs"]] for problem in problems] == [[True]] * 2
+    for command in [*READERS, ["db", "prune"]]:
+        tilesweep(*command, status=0)
+
+
+def test_version_1_opens_read_only_and_unchanged(tilesweep, database, tmp_path):
+    before = database.read_bytes()
+    database.chmod(0o444)
+    for command in [*READERS, ["export-configs", "--out", "tables"], ["db", "prune", "--dry-run"]]:
+        tilesweep(*command, "--db", database, status=0)
+    tilesweep("db", "merge", "--db", "b.db", database, status=0)
+    assert database.read_bytes() == before
+    assert query(tmp_path / "b.db", "PRAGMA user_version") == [(2,)]
+    assert query(tmp_path / "b.db", ROWS) == query(database, ROWS)
+
+
+def test_a_signal_that_version_1_took_for_a_crash_no_longer_bans(tilesweep, database, tmp_path):
+    for m, signal in ((4, "15 (Terminated)"), (64, "11 (Segmentation fault)")):
+        crash = "UPDATE measurements SET status = 'crash', log = ? WHERE status = 'wrong' AND search_id IN "
+        query(
+            database,
+            crash + "(SELECT id FROM searches WHERE m = ?)",
+            f"the worker was killed by signal {signal}",
+            m,
+        )
+    tilesweep("db", "merge", "--db", "b.db", database, status=0)
+    assert query(tmp_path / "b.db", "SELECT DISTINCT m FROM results WHERE status = 'crash'") == [(64,)]
+
+
+@pytest.mark.parametrize("damaged", [b'{"VARIANT";1}', b'{"VARIANT":7}'])
+def test_a_source_with_one_damaged_byte_is_refused(tilesweep, database, tmp_path, damaged):
+    before = database.read_bytes()
+    (tmp_path / "bad.db").write_bytes(before.replace(b'{"VARIANT":1}', damaged, 1))
+    for target in (database, "fresh.db"):
+        assert "bad.db is damaged" in tilesweep("db", "merge", "--db", target, "bad.db", status=2).stderr
+    assert database.read_bytes() == before
+    assert not (tmp_path / "fresh.db").exists()
+
+
+def test_a_report_replaces_only_a_page(tilesweep, database, tmp_path):
+    precious = {"other.db": database.read_bytes(), "db.html": database.read_bytes(), "table.json": b"{}"}
+    for name, contents in precious.items():
+        (tmp_path / name).write_bytes(contents)
+        assert name in tilesweep("report", "--db", database, "--out", name, status=2).stderr
+        assert (tmp_path / name).read_bytes() == contents
+    for name in ("page.html", "page") * 2:
+        tilesweep("report", "--db", database, "--out", name, status=0)
+
+
 def test_csv_matches_the_view_and_holds_no_formula(tilesweep, database):
     query(database, """UPDATE devices SET name = '=cmd|"x",y'""")
     rows = list(csv.DictReader(io.StringIO(tilesweep("db", "export", "--db", database, status=0).stdout)))
@@ -164,6 +222,10 @@ def test_the_report_draws_in_a_browser_and_logs_stay_text(tilesweep, database, t
     query(database, "UPDATE devices SET name = '<i>odd</i>'")
     query(database, "UPDATE verdicts SET vendor = 'Peer', vendor_us = winner_us / 2")
     tilesweep("report", "--db", database, "--out", "r.html", status=0)
+    # It clicks the cell of the heading M twice, beside its button, which sorts the largest first.
+    click = 'document.querySelector(".problems th").click();'
+    page_file = tmp_path / "r.html"
+    page_file.write_text(page_file.read_text().replace("</body>", f"<script>{click * 2}</script></body>"))
     options = [
         "--headless",
         "--no-sandbox",
@@ -189,5 +251,6 @@ def test_the_report_draws_in_a_browser_and_logs_stay_text(tilesweep, database, t
         "VARIANT",
     ):
         assert text in drawn
+    assert "<tbody><tr><td>64</td>" in drawn[drawn.index('class="problems"') :]
     for text in ("<i>", "<img", "NaN", "undefined"):
         assert text not in drawn

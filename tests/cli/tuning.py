@@ -47,7 +47,7 @@ def write_manifest(
 
 
 def query(database: Path, sql: str) -> list[Any]:
-    with closing(sqlite3.connect(database, timeout=30)) as connection:
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         return connection.execute(sql).fetchall()
 
 

@@ -122,4 +122,19 @@ Family load_manifest(const std::filesystem::path& path) {
   }
 }
 
+std::shared_ptr<const ShapeConstraints> parse_constraints(const std::string& text) {
+  try {
+    const nlohmann::json root = parse_document(text).root;
+    const std::vector<Parameter> parameters = manifest::read_parameters(root.at("params"));
+    return std::make_shared<ShapeConstraints>(parameters,
+                                              manifest::read_expressions(root, "constraints", parameters));
+  } catch (const nlohmann::json::exception& error) {
+    throw UsageError("a manifest's constraints are damaged: {}", error.what());
+  }
+}
+
+std::shared_ptr<const ShapeConstraints> load_constraints(const std::filesystem::path& path) {
+  return parse_constraints(read_file(path, manifest::kMaxManifestBytes));
+}
+
 }  // namespace tilesweep

@@ -1,21 +1,16 @@
 #include "sweep/workers/compile_pool.h"
 
-#include <cstring>
-#include <filesystem>
-
-#include "support/files.h"
 #include "support/parallel.h"
 
 namespace tilesweep {
 
-CompilePool::CompilePool(const DeviceInfo& device, double timeout, std::function<void()> on_finished)
+CompilePool::CompilePool(const DeviceInfo& device, double timeout, Progress& progress,
+                         std::function<void()> on_finished)
     : device_(device),
       timeout_(timeout),
+      progress_(progress),
       on_finished_(std::move(on_finished)),
-      cache_(device.compiler),
-      scratch_(environment("TMPDIR").value_or("/tmp") + "/tilesweep-XXXXXX") {
-  if (mkdtemp(scratch_.data()) == nullptr)
-    throw Error("cannot create {}: {}", scratch_, std::strerror(errno));
+      cache_(device.compiler) {
   for (int core = 0; core < usable_cores(); ++core) threads_.emplace_back([this] { work(); });
 }
 
@@ -26,8 +21,6 @@ CompilePool::~CompilePool() {
   }
   wake_.notify_all();
   threads_.clear();
-  std::error_code ignored;
-  std::filesystem::remove_all(scratch_, ignored);
 }
 
 CompilePool::Entry& CompilePool::entry_for(const Program& program) {
@@ -50,6 +43,7 @@ const Build& CompilePool::request(Program program, double rank) {
   if (entry.build.finished) return entry.build;
   if (!std::exchange(entry.requested, true)) {
     queue_.emplace(rank, std::pair(&entry, std::move(program)));
+    ++progress_.compiles.total;
     wake_.notify_one();
     return entry.build;
   }
@@ -89,7 +83,7 @@ std::optional<Attempt> CompilePool::compile(Worker& worker, const Program& progr
 }
 
 void CompilePool::work() {
-  Worker worker({"TMPDIR=" + scratch_});
+  Worker worker({"TMPDIR=" + scratch_.path().string()});
   while (true) {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [this] { return (!queue_.empty() && holds_ == 0) || closing_.passed(); });
@@ -103,7 +97,7 @@ void CompilePool::work() {
       return;
     }
     entry->build.finished = true;
-    ++compiled_;
+    ++progress_.compiles.done;
     lock.lock();
     --running_;
     lock.unlock();

@@ -9,6 +9,8 @@
 #include <thread>
 #include <unordered_map>
 
+#include "support/folders.h"
+#include "sweep/progress.h"
 #include "sweep/workers/worker.h"
 
 namespace tilesweep {
@@ -24,7 +26,8 @@ class CompilePool {
  public:
   // `on_finished` is called, from another thread, after each compile. A launch's `timeout` applies to a
   // compile only if it is longer than the usual limit.
-  CompilePool(const DeviceInfo& device, double timeout, std::function<void()> on_finished);
+  CompilePool(const DeviceInfo& device, double timeout, Progress& progress,
+              std::function<void()> on_finished);
   CompilePool(const CompilePool&) = delete;
   CompilePool& operator=(const CompilePool&) = delete;
   ~CompilePool();
@@ -33,7 +36,6 @@ class CompilePool {
   const Build& find(const Program& program);
   // Queues the program if need be. Lower ranks go first.
   const Build& request(Program program, double rank);
-  int compiled() const { return compiled_; }
   // Waits for the compiles that are running, and starts no more until the result is dropped. Throws Stopped.
   [[nodiscard]] std::shared_ptr<void> hold(const Deadline& deadline);
 
@@ -49,11 +51,11 @@ class CompilePool {
 
   DeviceInfo device_;
   double timeout_;
+  Progress& progress_;
   std::function<void()> on_finished_;
   CompileCache cache_;
-  std::string scratch_;  // For the compilers' files, which a killed one leaves behind.
+  TemporaryFolder scratch_;  // For the compilers' files, which a killed one leaves behind.
   Deadline closing_;
-  std::atomic<int> compiled_ = 0;
 
   std::mutex mutex_;
   std::condition_variable wake_;

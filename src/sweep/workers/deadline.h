@@ -31,6 +31,7 @@ class Deadline {
   void cancel() { cancelled_ = true; }
   bool limited() const { return budget_ < kForever; }
   double remaining() const { return cancelled_ ? 0 : budget_ - clock_.seconds(); }
+  double elapsed() const { return clock_.seconds(); }
   bool passed() const { return remaining() <= 0; }
 
  private:

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "families/family.h"
+#include "families/manifest/constraints.h"
 #include "sweep/workers/worker.h"
 
 namespace tilesweep {
@@ -14,6 +15,12 @@ struct Subject {
   const Family* family = nullptr;
   Problem problem;
   Provenance provenance;
+  const ShapeConstraints* constraints = nullptr;  // Of a user's kernel, if any depends on the shape.
+  Bucket serves;                                  // The M at which its winner must meet them.
+
+  bool allows(const Config& config) const {
+    return constraints == nullptr || constraints->allows(config.to_json(), problem, serves);
+  }
 };
 
 // Measures on one device, through a worker. A candidate's failure is an outcome. WorkerFailure means that the

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <system_error>
 
 #include "sweep/workers/device_worker.h"
 #include "sweep/workers/worker.h"
@@ -35,6 +36,10 @@ class Server {
       send(failure(Status::crash, error, true));
     } catch (const Error& error) {
       send(failure(Status::launch_error, error, false));
+    } catch (const std::bad_alloc& error) {
+      send(failure(Status::launch_error, error, true));
+    } catch (const std::system_error& error) {
+      send(failure(Status::launch_error, error, true));
     } catch (const std::exception& error) {
       send(failure(Status::crash, error, true));
     }

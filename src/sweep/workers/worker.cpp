@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 namespace tilesweep {
 namespace {
@@ -11,10 +12,28 @@ namespace {
 constexpr std::size_t kMaxPrintedBytes = 4096;
 constexpr double kSetupSeconds = 3600;
 constexpr double kCompileSeconds = 60;
+constexpr int kMostTries = 3;
+
+// Any other signal was sent by a user, a scheduler or a system that is short of memory.
+bool is_own_doing(const ExitStatus& end) {
+  constexpr std::array kFaults{0, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
+  return std::ranges::count(kFaults, end.signal) > 0;
+}
 
 }  // namespace
 
 nlohmann::json Worker::ask(const nlohmann::json& request, const Deadline& deadline, double launch_seconds) {
+  for (int tries = 1;; ++tries) {
+    try {
+      return ask_once(request, deadline, launch_seconds);
+    } catch (const WorkerFailure& failure) {
+      if (tries == kMostTries || !std::string_view(failure.what()).starts_with(kEndedFromOutside)) throw;
+    }
+  }
+}
+
+nlohmann::json Worker::ask_once(const nlohmann::json& request, const Deadline& deadline,
+                                double launch_seconds) {
   if (deadline.passed()) throw Stopped();
   if (!process_) {
     // This path names the running program even after its file has been replaced.
@@ -62,7 +81,9 @@ nlohmann::json Worker::receive(Stage stage, double seconds, const Deadline& dead
     }
     if (!read_available(streams[0].fd, received_)) {
       process_->kill();  // A process that is already ending keeps its status.
-      fail(Status::crash, stage, "the worker " + process_->wait().text());
+      const ExitStatus end = process_->wait();
+      if (is_own_doing(end)) fail(Status::crash, stage, "the worker " + end.text());
+      fail(Status::launch_error, stage, fmt::format("{}the worker {}", kEndedFromOutside, end.text()));
     }
   }
 }

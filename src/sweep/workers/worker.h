@@ -28,11 +28,12 @@ class Worker {
   explicit Worker(std::vector<std::string> environment = {}) : environment_(std::move(environment)) {}
 
   // Returns the reply. Throws WorkerFailure, also if one launch of a candidate takes over `launch_seconds`,
-  // or Stopped.
+  // or Stopped. If a signal from outside ends the process, a new one is asked.
   nlohmann::json ask(const nlohmann::json& request, const Deadline& deadline, double launch_seconds = 0);
   void stop() { process_.reset(); }
 
  private:
+  nlohmann::json ask_once(const nlohmann::json& request, const Deadline& deadline, double launch_seconds);
   nlohmann::json receive(Stage stage, double seconds, const Deadline& deadline);
   [[noreturn]] void fail(Status status, Stage stage, const std::string& cause);
 

@@ -127,9 +127,7 @@ def measure(shape: Shape, pool: torch.Tensor, rounds: int) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("reports", nargs="+", type=argparse.FileType())
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()

@@ -77,7 +77,10 @@ struct Magnitude {
 
 }  // namespace soft
 
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+// Before CUDA 12.1, only sm90 has the FP8 conversions.
+#if defined(__CUDA_ARCH__) && \
+    (__CUDA_ARCH__ >= 900 ||  \
+     (__CUDA_ARCH__ >= 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201))
 #define TS_CUDA_FP8
 #endif
 #if defined(__gfx942__) || defined(__gfx950__) || defined(__gfx1200__) || defined(__gfx1201__)

@@ -93,30 +93,6 @@ def quantization(compiled_peer: bool) -> None:
             compare(m, k)
 
 
-def bursts() -> None:
-    """Block-scaled FP8 as kernel libraries often time it: back to back, in a short graph."""
-
-    def measure(m: int, n: int, k: int) -> None:
-        # Streamed weights need the longer rotation, and large products must end before the clock falls.
-        copies = min(256, (3 if m > 1024 else 32) * CACHE_BYTES // (n * k) + 1)
-        wq, w_scale = tilesweep.quantize_weight(random(n, k), "block")
-        weights = [(wq.clone(), w_scale.clone()) for _ in range(copies)]
-        xq, x_scale = tilesweep.quantize_rowwise(random(m, k), group_size=128)
-
-        def burst() -> None:
-            for w, scale in weights:
-                tilesweep.scaled_linear(xq, w, x_scale, scale)
-
-        us = time_in_turn({"ours": capture(burst)}, rounds=3)["ours"] / copies
-        print(f"burst, {m}x{n}x{k}: {us:.1f} us")
-
-    layers = (6144, 4096), (4096, 14336), (2112, 7168), (7168, 2048), (256, 7168), (1280, 8192)
-    for n, k in layers if ON_GPU else ((128, 256),):
-        for m in (1, 16, 128, 512, 4096):
-            with part(f"burst at {m}x{n}x{k}"):
-                measure(m, n, k)
-
-
 def host_time() -> None:
     """The kernels are short and the bursts fit in the launch queue, so the host never waits for the GPU."""
     n, k, burst = (1024, 1024, 200) if ON_GPU else (8, 16, 200)
@@ -147,7 +123,7 @@ def host_time() -> None:
 @torch.no_grad()
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["host", "grouped", "quantize", "bursts"])
+    parser.add_argument("--only", choices=["host", "grouped", "quantize"])
     parser.add_argument("--compile", action="store_true", help="also time quantisation under torch.compile")
     options = parser.parse_args()
     torch.manual_seed(0)
@@ -156,7 +132,6 @@ def main() -> int:
         "host": host_time,
         "grouped": grouped,
         "quantize": lambda: quantization(options.compile),
-        "bursts": bursts,
     }
     for name, run in parts.items():
         if options.only in (None, name):

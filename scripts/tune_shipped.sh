@@ -5,17 +5,15 @@ root=$(dirname "${BASH_SOURCE[0]}")/..
 tilesweep=${TILESWEEP_BIN:-$root/build/tilesweep}
 database=${1:?name a database} tables=${2:?name a folder for the tables}
 
-# From 128 rows on, a product is a few waves of tiles, and no one tile suits a whole doubling of M.
-bounds=1,4,8,16,32,64,128,192,256,320,384,448,512,640,768,896,1024,1280,1536,2048,3072,4096,8192
-
-tune() { "$tilesweep" tune --db "$database" --bounds "$bounds" "$@"; }
+tune() { "$tilesweep" tune --db "$database" "$@"; }
+model() { echo "$root/examples/models/$1.json"; }
 
 # Llama 3.1 8B, fused as servers run it and unfused as Hugging Face does.
 llama=(6144x4096 4096x4096 28672x4096 4096x14336 1024x4096 14336x4096)
 tune --nk "${llama[@]}" 24576x4096 4096x12288 # Qwen3 8B has these two more.
-tune --nk 128256x4096 151936x4096 --m 1,4,8,16,32,64,128,192,256 # Their heads see a row a sequence.
-tune --model "$root/examples/models/llama-3.1-70b.json" --tp 4
-tune --model "$root/examples/models/deepseek-v3.json" --tp 8
+tune --nk 128256x4096 151936x4096 --max-m 256 # Their heads see a row a sequence.
+tune --model "$(model llama-3.1-70b)" --tp 4
+tune --model "$(model deepseek-v3)" --tp 8
 tune --family GEMM-A8W8 --nk "${llama[@]}"
 tune --family QUANT_ROWWISE --nk 1x4096 1x14336 128x7168
-"$tilesweep" export-configs --db "$database" --out "$tables" --bounds "$bounds"
+"$tilesweep" export-configs --db "$database" --out "$tables"

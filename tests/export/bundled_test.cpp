@@ -60,7 +60,7 @@ TEST_CASE("of an older file's buckets, only those of the changed kernel become e
   CHECK(rig.at(64).estimated);
 }
 
-TEST_CASE("--bundled-only writes no config that needs the vendor's library") {
+TEST_CASE("an export with --bundled-only writes no config that needs the vendor's library") {
   BundledRig rig;
   rig.tune_texts(16, {{rig.vendor, 1}, {rig.hopper, 2}, {rig.other_hopper, 3}});
   rig.run();
@@ -71,7 +71,7 @@ TEST_CASE("--bundled-only writes no config that needs the vendor's library") {
   CHECK_THAT(rig.text(rig.at(16).file), !mentions("\"cublaslt\""));
 }
 
-TEST_CASE("--bundled-only also drops the vendor's configs that a tree has, and leaves them out of defaults") {
+TEST_CASE("an export with --bundled-only also drops the vendor's configs that a tree has, and leaves them out of defaults") {
   BundledRig rig;
   const std::string arch = rig.provenance.device.arch = GENERATE("sm90", "sm80");
   rig.provenance.kernel_hash = rig.family.hash(arch);

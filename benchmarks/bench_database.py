@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times the database's commands on 1 and 10 million made-up measurements.
 
-SEED holds one family, as this build tuned it. Its configs are copied onto other shapes, with made-up times.
+SEED holds one dense GEMM family, as this build tuned it. Its configs are copied onto other shapes, with
+made-up times.
 """
 
 import argparse
@@ -22,9 +23,11 @@ CREATE TEMP TABLE pattern AS SELECT config_id, measured_at, row_number() OVER ()
 CREATE TEMP TABLE origin AS SELECT * FROM searches LIMIT 1;
 DELETE FROM verdicts; DELETE FROM measurements; DELETE FROM searches;
 WITH RECURSIVE ids(i) AS (
-  SELECT 0 UNION ALL SELECT i + 1 FROM ids WHERE (i + 1) * (SELECT count(*) FROM pattern) < {rows})
-INSERT INTO searches SELECT i + 1, provenance_id, dtype, iif(i % 14 = 0, 1, 2 << i % 14),
-  256 * (1 + i / 14 % 100), 256 * (1 + i / 1400), 1, 0, used_at FROM ids, origin;
+  SELECT 0 UNION ALL SELECT i + 1 FROM ids WHERE (i + 1) * (SELECT count(*) FROM pattern) < {rows}),
+shapes(id, m, n, k) AS (
+  SELECT i + 1, iif(i % 14 = 0, 1, 2 << i % 14), 256 * (1 + i / 14 % 100), 256 * (1 + i / 1400) FROM ids)
+INSERT INTO searches SELECT s.id, provenance_id, s.m, printf('N=%d K=%d dtype=%s', s.n, s.k, dtype), s.n, s.k,
+  dtype, 1, 0, used_at FROM shapes s, origin;
 INSERT INTO measurements SELECT s.id, config_id, iif(place % 50 = 0, 'wrong', 'ok'),
   iif(place <= 8, 'in_turn', 'screened'), 20 + place / 10.0 + random() % 1000 / 1e3, 0.01, 20, measured_at,
   iif(place % 50 = 0, 'the output differs from the reference', '') FROM searches s CROSS JOIN pattern;

@@ -54,7 +54,8 @@ std::unique_ptr<Device> open_first_gpu() {
 // The vendor's time over that of the cost model's first choice, and over that of the fastest candidate.
 std::pair<double, double> speed_ratios(Harness& harness, const Shape& shape) {
   const Call& call = shape.call;
-  Testbed testbed(harness, {}, call);
+  const Operation& operation = *default_family().operation;
+  Testbed testbed(harness, operation, call);
   std::vector<std::unique_ptr<Plan>> plans;
   std::vector<std::pair<double, std::size_t>> screened;
   for (const Config& config : shape.configs) {
@@ -66,7 +67,7 @@ std::pair<double, double> speed_ratios(Harness& harness, const Shape& shape) {
                screened.back().first);
   }
   const std::size_t best = std::ranges::min(screened).second;
-  const std::vector<std::unique_ptr<Plan>> peer = vendor_plans(harness.device().info(), {}, call, 1);
+  const std::vector<std::unique_ptr<Plan>> peer = operation.vendor_plans(harness.device().info(), call, 1);
   const std::vector<Timing> times =
       testbed.time_in_turn({peer.at(0).get(), plans.front().get(), plans[best].get()}, 0.02);
   fmt::print("{}x{}x{}: {} {:.1f} us, untuned {:.1f} us, tuned {:.1f} us with {}\n", call.m, call.n, call.k,
@@ -92,8 +93,8 @@ void time_bands() {
     std::vector<Shape> shapes;
     for (const std::int64_t m : band.ms) {
       for (const auto& [n, k] : band.nks)
-        shapes.push_back(
-            shape_of(*kernel, dense_call({.m = m, .n = n, .k = k}, {}), device, band.candidates));
+        shapes.push_back(shape_of(*kernel, {.m = m, .n = n, .k = k, .lda = k, .ldw = k, .ldd = n}, device,
+                                  band.candidates));
     }
     compile(shapes, device);
     double untuned = 0;

@@ -50,7 +50,7 @@ TS_INLINE void compare_elements(const Compare& job, const Element* data) {
 }
 
 TS_INLINE void run(const Compare& job) {
-  if (job.output.type == Type::int8) return compare_elements(job, static_cast<const i8*>(job.output.data));
+  if (job.output.type == DType::int8) return compare_elements(job, static_cast<const i8*>(job.output.data));
   with_elements(job.output, [&](auto* data) { compare_elements(job, data); });
 }
 

@@ -18,14 +18,6 @@ TS_INLINE void run(const Evict& job) {
   if (sum != 0) *job.sink = sum;  // Never, but the compiler cannot know.
 }
 
-#if defined(__CUDACC__)
-extern "C" __global__ void __launch_bounds__(kThreads, 2) harness_job(const JOB job) { run(job); }
-#elif defined(__HIP__)
-extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, kThreads))) void harness_job(const JOB job) {
-  run(job);
-}
-#else
-extern "C" void harness_job(void** arguments) { run(JOB(*static_cast<const JOB*>(arguments[0]))); }
-#endif
-
 }  // namespace tilesweep::harness
+
+#include "kernels/harness/entry.h"

@@ -1,6 +1,7 @@
 // The arguments of the harness's kernels, shared by host and device. Each struct is one kernel.
 #pragma once
 
+#include "kernels/common/dtype.h"
 #include "kernels/common/element.h"
 
 namespace tilesweep::harness {
@@ -8,15 +9,12 @@ namespace tilesweep::harness {
 constexpr int kThreads = 256;
 constexpr int kScaleWidth = 128;
 
-// In the order of DType.
-enum class Type : i32 { bf16, fp16, fp32, fp8, int8 };
-
 struct Matrix {
   void* data;
   i64 rows;
   i64 columns;
   i64 stride;
-  Type type;
+  DType type;
 };
 
 enum class Pattern : i32 {
@@ -34,7 +32,7 @@ struct Fill {
   Matrix target;
   Pattern pattern;
   u32 seed;
-  u32 mirrored;  // The columns before this one mirror each other, and so do the rest.
+  u32 mirrored;  // Columns pair up end to end within [0, mirrored), and within the rest.
   float gain;
 };
 
@@ -49,14 +47,14 @@ struct Scales {
 constexpr int kReferenceTile = 128;
 constexpr int kReferenceStep = 16;
 
-// Adds A * W^T + bias to `sums`, which is dense. Each block of the grid takes one slice of K of one tile.
-struct Reference {
+// Adds A * W^T + bias to `output`, which is dense. Each block of the grid takes one slice of K of one tile.
+struct Multiply {
   Matrix a;
   Matrix w;
   Matrix bias;  // Its data may be null.
   Scales a_scales;
   Scales w_scales;
-  float* sums;
+  float* output;
   i64 slice;  // A multiple of kReferenceStep.
 };
 
@@ -71,7 +69,7 @@ struct FindPeaks {
 // Writes the quantised elements, as floats, and their scales.
 struct Quantize {
   FindPeaks source;
-  Type quantized;
+  DType quantized;
   float* values;
   float* scales;
 };

@@ -98,19 +98,13 @@ TS_INLINE void for_each_cell(i64 rows, i64 columns, Visit visit) {
 #endif
 }
 
-// Calls `use` with the matrix's data as a pointer to its element type, which is not int8.
+// Calls `use` with the matrix's data as a pointer to its element type, which is a floating-point one.
 template <typename Use>
 TS_INLINE void with_elements(const Matrix& matrix, Use use) {
-  switch (matrix.type) {
-    case Type::bf16:
-      return use(static_cast<Bf16*>(matrix.data));
-    case Type::fp16:
-      return use(static_cast<Fp16*>(matrix.data));
-    case Type::fp8:
-      return use(static_cast<Fp8*>(matrix.data));
-    default:
-      return use(static_cast<float*>(matrix.data));
-  }
+#define TS_USE_AS(name, bits, Element) \
+  if (matrix.type == DType::name) return use(static_cast<Element*>(matrix.data));
+  TS_FLOAT_DTYPES(TS_USE_AS)
+#undef TS_USE_AS
 }
 
 // A bijection whose output bits each depend on all input bits.

@@ -19,7 +19,7 @@ TS_INLINE float bias_at(const Matrix& bias, i64 column) {
 #if defined(HARNESS_ON_GPU)
 
 constexpr int kSide = 16;                           // The threads of a block form a square.
-constexpr int kPerThread = kReferenceTile / kSide;  // Each holds this many sums each way.
+constexpr int kPerThread = kReferenceTile / kSide;  // Each holds this many accumulators each way.
 
 // One step of K of one tile's rows, transposed. The padding spreads the stores over the banks.
 struct alignas(16) Panel {
@@ -53,20 +53,21 @@ TS_INLINE void load_panel(Panel& panel, const Element* data, const Matrix& matri
 TS_INLINE int own_column(int j) { return thread_index() % kSide * 4 + j % 4 + j / 4 * (kReferenceTile / 2); }
 TS_INLINE int own_row(int i) { return thread_index() / kSide * kPerThread + i; }
 
-TS_INLINE void multiply_panels(float (&sums)[kPerThread][kPerThread], const Panel& a, const Panel& w) {
+TS_INLINE void multiply_panels(float (&accumulators)[kPerThread][kPerThread], const Panel& a,
+                               const Panel& w) {
 #pragma unroll 4
   for (int step = 0; step < kReferenceStep; ++step) {
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) {
 #pragma unroll
       for (int j = 0; j < kPerThread; ++j) {
-        sums[i][j] += a.values[step][own_row(i)] * w.values[step][own_column(j)];
+        accumulators[i][j] += a.values[step][own_row(i)] * w.values[step][own_column(j)];
       }
     }
   }
 }
 
-TS_INLINE void run(const Reference& job) {
+TS_INLINE void run(const Multiply& job) {
   __attribute__((shared)) Panel a_panel;
   __attribute__((shared)) Panel w_panel;
   const u32 row_tiles = static_cast<u32>((job.a.rows + kReferenceTile - 1) / kReferenceTile);
@@ -78,14 +79,14 @@ TS_INLINE void run(const Reference& job) {
   const i64 end = smaller(begin + job.slice, job.a.columns);
   const int rows = static_cast<int>(smaller(job.a.rows - first_row, kReferenceTile));
 
-  float sums[kPerThread][kPerThread] = {};
+  float accumulators[kPerThread][kPerThread] = {};
   for (i64 k = begin; k < end; k += kReferenceStep) {
     with_elements(job.a, [&](auto* a) {
       load_panel(a_panel, a, job.a, job.a_scales, first_row, k);
       load_panel(w_panel, static_cast<decltype(a)>(job.w.data), job.w, job.w_scales, first_column, k);
     });
     block_barrier();
-    if (own_row(0) < rows) multiply_panels(sums, a_panel, w_panel);
+    if (own_row(0) < rows) multiply_panels(accumulators, a_panel, w_panel);
     block_barrier();
   }
 #pragma unroll
@@ -96,7 +97,7 @@ TS_INLINE void run(const Reference& job) {
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) {
       if (own_row(i) >= rows) continue;
-      atomic_add(job.sums + (first_row + own_row(i)) * job.w.rows + column, sums[i][j] + bias);
+      atomic_add(job.output + (first_row + own_row(i)) * job.w.rows + column, accumulators[i][j] + bias);
     }
   }
 }
@@ -118,10 +119,10 @@ TS_INLINE void load_block(float* block, const Matrix& matrix, const Scales& scal
   for (i64 i = count; i < kScaleWidth; ++i) block[i] = 0.0f;
 }
 
-TS_INLINE void run(const Reference& job) {
+TS_INLINE void run(const Multiply& job) {
   float a[kScaleWidth];
   float w_row[kScaleWidth];
-  Lanes w[kScaleWidth][kPanelVectors] = {};  // Transposed, so that the sums of a row of D vectorise.
+  Lanes w[kScaleWidth][kPanelVectors] = {};  // Transposed, so that the accumulators of a row of D vectorise.
   for (i64 first = 0; first < job.w.rows; first += kPanelRows) {
     const i64 count = smaller(job.w.rows - first, kPanelRows);
     for (i64 k = 0; k < job.a.columns; k += kScaleWidth) {
@@ -131,14 +132,14 @@ TS_INLINE void run(const Reference& job) {
       }
       for (i64 row = 0; row < job.a.rows; ++row) {
         load_block(a, job.a, job.a_scales, row, k);
-        Lanes sums[kPanelVectors] = {};
+        Lanes accumulators[kPanelVectors] = {};
         for (int i = 0; i < kScaleWidth; ++i) {
 #pragma GCC unroll 8
-          for (int j = 0; j < kPanelVectors; ++j) sums[j] += a[i] * w[i][j];
+          for (int j = 0; j < kPanelVectors; ++j) accumulators[j] += a[i] * w[i][j];
         }
         float flat[kPanelRows];
-        __builtin_memcpy(flat, sums, sizeof flat);
-        float* const out = job.sums + row * job.w.rows + first;
+        __builtin_memcpy(flat, accumulators, sizeof flat);
+        float* const out = job.output + row * job.w.rows + first;
         for (i64 j = 0; j < count; ++j) out[j] += flat[j];
         for (i64 j = 0; k == 0 && j < count; ++j) out[j] += bias_at(job.bias, first + j);
       }
@@ -174,7 +175,7 @@ TS_INLINE float quotient(float dividend, float divisor) {
 
 TS_INLINE void run(const Quantize& job) {
   const Matrix& input = job.source.input;
-  const bool integer = job.quantized == Type::int8;
+  const bool integer = job.quantized == DType::int8;
   with_elements(input, [&](auto* data) {
     for_each_cell(input.rows, input.columns, [&](i64 row, i64 k) {
       const i64 index = scale_index(job.source, row, k / kScaleWidth);

@@ -39,8 +39,8 @@ std::vector<BandSummary> summarize_bands(std::span<const BenchRow> rows) {
       double bundled = 0;
       for (const BenchRow& row : rows) {
         const Problem& problem = row.problem;
-        const bool in_band =
-            problem.m >= band.lowest_m && problem.m <= band.highest_m && problem.n <= band.highest_n;
+        const bool in_band = problem.m >= band.lowest_m && problem.m <= band.highest_m &&
+                             table_shape(problem.key).n <= band.highest_n;
         if (const auto speedup = row.speedup(); speedup && in_band && problem.family == family) {
           ratios.push_back(*speedup);
           bundled += row.from_vendor ? 0 : 1;

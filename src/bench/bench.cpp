@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
-#include "runtime/tilesweep.h"
 #include "support/parallel.h"
+#include "tilesweep.h"
 
 namespace tilesweep {
 namespace {
@@ -15,85 +15,62 @@ void raise_unless_ok(tilesweep_status status) {
   if (status != TILESWEEP_OK) throw Error("{}", tilesweep_last_error());
 }
 
+// The functions that take each struct of EntryArguments.
+constexpr auto entry_points(const tilesweep_gemm_args& /*args*/) {
+  return std::pair(&tilesweep_gemm, &tilesweep_explain_gemm);
+}
+constexpr auto entry_points(const tilesweep_quantize_args& /*args*/) {
+  return std::pair(&tilesweep_quantize, &tilesweep_explain_quantize);
+}
+
 // A dense call through the C interface, as a user's program makes it.
 class LibraryCall final : public Plan {
  public:
-  LibraryCall(Backend backend, const Operation& operation, const Call& call)
-      : backend_(static_cast<int>(backend)), operation_(operation), call_(call) {}
+  LibraryCall(Backend backend, const Family& family, const Call& call)
+      : request_{&family, backend, call, {}, backend == Backend::cuda ? kMaxWorkspaceBytes : 0} {}
 
-  std::size_t workspace_bytes() const override { return backend_ == TILESWEEP_CUDA ? kMaxWorkspaceBytes : 0; }
+  std::size_t workspace_bytes() const override { return request_.workspace_bytes; }
 
   void launch(const Operands& operands, Stream stream) const override {
-    if (operation_.quantize) {
-      const tilesweep_quantize_args args = quantize_args(operands);
-      raise_unless_ok(tilesweep_quantize(&args, stream));
-    } else {
-      const tilesweep_gemm_args args = gemm_args(operands);
-      raise_unless_ok(tilesweep_gemm(&args, stream));
-    }
+    raise_unless_ok(std::visit([&](const auto& args) { return entry_points(args).first(&args, stream); },
+                               arguments(operands)));
   }
 
   nlohmann::json explain(Stream stream) const {
     alignas(256) static std::array<char, 1> placeholder;
     const char* text = nullptr;
-    if (operation_.quantize) {
-      const tilesweep_quantize_args args = quantize_args({});
-      raise_unless_ok(tilesweep_explain_quantize(&args, stream, &text));
-    } else {
-      const tilesweep_gemm_args args =
-          gemm_args({.bias = placeholder.data(), .workspace = placeholder.data()});
-      raise_unless_ok(tilesweep_explain_gemm(&args, stream, &text));
-    }
+    raise_unless_ok(
+        std::visit([&](const auto& args) { return entry_points(args).second(&args, stream, &text); },
+                   arguments({.bias = placeholder.data(), .workspace = placeholder.data()})));
     return nlohmann::json::parse(text);
   }
 
  private:
-  tilesweep_gemm_args gemm_args(const Operands& operands) const {
-    const bool scaled = operation_.scaling != Scaling::none;
-    return {.size = sizeof(tilesweep_gemm_args),
-            .backend = backend_,
-            .dtype = static_cast<int>(call_.dtype),
-            .scaling = static_cast<int>(operation_.scaling),
-            .groups = operation_.grouped ? static_cast<int>(call_.groups) : 0,
-            .m = call_.m,
-            .n = call_.n,
-            .k = call_.k,
-            .a = operands.a,
-            .w = operands.w,
-            .d = operands.d,
-            .bias = call_.bias ? operands.bias : nullptr,
-            .a_scale = scaled ? operands.a_scale : nullptr,
-            .w_scale = scaled ? operands.w_scale : nullptr,
-            .offsets = operation_.grouped ? operands.offsets : nullptr,
-            .workspace = operands.workspace,
-            .workspace_bytes = workspace_bytes()};
+  EntryArguments arguments(const Operands& operands) const {
+    Request request = request_;
+    request.operands = operands;
+    return request.family->operation->entry_arguments(request).value();
   }
 
-  tilesweep_quantize_args quantize_args(const Operands& operands) const {
-    return {.size = sizeof(tilesweep_quantize_args),
-            .backend = backend_,
-            .dtype = static_cast<int>(call_.dtype),
-            .q_dtype = static_cast<int>(call_.quantized),
-            .group_size = call_.n == kScaleBlock ? kScaleBlock : 0,
-            .m = call_.m,
-            .k = call_.k,
-            .x = operands.a,
-            .q = operands.d,
-            .scale = operands.d_scale};
-  }
-
-  int backend_;
-  Operation operation_;
-  Call call_;
+  Request request_;
 };
 
 }  // namespace
 
+void require_entry_point(const Family& family) {
+  if (family.operation->entry_arguments({.family = &family})) return;
+  throw UsageError(
+      "bench times calls to the library, which has no function for {} yet; `tilesweep tune` times its "
+      "kernels",
+      family.name);
+}
+
 std::vector<std::int64_t> draw_sizes(const Problem& layer, int count, std::uint32_t seed) {
   constexpr double kMostRows = 16384;
   // A grouped layer's M is a mean over its groups, and 131,072 rows in all is the most that is tuned.
-  const double most = std::clamp(8 * kMostRows / static_cast<double>(layer.groups), 1.0, kMostRows);
-  std::seed_seq seeds{seed, static_cast<std::uint32_t>(layer.n), static_cast<std::uint32_t>(layer.k)};
+  const double most = std::clamp(8 * kMostRows / static_cast<double>(layer.groups()), 1.0, kMostRows);
+  const TableShape shape = table_shape(layer.key);
+  std::seed_seq seeds{seed, static_cast<std::uint32_t>(shape.n), static_cast<std::uint32_t>(shape.k)};
   std::mt19937 random(seeds);
   std::vector<std::int64_t> sizes;
   for (int part = 0; part < count; ++part) {
@@ -116,7 +93,7 @@ void Bench::compile_for(const std::vector<Problem>& problems) {
   const CompileCache cache(compiler->identity());
   parallel_for(problems.size(), [&](std::size_t i) {
     const Family& family = family_named(problems[i].family);
-    const Call call = dense_call(problems[i], family.operation);
+    const Call call = family.call_for(problems[i]);
     try {
       for (std::size_t tables = 0; tables <= others_.size(); ++tables) {
         const Config config = (tables == 0 ? selector : others_[tables - 1]).select(family, call).config;
@@ -130,10 +107,10 @@ void Bench::compile_for(const std::vector<Problem>& problems) {
 
 BenchRow Bench::measure(const Problem& problem) {
   const Family& family = family_named(problem.family);
-  const Operation& operation = family.operation;
-  const Call call = dense_call(problem, operation);
+  const Operation& operation = *family.operation;
+  const Call call = family.call_for(problem);
   const DeviceInfo& device = harness_.device().info();
-  const LibraryCall ours(device.backend, operation, call);
+  const LibraryCall ours(device.backend, family, call);
   BenchRow row{problem};
   try {
     if (testbed_bytes(operation, call) > static_cast<double>(device.memory_bytes)) {
@@ -141,7 +118,7 @@ BenchRow Bench::measure(const Problem& problem) {
     }
     row.choice = ours.explain(harness_.stream());
     const Config config = std::get<Config>(family.parse(row.choice.at("config"), device.arch));
-    row.from_vendor = config.kernel->origin() == Origin::vendor;
+    row.from_vendor = config.space->origin() == Origin::vendor;
   } catch (const UsageError& error) {
     row.failure = error.what();
     return row;
@@ -159,14 +136,14 @@ BenchRow Bench::measure(const Problem& problem) {
       return row;
     }
   }
-  const std::vector<std::unique_ptr<Plan>> rivals = vendor_finalists(testbed, operation, call);
-  for (const auto& rival : rivals) plans.push_back(rival.get());
+  const std::vector<std::unique_ptr<Plan>> vendor = vendor_finalists(testbed, operation, call);
+  for (const auto& plan : vendor) plans.push_back(plan.get());
   const std::vector<Timing> timings = settings_.sustained ? testbed.time_sustained(plans, settings_.seconds)
                                                           : testbed.time_in_turn(plans, settings_.seconds);
-  const auto first_rival = timings.end() - std::ssize(rivals);
+  const auto first_vendor = timings.end() - std::ssize(vendor);
   row.ours = timings.front();
-  row.others.assign(timings.begin() + 1, first_rival);
-  if (!rivals.empty()) row.vendor = *std::ranges::min_element(first_rival, timings.end(), {}, &Timing::us);
+  row.others.assign(timings.begin() + 1, first_vendor);
+  if (!vendor.empty()) row.vendor = *std::ranges::min_element(first_vendor, timings.end(), {}, &Timing::us);
   return row;
 }
 
@@ -174,10 +151,11 @@ std::vector<std::unique_ptr<Plan>> Bench::vendor_finalists(Testbed& testbed, con
                                                            const Call& call) {
   constexpr std::size_t kFinalists = 3;
   constexpr int kScreeningLaunches = 6;
-  const int usual = operation.scaling == Scaling::none ? 1 : 16;
+  const int usual = operation.traits().vendor_algorithms;
   std::multimap<double, std::unique_ptr<Plan>> by_time;
-  for (auto& plan : vendor_plans(harness_.device().info(), operation, call,
-                                 settings_.vendor_algorithms > 0 ? settings_.vendor_algorithms : usual)) {
+  for (auto& plan :
+       operation.vendor_plans(harness_.device().info(), call,
+                              settings_.vendor_algorithms > 0 ? settings_.vendor_algorithms : usual)) {
     try {
       if (testbed.verify(*plan, DataSet::vendor)) continue;
       const double us = testbed.screen(*plan, kScreeningLaunches).us;

@@ -30,13 +30,16 @@ struct BenchRow {
 };
 
 struct BenchSettings {
-  // How many of the vendor's algorithms to try. 0 is its default alone for 16-bit inputs, and 16 for FP8.
+  // How many of the vendor's algorithms to try. 0 is as many as the operation says it takes.
   int vendor_algorithms = 0;
   double seconds = 0.1;    // For each problem.
   bool sustained = false;  // Each side runs on its own for `seconds`, and not in turn with the others.
   // Trees whose configs are timed in the same rounds. Where one has no table, the cost model chooses.
   std::vector<std::string> other_tables;
 };
+
+// Throws UsageError if the C interface cannot call the family.
+void require_entry_point(const Family& family);
 
 // `count` values of M from 1 to 16,384, ascending. They are log-uniform, with one from each of `count` equal
 // parts of that scale, and depend only on the seed and the layer's N and K.

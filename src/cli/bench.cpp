@@ -5,6 +5,7 @@
 #include "bench/bands.h"
 #include "cli/command.h"
 #include "cli/problem_options.h"
+#include "report/labels.h"
 #include "report/text_table.h"
 #include "sweep/device_choice.h"
 
@@ -47,7 +48,7 @@ std::string shapes_text(const std::vector<BenchRow>& rows, const std::string& ve
   columns.insert(columns.end(), {{"kernel"}, {"launched from"}});
   TextTable table(columns);
   for (const BenchRow& row : rows) {
-    std::vector<std::string> cells{row.problem.family, shape_text(row.problem)};
+    std::vector<std::string> cells{family_text(row.problem), shape_text(row.problem)};
     if (!row.failure.empty()) {
       cells.resize(columns.size(), "-");
       cells.back() = row.failure;
@@ -95,9 +96,7 @@ void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vend
                       const DeviceInfo& device) {
   nlohmann::json results = nlohmann::json::array();
   for (const BenchRow& row : rows) {
-    const auto& [family, dtype, m, n, k, groups, bias] = row.problem;
-    nlohmann::json result{{"family", family}, {"dtype", dtype_name(dtype)}, {"m", m},      {"n", n},
-                          {"k", k},           {"groups", groups},           {"bias", bias}};
+    nlohmann::json result = problem_json(row.problem);
     if (!row.choice.is_null()) result.update(row.choice);
     result.update(row.failure.empty() ? nlohmann::json{{"time_us", row.ours.us}, {"spread", row.ours.spread}}
                                       : nlohmann::json{{"failure", row.failure}});
@@ -132,6 +131,7 @@ void run_bench(BenchOptions options) {
     for (const std::int64_t m : draw_sizes(layer, options.draws, options.seed))
       workload.problems.push_back(with_m(layer, m));
   }
+  for (const Problem& problem : workload.problems) require_entry_point(family_named(problem.family));
   if (!options.configs.empty()) setenv("TILESWEEP_CONFIG_DIR", options.configs.c_str(), 1);
 
   const std::unique_ptr<Device> device = open_bench_device(options.device);

@@ -56,11 +56,11 @@ class FaultsElsewhere {
   }
 
  private:
-  using LayerConfig = std::tuple<std::string, std::string, std::int64_t, std::int64_t, std::string>;
+  using LayerConfig = std::tuple<std::string, std::string, TableShape, std::string>;
 
   static LayerConfig key_of(const Provenance& provenance, const Problem& problem,
                             const Measurement& measurement) {
-    return {device_model(provenance.device), problem.family, problem.n, problem.k, measurement.config};
+    return {device_model(provenance.device), problem.family, table_shape(problem.key), measurement.config};
   }
 
   std::map<LayerConfig, std::string> notes_;

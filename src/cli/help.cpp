@@ -40,20 +40,12 @@ const std::map<std::string, std::vector<const char*>>& examples() {
   return by_command;
 }
 
-std::string purpose_of(const Operation& operation) {
-  if (operation.quantize) return "quantisation to FP8 or INT8";
-  constexpr std::array kInputs{"bf16 or fp16", "FP8 with a scale for each row",
-                               "FP8 with a scale for each 128 columns"};
-  return fmt::format("{}{}", kInputs.at(static_cast<std::size_t>(operation.scaling)),
-                     operation.grouped ? ", in groups (experts)" : "");
-}
-
 std::string footer_of(const CLI::App& command) {
   std::string text;
   if (command.get_parent() == nullptr || command.get_option_no_throw("--family") != nullptr) {
     text += "Families:\n";
     for (const Family& family : bundled_families())
-      text += fmt::format("  {:30}{}\n", family.name, purpose_of(family.operation));
+      text += fmt::format("  {:30}{}\n", family.name, family.operation->traits().summary);
   }
   if (const auto lines = examples().find(command.get_name()); lines != examples().end()) {
     text += text.empty() ? "Examples:\n" : "\nExamples:\n";

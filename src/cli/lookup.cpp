@@ -16,7 +16,8 @@ namespace {
 void report_table_faults(const TableChoice& choice) {
   const Table& table = *choice.table;
   std::vector<Finding> findings = table.faults();
-  for (Finding& finding : check_bundled_kernels(table, choice.set).value_or(std::vector<Finding>())) {
+  for (Finding& finding :
+       check_bundled_kernels(table, {.set = choice.set}).value_or(std::vector<Finding>())) {
     if (finding.key == choice.key.text() || finding.key == kMetaKey) findings.push_back(std::move(finding));
   }
   for (const Finding& finding : findings) {
@@ -27,8 +28,8 @@ void report_table_faults(const TableChoice& choice) {
 }
 
 // Other queries, such as those into AITER's trees, are answered from the one tree alone.
-bool is_librarys_call(const LookupOptions& options, const std::optional<TableChoice>& choice) {
-  const TableQuery& query = options.query;
+bool is_librarys_call(const LookupOptions& options, const TableQuery& query,
+                      const std::optional<TableChoice>& choice) {
   if (find_family(query.family) == nullptr || query.n == 0 || !query.backend.empty()) return false;
   if (choice) return choice->table->written_by_tilesweep();
   if (options.configs.empty()) return true;
@@ -40,15 +41,42 @@ bool is_librarys_call(const LookupOptions& options, const std::optional<TableCho
   });
 }
 
+// The query, with what --set and a --k with no --n say of the file's name.
+TableQuery completed_query(const LookupOptions& options) {
+  TableQuery query = options.query;
+  const Family* const family = find_family(query.family);
+  const bool lacks_n = query.k != 0 && query.n == 0;
+  if (lacks_n && (family == nullptr || family->operation->fields().has(kFieldN)))
+    throw UsageError("--k needs --n");
+  if (options.set.empty() && !lacks_n) return query;
+  if (query.k == 0) throw UsageError("--set needs --k");
+
+  Problem problem{query.family};
+  if (family != nullptr) {
+    problem = bundled_problem(options);
+  } else {
+    // Only the tree knows this family, so any field may be one of its.
+    std::vector<ProblemKey::Field> fields{{kFieldN, std::to_string(query.n)},
+                                          {kFieldK, std::to_string(query.k)}};
+    std::ranges::transform(options.set, std::back_inserter(fields), ProblemKey::Field::parse);
+    problem.key = ProblemKey(std::move(fields));
+  }
+  const TableQuery named = TableQuery::of(problem, query.arch);
+  if (query.b == 0) query.b = named.b;
+  query.other_fields = named.other_fields;
+  query.n = named.n;
+  return query;
+}
+
 void run_lookup(LookupOptions options) {
-  TableQuery& query = options.query;
-  if (query.arch.empty()) query.arch = arch_of_device(options);
+  if (options.query.arch.empty()) options.query.arch = arch_of_device(options);
+  const TableQuery query = completed_query(options);
   if (options.configs.empty()) options.configs = environment("TILESWEEP_CONFIG_DIR").value_or("");
   std::optional<TableChoice> choice;
   if (!options.configs.empty())
     choice = ConfigTree(tree_root(options.configs), OnFault::proceed).lookup(query);
   if (choice) report_table_faults(*choice);
-  if (is_librarys_call(options, choice)) return print_librarys_choice(options, choice);
+  if (is_librarys_call(options, query, choice)) return print_librarys_choice(options, query, choice);
   if (options.configs.empty()) throw UsageError("give --configs, or else a bundled family with --n and --k");
   if (!choice) {
     throw Error("{} has no default file for {} on {}, such as {}", options.configs, query.family, query.arch,
@@ -69,7 +97,7 @@ void run_lookup(LookupOptions options) {
 const Command kLookupCommand([](CLI::App& program) {
   const auto options = std::make_shared<LookupOptions>();
   TableQuery& query = options->query;
-  query.family = kGemmA16W16;
+  query.family = default_family().name;
   const CLI::Range extent(std::int64_t{1}, kMaxExtent);
   CLI::App& command = *program.add_subcommand("lookup", "Show which config a shape gets, and why");
   command.add_option("--configs", options->configs, "The root of the tree (default: TILESWEEP_CONFIG_DIR)")
@@ -82,15 +110,16 @@ const Command kLookupCommand([](CLI::App& program) {
       ->required()
       ->check(CLI::Range(std::int64_t{0}, kMaxExtent));
   CLI::Option* n = command.add_option("--n", query.n, "Columns of the output")->check(extent);
-  CLI::Option* k = command.add_option("--k", query.k, "The length of each sum")->check(extent)->needs(n);
+  CLI::Option* k = command.add_option("--k", query.k, "Columns of the input")->check(extent);
   n->needs(k);
   command.add_option("--b", query.b, "The batch or group count")->check(extent);
   command.add_option("--dtype", options->dtype,
                      "bf16, fp16 or fp32: the type that is not 8-bit (default: bf16)");
   command.add_flag("--bias", options->bias, "The call adds a bias");
+  command.add_option("--set", options->set, "A field of the problem's key")->type_name("NAME=VALUE");
   command.add_option("--backend", query.backend, "Search this back end's folders, such as gluon's");
   command.add_option("--suffix", query.suffix, "A fused family's file suffix, such as N8=512-N16=256-K=7168")
-      ->excludes(n);
+      ->excludes(n, k);
   command.add_flag("--json", options->json, "Print JSON");
   command.callback([options] { run_lookup(*options); });
 });

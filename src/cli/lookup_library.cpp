@@ -40,34 +40,43 @@ DeviceInfo described_device(const std::string& arch, const TableMeta& meta) {
           .memory_bytes = std::clamp<std::int64_t>(gib, 1, 1 << 20) << 30};
 }
 
-Call call_of(const LookupOptions& options, const Family& family) {
-  const TableQuery& query = options.query;
-  const Problem problem{.family = family.name,
-                        .dtype = options.dtype.empty() ? family.dtypes.front() : parse_dtype(options.dtype),
-                        .m = std::max<std::int64_t>(query.m, 1),
-                        .n = query.n,
-                        .k = query.k,
-                        .groups = family.operation.grouped ? std::max<std::int64_t>(query.b, 1) : 1,
-                        .bias = options.bias};
-  if (problem.m > kMaxExtent / problem.groups)
-    throw UsageError("--m times --b must be at most {}", kMaxExtent);
-  return dense_call(problem, family.operation);
-}
-
 }  // namespace
+
+Problem bundled_problem(const LookupOptions& options) {
+  const TableQuery& query = options.query;
+  const Family& family = family_named(query.family);
+  const KeyFields& known = family.operation->fields();
+  const ProblemKey settings = known.read_settings(options.set, family.name);
+  Problem problem{family.name, std::max<std::int64_t>(query.m, 1)};
+  try {
+    std::vector<ProblemKey::Field> fields = family.operation->fields_of_extents(query.n, query.k);
+    std::ranges::move(settings.fields(), std::back_inserter(fields));
+    if (!options.dtype.empty()) fields.push_back({kFieldDType, options.dtype});
+    if (options.bias) fields.push_back({kFieldBias, "true"});
+    if (known.has(kFieldGroups) && (query.b != 0 || !settings.find(kFieldGroups)))
+      fields.push_back({kFieldGroups, std::to_string(std::max<std::int64_t>(query.b, 1))});
+    problem.key = known.make_key(fields);
+  } catch (const UsageError& error) {
+    throw UsageError("{} cannot take that: {}", family.name, error.what());
+  }
+  if (problem.m > kMaxExtent / problem.groups())
+    throw UsageError("--m times --b must be at most {}", kMaxExtent);
+  return problem;
+}
 
 std::string arch_of_device(const LookupOptions& options) {
   return choose_devices(discover_devices(), options.device).front().arch;
 }
 
-void print_librarys_choice(const LookupOptions& options, const std::optional<TableChoice>& own) {
+void print_librarys_choice(const LookupOptions& options, const TableQuery& query,
+                           const std::optional<TableChoice>& own) {
   const Family& family = family_named(options.query.family);
   const std::optional<DeviceInfo> here = device_here(options);
   const DeviceInfo device =
       here ? *here : described_device(options.query.arch, own ? own->meta() : TableMeta());
   if (!options.configs.empty()) setenv("TILESWEEP_CONFIG_DIR", options.configs.c_str(), 1);
   const Selector selector(device);
-  const ConfigChoice choice = selector.select(family, call_of(options, family));
+  const ConfigChoice choice = selector.select(family, family.call_for(bundled_problem(options)));
 
   std::string note = choice.note;
   if (!choice.table && !here) {
@@ -93,7 +102,7 @@ void print_librarys_choice(const LookupOptions& options, const std::optional<Tab
   }
   for (const std::string& reason : choice.passed_over) fmt::print("{}", explanation_line("skipped", reason));
   if (choice.table) {
-    fmt::print("{}", explain_choice(options.query, *choice.table, file, note));
+    fmt::print("{}", explain_choice(query, *choice.table, file, note));
     return;
   }
   fmt::print("{}{}{}", explanation_line("file", "none: the library's cost model chooses"),

@@ -34,7 +34,9 @@ void add_problem_options(CLI::App& command, WorkloadRequest& request) {
   option("--dtype", request.dtype, "T", "bf16, fp16 or fp32: the type that is not 8-bit (default: bf16)");
   command.add_flag("--bias", request.bias, "Add a bias, unless a file says otherwise")->group("Problems");
   option("--groups", request.groups, "G", "The groups of a grouped family; M is then the mean rows a group");
-  option("--shape", request.shape, "MxNxK", "One exact shape (MxK for QUANT_ROWWISE)");
+  option("--set", request.set, "NAME=VALUE", "A field of the problem's key, such as group_size=128");
+  option("--shape", request.shape, "MxNxK",
+         "One exact shape (MxK for a family with no N, such as QUANT_ROWWISE)");
   option("--nk", request.nk, "NxK", "A layer, at every M or at those of --m");
   option("--shapes", request.shapes, "FILE",
          "A CSV list, miss log or TunableOp file, or a log of cuBLASLt, rocBLAS, hipBLASLt or AITER");

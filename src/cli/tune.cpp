@@ -20,6 +20,7 @@ struct TuneOptions {
   WorkloadRequest workload;
   TuneRequest request;
   std::string database;
+  std::string kernel;
   std::optional<std::string> budget;
   std::optional<std::string> timeout;
   std::optional<std::string> shard;
@@ -109,12 +110,13 @@ void run_tune(const CLI::App& command, const TuneOptions& options) {
   request.timeout = parse_duration("--timeout", options.timeout);
   if (options.workload.empty())
     throw UsageError("name what to tune with --shape, --nk, --shapes, --model or --suite");
-  std::optional<Family> own_family;
   if (command.count("--kernel") > 0) {
-    request.own_family = &own_family.emplace(load_manifest(request.manifest));
-    request.constraints = load_constraints(request.manifest);
+    UserKernel kernel = load_manifest(options.kernel);
+    request.workload = resolve_workload(options.workload, kernel);
+    request.kernels = manifest_provider(std::move(kernel));
+  } else {
+    request.workload = resolve_workload(options.workload);
   }
-  request.workload = resolve_workload(options.workload, request.own_family);
   report_skipped(request.workload);
   if (options.shard) {
     const auto [index, count] = parse_shard(*options.shard);
@@ -133,7 +135,7 @@ const Command tune_command([](CLI::App& program) {
   CLI::App* command =
       program.add_subcommand("tune", "Find the fastest correct config for each shape, and store it");
   add_problem_options(*command, options->workload);
-  command->add_option("--kernel", request.manifest, "Tune your own kernel")->type_name("MANIFEST");
+  command->add_option("--kernel", options->kernel, "Tune your own kernel")->type_name("MANIFEST");
   command->add_option("--device", request.device, "auto, all, or cuda:I, hip:I or cpu with commas between")
       ->capture_default_str();
   add_database_option(*command, options->database);

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "cli/problem_options.h"
+#include "families/work.h"
 #include "report/labels.h"
-#include "report/roofline.h"
 #include "report/text_table.h"
 
 namespace tilesweep::cli {
@@ -20,15 +20,10 @@ constexpr std::size_t kMostUnreachedRows = 50;
 constexpr std::size_t kMaxMessageBytes = 600;
 
 double tflops_of(const Outcome& outcome) {
-  const Problem& problem = outcome.problem;
-  if (problem.family == kQuantRowwise) return 0;
-  return 2e-6 * static_cast<double>(problem.m * problem.groups) * static_cast<double>(problem.n * problem.k) /
-         outcome.best->time_us;
+  return 1e-6 * work_of(outcome.problem).flops / outcome.best->time_us;
 }
-
-// How many times longer a device that moves 1 GB/s would take.
 double gbps_of(const Outcome& outcome) {
-  return floor_us(outcome.problem, {.memory_gbps = 1}, 0) / outcome.best->time_us;
+  return 1e-3 * work_of(outcome.problem).bytes / outcome.best->time_us;
 }
 
 bool has_vendor(const Outcome& outcome) { return outcome.verdict && !outcome.verdict->vendor.empty(); }
@@ -145,18 +140,17 @@ void print_report_json(const TuneReport& report, const nlohmann::json& skipped,
   for (const Outcome& outcome : report.outcomes)
     fmt::print("{}{}", std::exchange(separator, ",\n"), json_text(outcome_json(outcome)));
   for (const auto& [device, problems] : report.unreached) {
-    std::map<Problem, std::string> shared_members;
+    std::map<std::pair<std::string, ProblemVariant>, std::string> shared_members;
     for (const Problem& problem : problems) {
-      Problem variant = problem;
-      variant.m = variant.n = variant.k = 0;
-      std::string& members = shared_members[variant];
+      std::string& members = shared_members[{problem.family, problem_variant(problem.key)}];
       if (members.empty()) {
-        nlohmann::json json = outcome_json({.device = device, .problem = variant});
+        nlohmann::json json = outcome_json({.device = device, .problem = problem});
         for (const char* extent : {"m", "n", "k"}) json.erase(extent);
         members = json_text(json).substr(1);
       }
-      fmt::print(R"({}{{"m":{},"n":{},"k":{},{})", std::exchange(separator, ",\n"), problem.m, problem.n,
-                 problem.k, members);
+      const TableShape shape = table_shape(problem.key);
+      fmt::print(R"({}{{"m":{},"n":{},"k":{},{})", std::exchange(separator, ",\n"), problem.m, shape.n,
+                 shape.k, members);
     }
   }
   fmt::print("\n],\n\"skipped\": {},\n\"summary\": {}}}\n", json_text(skipped, 2), json_text(summary, 2));
@@ -199,13 +193,10 @@ void print_dry_run(const std::vector<Problem>& problems, const Workload& workloa
   TextTable table({{"family"}, {"MxNxK"}, {workload.layer_names.empty() ? "" : "layers"}});
   nlohmann::json list = nlohmann::json::array();
   for (const Problem& problem : problems) {
-    Problem layer = problem;
-    layer.m = 0;
-    const auto names = workload.layer_names.find(layer);
+    const auto names = workload.layer_names.find(with_m(problem, 0));
     const bool named = names != workload.layer_names.end();
     if (json) {
-      list.push_back(problem_json({}, problem));
-      for (const char* key : {"device", "model"}) list.back().erase(key);
+      list.push_back(problem_json(problem));
       if (named) list.back()["layers"] = names->second;
     } else {
       table.add_row({variant_text(problem), shape_text(problem),
@@ -242,7 +233,7 @@ void print_tune_report(const TuneReport& report, const Workload& workload, doubl
                              {"reference", spent.reference},
                              {"screening", spent.screening},
                              {"finals", spent.finals},
-                             {"rivals", spent.rivals}}}};
+                             {"rivals", spent.comparisons}}}};
     for (std::size_t i = 0; i < states.size(); ++i) summary[kStateNames.at(i)] = states.at(i);
     print_report_json(report, skipped_json(workload), summary);
   } else {

@@ -42,7 +42,7 @@ std::string explain_config(const nlohmann::json& config) {
 }
 
 std::string explain_choice(const TableQuery& query, const TableChoice& choice, const std::string& file,
-                           const std::string& doubt) {
+                           const std::string& caveat) {
   std::string text = explanation_line("file", file);
   for (const std::string& suffix : query.suffixes()) {
     if (choice.set.file(suffix) == choice.file) break;
@@ -50,7 +50,7 @@ std::string explain_choice(const TableQuery& query, const TableChoice& choice, c
   }
   text += explanation_line("key", choice.key.text());
   text += explanation_line("", key_reason(query, choice));
-  text += explanation_line("tuned", doubt.empty() ? tuned_reason(choice) : "no: the file is " + doubt);
+  text += explanation_line("tuned", caveat.empty() ? tuned_reason(choice) : "no: the file is " + caveat);
   if (const TableMeta& meta = choice.meta(); !meta.device.empty())
     text += explanation_line("device", fmt::format("{}, SM count {}", meta.device, meta.sm_count));
   return text + explain_config(choice.config());

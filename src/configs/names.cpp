@@ -6,6 +6,8 @@
 #include <cctype>
 #include <vector>
 
+#include "support/error.h"
+
 namespace tilesweep {
 namespace {
 
@@ -49,22 +51,49 @@ bool is_suffix(std::string_view text) {
          (letters.ends_with('K') && made_of(std::string_view(letters).substr(0, letters.size() - 1), "-"));
 }
 
+std::string fields_suffix(const ProblemKey& fields) {
+  std::string suffix;
+  for (const auto& [name, value] : fields.fields()) suffix += fmt::format("-{}={}", name, value);
+  return suffix;
+}
+
+// Removes the fields after K from a suffix and returns them, if they are spelt as shape_suffix spells them.
+ProblemKey take_other_fields(std::string_view& suffix) {
+  const std::size_t start = suffix.find('-', std::min(suffix.find("-K="), suffix.size()) + 1);
+  if (start == std::string_view::npos) return {};
+  std::string text(suffix.substr(start));
+  std::ranges::replace(text, '-', ' ');
+  try {
+    // With an N beside them, only the fields that have no column are left.
+    ProblemKey fields = table_shape(ProblemKey::parse("N=1" + text)).other_fields;
+    if (fields_suffix(fields) != suffix.substr(start)) return {};
+    suffix = suffix.substr(0, start);
+    return fields;
+  } catch (const UsageError&) {
+    return {};
+  }
+}
+
 // Reads "<FAMILY>[-<suffix>]" into `name`.
-bool read_family_and_suffix(std::string_view text, TableName& name) {
+bool read_family_and_suffix(std::string_view text, Loader loader, TableName& name) {
   const std::size_t equals = text.find('=');
   const std::size_t end = equals == std::string_view::npos ? equals : text.rfind('-', equals);
   name.set.family = text.substr(0, end);
   if (end != std::string_view::npos) name.suffix = text.substr(end + 1);
-  return is_family(name.set.family) && (name.suffix.empty() || is_suffix(name.suffix));
+  std::string_view extents = name.suffix;
+  if (loader == Loader::tilesweep) name.other_fields = take_other_fields(extents);
+  return is_family(name.set.family) && (extents.empty() || is_suffix(extents));
 }
 
-std::optional<TableName> parse_nested_name(const std::filesystem::path& folder, const std::string& stem) {
+std::optional<TableName> parse_nested_name(const std::filesystem::path& folder, const std::string& stem,
+                                           Loader loader) {
   const std::filesystem::path backend = folder.parent_path().parent_path();
   const std::filesystem::path arch = backend.parent_path();
   TableName name{arch.parent_path(),
                  {Layout::nested, arch.filename(), backend.filename(), folder.filename()}};
   if (folder.parent_path().filename() != "gemm" || !is_arch(name.set.arch)) return std::nullopt;
-  if (stem != "DEFAULT" && (!read_family_and_suffix(stem, name) || name.suffix.empty())) return std::nullopt;
+  if (stem != "DEFAULT" && (!read_family_and_suffix(stem, loader, name) || name.suffix.empty()))
+    return std::nullopt;
   if (family_folder(name.set.family) != folder.filename()) return std::nullopt;
   return name;
 }
@@ -86,8 +115,9 @@ std::string family_folder(std::string_view family) {
   return folder;
 }
 
-std::string shape_suffix(std::int64_t n, std::int64_t k, std::int64_t b) {
-  return b == 0 ? fmt::format("N={}-K={}", n, k) : fmt::format("B={}-N={}-K={}", b, n, k);
+std::string shape_suffix(const TableShape& shape, std::int64_t b) {
+  return fmt::format("{}N={}-K={}{}", b == 0 ? "" : fmt::format("B={}-", b), shape.n, shape.k,
+                     fields_suffix(shape.other_fields));
 }
 
 bool is_present(const std::filesystem::path& path) {
@@ -134,16 +164,16 @@ std::filesystem::path tree_root(const std::filesystem::path& folder) {
   return whole.filename() == "gemm" ? whole.parent_path() : folder;
 }
 
-std::optional<TableName> parse_table_name(const std::filesystem::path& path) {
+std::optional<TableName> parse_table_name(const std::filesystem::path& path, Loader loader) {
   if (path.extension() != ".json") return std::nullopt;
   const std::filesystem::path folder = path.parent_path();
   const std::string stem = path.stem();
-  if (auto nested = parse_nested_name(folder, stem)) return nested;
+  if (auto nested = parse_nested_name(folder, stem, loader)) return nested;
 
   TableName name;
   std::string_view rest = stem;
   name.set.arch = take_part(rest);
-  if (!is_arch(name.set.arch) || !read_family_and_suffix(rest, name)) return std::nullopt;
+  if (!is_arch(name.set.arch) || !read_family_and_suffix(rest, loader, name)) return std::nullopt;
   if (folder.filename() == "gemm") {
     name.root = folder.parent_path();
   } else if (in_table_folder(path)) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "problem/columns.h"
+
 namespace tilesweep {
 
 enum class Layout : std::uint8_t {
@@ -31,8 +33,8 @@ struct TableSet {
 
 // "GEMM-A16W16" gives "gemm_a16w16".
 std::string family_folder(std::string_view family);
-// "N=n-K=k", or "B=b-N=n-K=k" if `b` is not 0.
-std::string shape_suffix(std::int64_t n, std::int64_t k, std::int64_t b = 0);
+// "N=n-K=k", or "B=b-N=n-K=k" if `b` is not 0, and then "-NAME=VALUE" for each of the shape's other fields.
+std::string shape_suffix(const TableShape& shape, std::int64_t b = 0);
 
 // Whether anything has this name. A broken link or an unreadable folder counts, so that reading it fails
 // instead of a lookup passing on to another file.
@@ -50,10 +52,14 @@ struct TableName {
   std::optional<std::filesystem::path> root;  // Absent if the file is in no place that a loader searches.
   TableSet set;                               // The family of a nested default file is its folder's name.
   std::string suffix;
+  ProblemKey other_fields;  // Those at the end of the suffix.
 };
 
-// The inverse of `root / set.file(suffix)`. Gives nothing for a name that no loader asks for.
-std::optional<TableName> parse_table_name(const std::filesystem::path& path);
+// Whose loader a name is read for. Only ours asks for fields after K.
+enum class Loader : bool { any, tilesweep };
+
+// The inverse of `root / set.file(suffix)`. Gives nothing for a name that the loader never asks for.
+std::optional<TableName> parse_table_name(const std::filesystem::path& path, Loader loader = Loader::any);
 // Whether the file is in gemm/ or in a folder directly under it.
 bool in_table_folder(const std::filesystem::path& path);
 

@@ -4,11 +4,23 @@
 
 namespace tilesweep {
 
+TableQuery TableQuery::of(const Problem& problem, std::string arch) {
+  TableShape shape = table_shape(problem.key);
+  return {.arch = std::move(arch),
+          .family = problem.family,
+          .b = problem.key.integer(kFieldGroups, 0),
+          .m = problem.m,
+          .n = shape.n,
+          .k = shape.k,
+          .other_fields = std::move(shape.other_fields)};
+}
+
 std::vector<std::string> TableQuery::suffixes() const {
   if (!suffix.empty()) return {suffix, {}};
   if (n == 0 || k == 0) return {std::string()};
-  if (b == 0) return {shape_suffix(n, k), {}};
-  return {shape_suffix(n, k, b), shape_suffix(n, k), {}};
+  const TableShape shape{n, k, other_fields};
+  if (b == 0) return {shape_suffix(shape), {}};
+  return {shape_suffix(shape, b), shape_suffix(shape), {}};
 }
 
 ConfigTree::ConfigTree(std::filesystem::path root, OnFault on_fault)

@@ -24,7 +24,10 @@ struct TableQuery {
   std::int64_t m = 0;
   std::int64_t n = 0;
   std::int64_t k = 0;
-  std::string suffix;  // A fused family's "N8=..-N16=..-K=..", in place of `b`, `n` and `k`.
+  ProblemKey other_fields;  // As in TableShape.
+  std::string suffix;       // A fused family's "N8=..-N16=..-K=..", in place of `b`, `n` and `k`.
+
+  static TableQuery of(const Problem& problem, std::string arch);
 
   // The suffixes of the files that could serve it, best first. The last is empty, for the default file.
   std::vector<std::string> suffixes() const;

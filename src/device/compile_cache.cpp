@@ -25,15 +25,16 @@ std::filesystem::path entry_path(const std::filesystem::path& folder, const std:
 
 }  // namespace
 
+std::string Program::hash(std::string_view prefix) const {
+  std::string all = fmt::format("{}\n{}\n{}", prefix, entry, text);
+  for (const auto& [name, header] : headers) all += fmt::format("\n{} {}\n{}", name, header.size(), header);
+  return content_hash(all);
+}
+
 CompileCache::CompileCache(std::string compiler_identity)
     : identity_(std::move(compiler_identity)), folder_(cache_folder()) {}
 
-std::string CompileCache::key(const Program& program) const {
-  std::string all = fmt::format("{}\n{}\n{}", identity_, program.entry, program.text);
-  for (const auto& [name, header] : program.headers)
-    all += fmt::format("\n{} {}\n{}", name, header.size(), header);
-  return content_hash(all);
-}
+std::string CompileCache::key(const Program& program) const { return program.hash(identity_); }
 
 bool CompileCache::contains(const std::string& key) const { return find(key).has_value(); }
 

@@ -18,6 +18,9 @@ struct Program {
   std::string text;      // The source, macros included.
   std::string entry;     // An extern "C" name.
   Headers headers = {};  // The text of each file that `#include <name>` finds. A name has no folder.
+
+  // Of all the above, after `prefix`.
+  std::string hash(std::string_view prefix = {}) const;
 };
 
 // The compiler refused a program. The message holds its log.

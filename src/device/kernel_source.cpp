@@ -21,14 +21,14 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-void inline_includes(std::string_view name, std::set<std::string_view>& seen, std::string& source) {
+void inline_includes(std::string_view text, std::set<std::string_view>& seen, std::string& source) {
   constexpr std::string_view kInclude = "#include \"kernels/";
-  if (!seen.insert(name).second) return;
-  for (std::string_view text = embedded_text(kernel_files(), name); !text.empty();) {
+  while (!text.empty()) {
     std::string_view line = take_line(text);
     if (line.starts_with(kInclude)) {
       line.remove_prefix(kInclude.size());
-      inline_includes(line.substr(0, line.find('"')), seen, source);
+      const std::string_view name = line.substr(0, line.find('"'));
+      if (seen.insert(name).second) inline_includes(embedded_text(kernel_files(), name), seen, source);
     } else if (line != "#pragma once") {
       source.append(line).push_back('\n');
     }
@@ -37,15 +37,19 @@ void inline_includes(std::string_view name, std::set<std::string_view>& seen, st
 
 }  // namespace
 
+std::string with_kernel_includes(std::string_view text) {
+  std::set<std::string_view> seen;
+  std::string source;
+  inline_includes(text, seen, source);
+  return source;
+}
+
 const std::string& kernel_source(std::string_view name) {
   static std::mutex mutex;
   static std::map<std::string, std::string, std::less<>> sources;
   const std::lock_guard lock(mutex);
   if (const auto known = sources.find(name); known != sources.end()) return known->second;
-  std::set<std::string_view> seen;
-  std::string source;
-  inline_includes(name, seen, source);
-  return sources.emplace(name, std::move(source)).first->second;
+  return sources.emplace(name, with_kernel_includes(embedded_text(kernel_files(), name))).first->second;
 }
 
 std::string source_hash(std::string_view source) {

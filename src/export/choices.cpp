@@ -22,21 +22,21 @@ nlohmann::json pooled_config(const ConfigPool& pool, ConfigId id) {
 // The config that loses least over the points, of those that can serve the whole range. Screened configs are
 // read only if no finalist loses as little as `close_enough`.
 std::optional<LeastLoss> best_for_range(const Database& database, FamilyResults& family,
-                                        const PointList& points, std::set<ConfigId> barred,
+                                        const PointList& points, std::set<ConfigId> banned,
                                         const Problem& layer, const Bucket& range, double close_enough) {
   const auto best_legal = [&](const PointList& list) {
     // A mean must not hide an M at which the user would have been better off with the vendor's library.
-    if (family.vendor_default && !has_failed(*family.vendor_default, list, barred))
-      barred.merge(slower_than(*family.vendor_default, list));
-    if (!family.constraints) return least_loss(list, barred, family.pool);
+    if (family.vendor_default && !has_failed(*family.vendor_default, list, banned))
+      banned.merge(slower_than(*family.vendor_default, list));
+    if (family.constraints() == nullptr) return least_loss(list, banned, family.pool);
     std::set<ConfigId> measured;
     for (const MeasuredPoint* point : list) {
       for (const MeasuredPoint::Loss& loss : point->losses) measured.insert(loss.config);
     }
     for (const ConfigId id : measured) {
-      if (!family.constraints->allows(pooled_config(family.pool, id), layer, range)) barred.insert(id);
+      if (!family.constraints()->allows(pooled_config(family.pool, id), layer, range)) banned.insert(id);
     }
-    return least_loss(list, barred, family.pool);
+    return least_loss(list, banned, family.pool);
   };
   const auto finalist = best_legal(points);
   if (finalist && finalist->mean_loss <= close_enough) return finalist;
@@ -48,7 +48,7 @@ std::optional<LeastLoss> best_for_range(const Database& database, FamilyResults&
   return best_legal(list);
 }
 
-// Rivals are compared only around a finished search, so they say nothing against one that was cut short.
+// A point that was only compared is no search, and counts neither way.
 bool is_cut_short(const PointList& points) {
   const auto any_with = [&](Effort least) {
     return std::ranges::any_of(
@@ -57,20 +57,7 @@ bool is_cut_short(const PointList& points) {
   return any_with(Effort::cut_short) && !any_with(Effort::searched);
 }
 
-// Absent if there is no cost model, or no kernel takes this M.
-std::optional<Config> model_pick(const FamilyResults& family, Problem problem, std::int64_t m) {
-  if (family.bundled == nullptr) return std::nullopt;
-  problem.m = std::min(m, kMaxExtent / problem.groups);
-  const Call call = dense_call(problem, family.bundled->operation);
-  try {
-    return family.bundled_only ? family.bundled->best_estimate(call, family.device)
-                               : family.bundled->untuned_config(call, family.device);
-  } catch (const UsageError&) {
-    return std::nullopt;
-  }
-}
-
-// Of two that are as near it gives the higher, whose larger tiles cost less at a small M than the reverse.
+// A tie goes to the higher segment: large tiles lose less at a small M than small tiles do at a large M.
 nlohmann::json nearest_config(const Segments& segments, std::size_t index) {
   for (const bool estimated : {false, true}) {
     for (std::size_t distance = 1; distance < segments.size(); ++distance) {
@@ -91,19 +78,19 @@ std::set<ConfigId> faulty_configs(const PointList& points) {
   return faulty;
 }
 
-bool has_failed(ConfigId id, const PointList& points, const std::set<ConfigId>& barred) {
-  const auto unfit = [&](const MeasuredPoint* point) { return std::ranges::count(point->unfit, id) > 0; };
-  return barred.contains(id) || std::ranges::any_of(points, unfit);
+bool has_failed(ConfigId id, const PointList& points, const std::set<ConfigId>& banned) {
+  const auto not_run = [&](const MeasuredPoint* point) { return std::ranges::count(point->not_run, id) > 0; };
+  return banned.contains(id) || std::ranges::any_of(points, not_run);
 }
 
 std::map<std::int64_t, PointList> by_group_count(const PointList& points) {
   std::map<std::int64_t, PointList> lists;
-  for (const MeasuredPoint* point : points) lists[point->problem.groups].push_back(point);
+  for (const MeasuredPoint* point : points) lists[point->problem.groups()].push_back(point);
   return lists;
 }
 
 Segments measured_segments(const Database& database, FamilyResults& family, const PointList& points,
-                           const std::set<ConfigId>& barred, const Bounds& bounds) {
+                           const std::set<ConfigId>& banned, const Bounds& bounds) {
   std::map<std::size_t, PointList> by_bucket;
   for (const MeasuredPoint* point : points)
     by_bucket[bucket_index(bounds, point->problem.m)].push_back(point);
@@ -111,7 +98,7 @@ Segments measured_segments(const Database& database, FamilyResults& family, cons
   for (const Bucket& bucket : buckets_of(bounds)) segments.push_back({bucket});
   for (const auto& [index, inside] : by_bucket) {
     Segment& segment = segments[index];
-    const auto best = best_for_range(database, family, inside, barred, inside.front()->problem, segment.range,
+    const auto best = best_for_range(database, family, inside, banned, inside.front()->problem, segment.range,
                                      kCloseEnough);
     if (!best) continue;
     segment.config = pooled_config(family.pool, best->config);
@@ -121,7 +108,7 @@ Segments measured_segments(const Database& database, FamilyResults& family, cons
 }
 
 Segments with_estimates(const Segments& segments, FamilyResults& family, const PointList& points,
-                        const std::set<ConfigId>& barred, const Bounds& bounds) {
+                        const std::set<ConfigId>& banned, const Bounds& bounds) {
   const std::vector<Bucket> buckets = buckets_of(bounds);
   std::vector<std::size_t> gaps;
   for (std::size_t i = 0; i < segments.size(); ++i) {
@@ -131,32 +118,23 @@ Segments with_estimates(const Segments& segments, FamilyResults& family, const P
   std::vector<std::optional<Config>> picks(gaps.size());
   parallel_for(gaps.size(), [&](std::size_t gap) {
     const Bucket& bucket = buckets[bucket_index(bounds, segments[gaps[gap]].range.low)];
-    picks[gap] = model_pick(family, points.back()->problem, bucket.top());
+    const Problem& layer = points.back()->problem;
+    picks[gap] = family.kernels->estimate(with_m(layer, std::min(bucket.top(), kMaxExtent / layer.groups())));
   });
   Segments filled = segments;
   for (std::size_t gap = 0; gap < gaps.size(); ++gap) {
     const std::optional<Config>& pick = picks[gap];
     Segment& segment = filled[gaps[gap]];
     segment.estimated = true;
-    segment.config = pick && !has_failed(family.pool.id(pick->text()), points, barred)
+    segment.config = pick && !has_failed(family.pool.id(pick->text()), points, banned)
                          ? pick->to_json()
                          : nearest_config(segments, gaps[gap]);
   }
   return filled;
 }
 
-Segments default_segments(const Database& database, FamilyResults& family, const PointList& points,
-                          const Problem& layer, const Bounds& bounds) {
-  if (family.bundled != nullptr) {
-    const std::vector<const Kernel*> kernels = family.bundled->kernels_for(family.device.arch);
-    const Kernel* const kernel = *std::ranges::find_if(
-        kernels, [&](const Kernel* one) { return !family.bundled_only || one->origin() != Origin::vendor; });
-    Segments segments;
-    for (const Bucket& bucket : buckets_of(bounds))
-      segments.push_back(
-          {bucket, Config{kernel, kernel->default_values(bucket.top(), family.device.arch)}.to_json()});
-    return segments;
-  }
+Segments measured_default(const Database& database, FamilyResults& family, const PointList& points,
+                          const Problem& layer) {
   auto best =
       best_for_range(database, family, points, {}, layer, Bucket{}, std::numeric_limits<double>::infinity());
   for (auto point = points.rbegin(); !best && point != points.rend(); ++point) {

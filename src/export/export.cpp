@@ -15,11 +15,11 @@ std::vector<DeviceInfo> devices_to_export(const Database& database, const std::s
   std::vector<DeviceInfo> devices = database.devices();
   if (!wanted.empty()) return {choose_device(devices, wanted)};
   for (auto device = devices.begin(); device != devices.end(); ++device) {
-    const auto rival = std::ranges::find(device + 1, devices.end(), device->arch, &DeviceInfo::arch);
-    if (rival == devices.end()) continue;
+    const auto other = std::ranges::find(device + 1, devices.end(), device->arch, &DeviceInfo::arch);
+    if (other == devices.end()) continue;
     throw UsageError(
         "the database has several {} devices, such as {} ({}) and {} ({}): choose one with --device",
-        device->arch, device->name, device_model(*device), rival->name, device_model(*rival));
+        device->arch, device->name, device_model(*device), other->name, device_model(*other));
   }
   return devices;
 }

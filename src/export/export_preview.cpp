@@ -16,11 +16,11 @@ std::string failure_of(ConfigId config, PointList layer, const Problem& problem,
     const auto among = [&](const std::vector<ConfigId>& configs) {
       return std::ranges::count(configs, config) > 0;
     };
-    const bool inside = range.holds(point->problem.m) && point->problem.groups == problem.groups;
-    const char* const verb = among(point->crashed)           ? "crashes"
-                             : among(point->faulty)          ? "is wrong"
-                             : inside && among(point->unfit) ? "does not run"
-                                                             : nullptr;
+    const bool inside = range.holds(point->problem.m) && point->problem.groups() == problem.groups();
+    const char* const verb = among(point->crashed)             ? "crashes"
+                             : among(point->faulty)            ? "is wrong"
+                             : inside && among(point->not_run) ? "does not run"
+                                                               : nullptr;
     if (verb != nullptr) return fmt::format("{} at {}", verb, shape_text(point->problem));
   }
   return {};
@@ -35,9 +35,9 @@ ExportPreview::ExportPreview(const Database& database, const Provenance& provena
       family_bounds_(FamilyBounds().of(family)) {}
 
 const Segments& ExportPreview::segments_for(const Problem& problem, const PointList& layer) {
-  Segments& segments = files_[{problem.n, problem.k, problem.groups}];
+  Segments& segments = files_[{table_shape(problem.key), problem.groups()}];
   if (segments.empty()) {
-    const PointList points = by_group_count(layer)[problem.groups];
+    const PointList points = by_group_count(layer)[problem.groups()];
     segments = measured_segments(database_, family_, points, faulty_configs(layer),
                                  file_bounds(family_, points, family_bounds_));
   }
@@ -46,8 +46,8 @@ const Segments& ExportPreview::segments_for(const Problem& problem, const PointL
 
 std::optional<Departure> ExportPreview::departure(const Problem& problem, const std::string& winner) {
   PointList layer;
-  for (const MeasuredPoint& point : family_.layers[{problem.n, problem.k}]) layer.push_back(&point);
-  if (layer.empty() || (layer.size() == 1 && !family_.constraints)) return std::nullopt;
+  for (const MeasuredPoint& point : family_.layers[table_shape(problem.key)]) layer.push_back(&point);
+  if (layer.empty() || (layer.size() == 1 && family_.constraints() == nullptr)) return std::nullopt;
   const Segment& segment = *std::ranges::find_if(
       segments_for(problem, layer), [&](const Segment& one) { return one.range.holds(problem.m); });
   const nlohmann::json won = nlohmann::json::parse(winner);
@@ -57,9 +57,10 @@ std::optional<Departure> ExportPreview::departure(const Problem& problem, const 
                       .ruled_out = true};
   if (!segment.config.is_null()) departure.config = segment.config.dump();
   if (!departure.reason.empty()) return departure;
-  if (const auto breach = family_.constraints ? family_.constraints->first_breach(won, problem, segment.range)
-                                              : std::nullopt) {
-    departure.reason = fmt::format("breaks the constraint {} at M = {}", breach->constraint, breach->m);
+  if (const auto violation = family_.constraints() != nullptr
+                                 ? family_.constraints()->first_violation(won, problem, segment.range)
+                                 : std::nullopt) {
+    departure.reason = fmt::format("breaks the constraint {} at M = {}", violation->constraint, violation->m);
   } else {
     departure.reason = "loses more over " + segment.range.text();
     departure.ruled_out = false;

@@ -29,7 +29,7 @@ class ExportPreview {
   const Database& database_;
   FamilyResults family_;
   Bounds family_bounds_;
-  std::map<std::array<std::int64_t, 3>, Segments> files_;  // By N, K and groups.
+  std::map<std::pair<TableShape, std::int64_t>, Segments> files_;  // By table and groups.
 };
 
 }  // namespace tilesweep

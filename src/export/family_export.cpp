@@ -22,7 +22,7 @@ TableSet target_set(const FamilyResults& family, const ExportRequest& request,
   TableSet set{request.layout.value_or(Layout::flat), family.device.arch, {}, family.name};
   if (set.layout == Layout::nested) set.backend = kUsualBackends[0];
   // A merged database may hold any text, which must not become a path outside the tree.
-  const std::string sample = set.file(shape_suffix(1, 1));
+  const std::string sample = set.file(shape_suffix({}));
   const std::optional<TableName> name = parse_table_name(sample);
   if (!name || name->set != set) {
     throw UsageError("no loader would open {}: give the family a name of letters, digits, - and _",
@@ -33,12 +33,6 @@ TableSet target_set(const FamilyResults& family, const ExportRequest& request,
                                    present->file(), family.name));
   }
   return set;
-}
-
-std::set<std::string> parameter_names(const nlohmann::json& config) {
-  std::set<std::string> names;
-  for (const auto& item : config.items()) names.insert(item.key());
-  return names;
 }
 
 class FamilyExport {
@@ -62,22 +56,22 @@ class FamilyExport {
   // Returns false if there can be none, and so no loader would read the other files.
   bool add_default(const PointList& points) {
     const Problem layer = layer_for_default(family_, points);
-    const Segments fresh = default_segments(database_, family_, points, layer, meta_.bounds);
+    const std::optional<Segments> built_in = family_.kernels->built_in_defaults(meta_.bounds);
+    const Segments fresh = built_in ? *built_in : measured_default(database_, family_, points, layer);
     sample_ = fresh.front().config;
     const ExistingFile old(root_, set_, {}, family_bounds_);
-    // A bundled default is right on every shape by design, so a failure is no reason to drop it here.
-    const std::set<ConfigId> barred =
-        family_.bundled == nullptr ? faulty_configs(points) : std::set<ConfigId>();
-    if (barred.contains(family_.pool.id(sample_.dump()))) {
+    // A built-in default is right on every shape by design, so a failure is no reason to drop it here.
+    const std::set<ConfigId> banned = built_in ? std::set<ConfigId>() : faulty_configs(points);
+    if (banned.contains(family_.pool.id(sample_.dump()))) {
       plan_.warnings.push_back(
           fmt::format("{}: every config was wrong on some shape, and so is this file's", set_.file()));
     }
-    const Segments kept = usable_part(old, barred, layer);
+    const Segments kept = usable_part(old, banned, layer);
     if (std::ranges::all_of(kept, has_config) && !old.tuned_for_another_kernel(meta_)) {
       plan_.files.push_back({set_.file(), PlannedFile::Action::keep});
       return true;
     }
-    Segments segments = with_legal_configs(overlay(kept, fresh), family_, points, barred, layer);
+    Segments segments = with_legal_configs(overlay(kept, fresh), family_, points, banned, layer);
     if (!std::ranges::all_of(segments, has_config)) {
       plan_.warnings.push_back(
           fmt::format("{} is left out: keys serve ranges of M, and none of its right configs meets the "
@@ -91,39 +85,40 @@ class FamilyExport {
   }
 
   void add_layer(const PointList& points) {
-    const Problem& layer = points.front()->problem;
-    const std::set<ConfigId> barred = faulty_configs(points);
-    add_specialised(shape_suffix(layer.n, layer.k), points, barred);
+    const TableShape shape = table_shape(points.front()->problem.key);
+    const std::set<ConfigId> banned = faulty_configs(points);
+    add_specialised(shape_suffix(shape), points, banned);
 
     const std::map<std::int64_t, PointList> by_groups = by_group_count(points);
     for (const auto& [groups, its_points] : by_groups) {
       // A B-N-K file from an earlier export would hide the new results in the N-K file.
-      const std::string suffix = shape_suffix(layer.n, layer.k, groups);
+      const std::string suffix = shape_suffix(shape, groups);
       if (by_groups.size() > 1 || is_present(root_ / set_.file(suffix)))
-        add_specialised(suffix, its_points, barred);
+        add_specialised(suffix, its_points, banned);
     }
   }
 
  private:
-  void add_specialised(const std::string& suffix, const PointList& points, const std::set<ConfigId>& barred) {
+  void add_specialised(const std::string& suffix, const PointList& points, const std::set<ConfigId>& banned) {
     TableMeta meta = meta_;
     if (!bounds_given_) meta.bounds = file_bounds(family_, points, family_bounds_);
-    const Segments measured = measured_segments(database_, family_, points, barred, meta.bounds);
+    const Segments measured = measured_segments(database_, family_, points, banned, meta.bounds);
     const bool any_measured = std::ranges::any_of(measured, has_config);
-    const bool may_drop = !barred.empty() || family_.constraints || family_.bundled_only;
+    const bool may_drop =
+        !banned.empty() || family_.constraints() != nullptr || family_.kernels->leaves_any_out();
     if (!any_measured && !(may_drop && is_present(root_ / set_.file(suffix)))) return;
 
     const ExistingFile old(root_, set_, suffix, family_bounds_);
     const Problem& layer = points.front()->problem;
-    Segments kept = usable_part(old, barred, layer);
+    Segments kept = usable_part(old, banned, layer);
     if (!any_measured && std::ranges::all_of(kept, has_config)) return;
-    demote(kept, measured, old);
+    mark_outdated(kept, measured, old);
 
     // A search that was cut short replaces no finished one.
     Segments segments =
         overlay(overlay(measured_part(measured), measured_part(kept)), overlay(measured, kept));
-    segments = with_estimates(segments, family_, points, barred, meta.bounds);
-    segments = with_legal_configs(segments, family_, points, barred, layer);
+    segments = with_estimates(segments, family_, points, banned, meta.bounds);
+    segments = with_legal_configs(segments, family_, points, banned, layer);
     if (std::ranges::all_of(segments, has_config)) {
       plan_.files.push_back(old.replacement(with_old_notes(segments, old), meta));
       warn_of_m_not_taken(layer);
@@ -132,10 +127,10 @@ class FamilyExport {
     }
   }
 
-  // No table can leave such an M out.
+  // A table has a config for every M, even one that the kernel does not take.
   void warn_of_m_not_taken(const Problem& layer) {
-    if (!family_.constraints || warned_of_m_) return;
-    const std::optional<std::int64_t> m = family_.constraints->first_not_taken(layer);
+    if (family_.constraints() == nullptr || warned_of_m_) return;
+    const std::optional<std::int64_t> m = family_.constraints()->first_not_taken(layer);
     if (!m) return;
     warned_of_m_ = true;
     plan_.warnings.push_back(fmt::format(
@@ -149,27 +144,20 @@ class FamilyExport {
     for (const auto& [range, now, was] : align_segments(segments, old.segments())) {
       Segment& segment = noted.emplace_back(*now);
       segment.range = range;
-      if (has_config(*was) && spelt_in_full(was->config) == spelt_in_full(now->config))
+      if (has_config(*was) &&
+          family_.kernels->spelt_in_full(was->config) == family_.kernels->spelt_in_full(now->config))
         segment.config = with_notes_of(segment.config, was->config);
     }
     return noted;
   }
 
-  // An older table may leave out parameters that have been added since.
-  nlohmann::json spelt_in_full(const nlohmann::json& config) const {
-    if (family_.bundled == nullptr) return without_notes(config);
-    const auto parsed = family_.bundled->parse(config, family_.device.arch);
-    return std::holds_alternative<Config>(parsed) ? std::get<Config>(parsed).to_json() : config;
-  }
-
-  // The new `_meta` must not vouch for what was measured under the old one.
-  void demote(Segments& kept, const Segments& measured, const ExistingFile& old) {
+  // What was measured with another kernel or device becomes an estimate, since the new `_meta` names ours.
+  void mark_outdated(Segments& kept, const Segments& measured, const ExistingFile& old) {
     const auto is_outdated = [&](const Segment& segment) {
       if (!has_config(segment)) return false;
       if (old.tuned_on_another_device(meta_)) return true;
       return old.tuned_for_another_kernel(meta_) &&
-             (family_.bundled == nullptr ||
-              !family_.bundled->is_unchanged(segment.config.dump(), old.kernel_hash()));
+             !family_.kernels->is_unchanged(segment.config.dump(), old.kernel_hash());
     };
     const auto survives = [&](const SegmentPair& pair) {
       return !pair.a->estimated && !has_config(*pair.b) && is_outdated(*pair.a);
@@ -183,26 +171,22 @@ class FamilyExport {
   }
 
   // The old file's segments, without the configs that have since failed or that the kernel no longer takes.
-  Segments usable_part(const ExistingFile& old, const std::set<ConfigId>& barred, const Problem& layer) {
+  Segments usable_part(const ExistingFile& old, const std::set<ConfigId>& banned, const Problem& layer) {
     Segments segments = old.segments();
     for (Segment& segment : segments) {
-      if (family_.leaves_out(segment.config)) segment.config = nullptr;
+      if (family_.kernels->leaves_out(segment.config)) segment.config = nullptr;
       if (!has_config(segment)) continue;
       const nlohmann::json config = without_notes(segment.config);
-      const bool failed = barred.contains(family_.pool.id(config.dump()));
-      const bool allowed = !family_.constraints || family_.constraints->allows(config, layer, segment.range);
-      if (!failed && allowed && is_legal(config)) continue;
+      const bool failed = banned.contains(family_.pool.id(config.dump()));
+      const bool allowed =
+          family_.constraints() == nullptr || family_.constraints()->allows(config, layer, segment.range);
+      if (!failed && allowed && family_.kernels->is_legal(config, sample_)) continue;
       plan_.warnings.push_back(
           fmt::format("{}: dropped the config for {}, which {}: {:.400}", old.file(), segment.range.text(),
                       failed ? "was wrong or crashed" : "the kernel does not take", config.dump()));
       segment.config = nullptr;
     }
     return segments;
-  }
-
-  bool is_legal(const nlohmann::json& config) const {
-    if (family_.bundled == nullptr) return parameter_names(config) == parameter_names(sample_);
-    return std::holds_alternative<Config>(family_.bundled->parse(config, family_.device.arch));
   }
 
   const Database& database_;

@@ -4,35 +4,17 @@
 #include <set>
 
 #include "configs/table.h"
-#include "families/manifest/manifest.h"
 
 namespace tilesweep {
-namespace {
-
-// A user's kernel is known only from the database, so the version that was last tuned is the current one.
-std::string current_hash(const Family* bundled, const Run& newest) {
-  const std::string& arch = newest.provenance.device.arch;
-  if (bundled == nullptr) return newest.provenance.kernel_hash;
-  const bool runs =
-      std::ranges::any_of(bundled->kernels, [&](const auto& kernel) { return kernel->runs_on(arch); });
-  return runs ? bundled->hash(arch) : "none";
-}
-
-}  // namespace
-
-bool FamilyResults::leaves_out(const nlohmann::json& config) const {
-  return bundled_only && vendor_default &&
-         kernel_name(config) == bundled->vendor_default(device.arch)->kernel->name();
-}
 
 MeasuredPoint FamilyResults::usable_point(ProblemResults results) {
   std::vector<Measurement>& all = results.measurements;
   if (tuned_hash != kernel_hash)
     std::erase_if(all,
-                  [this](const Measurement& one) { return !bundled->is_unchanged(one.config, tuned_hash); });
-  if (bundled_only && vendor_default) {
+                  [this](const Measurement& one) { return !kernels->is_unchanged(one.config, tuned_hash); });
+  if (kernels->leaves_any_out()) {
     const auto is_left_out = [this](const std::string& config) {
-      return leaves_out(nlohmann::json::parse(config, nullptr, false));
+      return kernels->leaves_out(nlohmann::json::parse(config, nullptr, false));
     };
     std::erase_if(all, [&](const Measurement& one) { return is_left_out(one.config); });
     if (results.verdict && results.verdict->winner && is_left_out(*results.verdict->winner)) {
@@ -49,7 +31,8 @@ MeasuredPoint FamilyResults::in_full(const Database& database, const MeasuredPoi
   const Problem& problem = point.problem;
   MeasuredPoint full = point;
   if (!point.winner) return full;
-  database.for_each({device_model(device), name, tuned_hash, problem.m, problem.n, problem.k, Detail::all},
+  const TableShape shape = table_shape(problem.key);
+  database.for_each({device_model(device), name, tuned_hash, problem.m, shape.n, shape.k, Detail::all},
                     [&](const Provenance& /*provenance*/, const ProblemResults& results) {
                       if (results.problem == problem) full = usable_point(results);
                     });
@@ -58,18 +41,15 @@ MeasuredPoint FamilyResults::in_full(const Database& database, const MeasuredPoi
 
 FamilyResults read_family_results(const Database& database, const DeviceInfo& device,
                                   std::span<const Run> runs, bool bundled_only) {
-  FamilyResults family{device, runs.front().family, find_family(runs.front().family), bundled_only};
-  family.kernel_hash = current_hash(family.bundled, runs.front());
+  FamilyResults family{device, runs.front().family,
+                       exported_kernels(database, device, runs.front(), bundled_only)};
+  family.kernel_hash = family.kernels->hash();
   auto newest =
       std::ranges::find(runs, family.kernel_hash, [](const Run& run) { return run.provenance.kernel_hash; });
   if (newest == runs.end()) newest = runs.begin();
   family.tuned_hash = newest->provenance.kernel_hash;
-  if (family.bundled != nullptr) {
-    if (const auto vendor = family.bundled->vendor_default(device.arch))
-      family.vendor_default = family.pool.id(vendor->text());
-  } else if (const std::string text = database.constraints(family.name, family.tuned_hash); !text.empty()) {
-    family.constraints = parse_constraints(text);
-  }
+  if (const auto vendor = family.kernels->vendor_default())
+    family.vendor_default = family.pool.id(vendor->text());
 
   std::set<Problem> stale;
   Selection selection{device_model(device), family.name, family.tuned_hash};
@@ -94,7 +74,7 @@ FamilyResults read_family_results(const Database& database, const DeviceInfo& de
       stale.insert(results.problem);
       point = {.problem = results.problem, .faulty = point.faulty};
     }
-    family.layers[{results.problem.n, results.problem.k}].push_back(std::move(point));
+    family.layers[table_shape(results.problem.key)].push_back(std::move(point));
   });
   family.stale.assign(stale.begin(), stale.end());
   return family;

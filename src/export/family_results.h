@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "export/exported_kernels.h"
 #include "export/points.h"
-#include "families/family.h"
-#include "families/manifest/constraints.h"
+#include "problem/columns.h"
 #include "store/database.h"
 
 namespace tilesweep {
@@ -16,22 +16,20 @@ namespace tilesweep {
 struct FamilyResults {
   DeviceInfo device;
   std::string name;
-  const Family* bundled = nullptr;  // Null for a user's own kernel.
-  bool bundled_only = false;        // The vendor's library is left out.
-  std::string kernel_hash;          // Of today's kernels.
-  std::string tuned_hash;  // What the results are stored under. Some of its kernels may have changed.
+  std::shared_ptr<const ExportedKernels> kernels;
+  std::string kernel_hash;  // Of today's kernels.
+  std::string tuned_hash;   // What the results are stored under. Some of its kernels may have changed.
   std::optional<ConfigId> vendor_default;
-  std::shared_ptr<const ShapeConstraints> constraints;  // Null unless the database has a manifest's.
+
   ConfigPool pool;
-  // The current results by N and K, each in order of M. They hold only the finalists and the failures.
-  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<MeasuredPoint>> layers;
+  // The current results by table, each in order of M. They hold only the finalists and the failures.
+  std::map<TableShape, std::vector<MeasuredPoint>> layers;
   // The problems that were tuned only under another kernel, driver or compiler.
   std::vector<Problem> stale;
   std::size_t without_winner = 0;  // The current problems whose search is unfinished or found nothing right.
   std::size_t cut_short = 0;       // Those that have a winner, but whose search ran out of time.
 
-  // Whether it is the vendor's, and that is left out.
-  bool leaves_out(const nlohmann::json& config) const;
+  const ShapeConstraints* constraints() const { return kernels->constraints(); }
   // The same point with the screened configs too, which are most of a database and so read only on demand.
   MeasuredPoint in_full(const Database& database, const MeasuredPoint& point);
   // The results without those of a kernel that has changed or is left out.

@@ -24,7 +24,7 @@ Bounds file_bounds(const FamilyResults& family, const PointList& points, const B
     if (std::ranges::none_of(finished, [m](const Bucket& bucket) { return bucket.holds(m); }))
       bounds.insert(m);
   };
-  const bool fine = family.bundled != nullptr && family.device.backend != Backend::cpu;
+  const bool fine = family.kernels->has_fine_estimates();
   for (const std::int64_t bound : fine ? fine_bounds() : family_bounds) add_unless_finished(bound);
   Bounds without_points(bounds.begin(), bounds.end());
   if (!fine) return without_points;
@@ -33,7 +33,7 @@ Bounds file_bounds(const FamilyResults& family, const PointList& points, const B
   for (const MeasuredPoint* point : points) {
     if (point->winner && point->problem.m > 8) add_unless_finished(round_up(point->problem.m, 8));
   }
-  // So many points leave no bucket far from one.
+  // With more points than this, every bucket is near one even without a bound at each.
   constexpr std::size_t kMostBounds = 320;
   return bounds.size() <= kMostBounds ? Bounds(bounds.begin(), bounds.end()) : without_points;
 }

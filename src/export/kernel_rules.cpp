@@ -29,10 +29,25 @@ void check_name(const Table& table, const TableSet& set, const Family* family,
       family == nullptr ? "correct the file's name" : "spell it " + family->name));
 }
 
-void check_hash(const Table& table, const std::set<const Kernel*>& used, std::vector<Finding>& findings) {
+void check_fields(const Table& table, const ProblemKey& fields, const Family& family,
+                  std::vector<Finding>& findings) {
+  for (const auto& [name, value] : fields.fields()) {
+    const KeyField* const field = family.operation->fields().find(name);
+    // A shape shows the group size under N, unless it has an N of its own.
+    const bool has_column = name == kFieldGroupSize && !family.operation->fields().has(kFieldN);
+    if (field != nullptr && !has_column && field->may_be_written(value)) continue;
+    findings.push_back(
+        table.finding(Severity::error, "unopened-file", {},
+                      fmt::format("no problem of {} has {}={} in its file's name", family.name, name, value),
+                      "correct the file's name; a default value is left out"));
+  }
+}
+
+void check_hash(const Table& table, const std::set<const SearchSpace*>& used,
+                std::vector<Finding>& findings) {
   const std::string& tuned = table.meta().kernel_hash;
   std::set<std::string_view> changed;
-  for (const Kernel* kernel : used) {
+  for (const SearchSpace* kernel : used) {
     if (!tuned.empty() && !is_current(*kernel, tuned)) changed.insert(kernel->name());
   }
   if (changed.empty()) return;
@@ -48,19 +63,21 @@ bool is_own_table(const Table& table, const TableSet& set) {
   return table.written_by_tilesweep() || !set.arch.starts_with("gfx");
 }
 
-std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, const TableSet& set) {
+std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, const TableName& name) {
+  const TableSet& set = name.set;
   if (!is_own_table(table, set)) return std::nullopt;
   const Family* family = family_of_folder(set.family);
   std::vector<Finding> findings;
   check_name(table, set, family, findings);
   if (family == nullptr) return findings.empty() ? std::nullopt : std::optional(findings);
 
-  std::set<const Kernel*> used;
+  check_fields(table, name.other_fields, *family, findings);
+  std::set<const SearchSpace*> used;
   for (const Key& key : table.keys()) {
     const auto parsed = family->parse(table.config(key), set.arch);
     const auto* errors = std::get_if<std::vector<ConfigError>>(&parsed);
     if (errors == nullptr) {
-      used.insert(std::get<Config>(parsed).kernel);
+      used.insert(std::get<Config>(parsed).space);
       continue;
     }
     for (const auto& [parameter, reason] : *errors) {

@@ -9,9 +9,9 @@ namespace tilesweep {
 // nearest segment if it will do, and else one that has not failed. If no config is legal over the segment, it
 // is split where the constraints say. If they change too often for that, it is left with no config.
 Segments with_legal_configs(const Segments& segments, FamilyResults& family, const PointList& points,
-                            const std::set<ConfigId>& barred, const Problem& layer);
+                            const std::set<ConfigId>& banned, const Problem& layer);
 
-// The N and K at which a default file's configs are held to the constraints, since they cannot be at all.
+// A default file serves every N and K, which cannot all be tested. This is the one layer that is.
 Problem layer_for_default(const FamilyResults& family, const PointList& points);
 
 }  // namespace tilesweep

@@ -8,7 +8,7 @@ namespace tilesweep {
 namespace {
 
 // A screened time was not taken in turn with the winner's, and may have had a cooler device.
-constexpr double kScreenedDoubt = 1.05;
+constexpr double kScreenedPenalty = 1.05;
 // A config that was not measured at a point is taken to be a middling one there: this much slower than the
 // best that may be chosen.
 constexpr double kUnmeasuredLoss = 1.5;
@@ -39,12 +39,12 @@ MeasuredPoint measured_point(const ProblemResults& results, ConfigPool& pool) {
       point.faulty.push_back(config);
       if (measurement.status == Status::crash) point.crashed.push_back(config);
     } else if (measurement.status != Status::ok) {
-      point.unfit.push_back(config);
+      point.not_run.push_back(config);
     } else if (point.winner) {
-      // A rival that is quicker than the winner was so only within the noise.
+      // A config that is quicker than the winner was so only within the noise.
       const double ratio = std::max(1.0, measurement.time_us / winner->time_us);
       const bool comparable = measurement.method == winner->method || config == point.winner;
-      point.losses.push_back({config, comparable ? ratio : ratio * kScreenedDoubt});
+      point.losses.push_back({config, comparable ? ratio : ratio * kScreenedPenalty});
     }
   }
   return point;
@@ -64,11 +64,11 @@ std::set<ConfigId> slower_than(ConfigId baseline, std::span<const MeasuredPoint*
 }
 
 std::optional<LeastLoss> least_loss(std::span<const MeasuredPoint* const> points,
-                                    const std::set<ConfigId>& barred, const ConfigPool& pool) {
-  std::set<ConfigId> excluded = barred;
+                                    const std::set<ConfigId>& banned, const ConfigPool& pool) {
+  std::set<ConfigId> excluded = banned;
   for (const MeasuredPoint* point : points) {
     excluded.insert(point->faulty.begin(), point->faulty.end());
-    excluded.insert(point->unfit.begin(), point->unfit.end());
+    excluded.insert(point->not_run.begin(), point->not_run.end());
   }
   struct Score {
     double gain = 0;  // Over a config that was measured nowhere.

@@ -40,7 +40,8 @@ struct MeasuredPoint {
   std::vector<Loss> losses;
   std::vector<ConfigId> faulty;   // Wrong or crashed, which rules them out at every M.
   std::vector<ConfigId> crashed;  // Those of them that crashed.
-  std::vector<ConfigId> unfit;  // Timed out, or did not compile or launch, which may be so only near this M.
+  std::vector<ConfigId>
+      not_run;                  // Timed out, or did not compile or launch, which may be so only near this M.
   std::vector<Bucket> buckets;  // The finished ones whose top this is.
 };
 
@@ -54,9 +55,9 @@ struct LeastLoss {
 // The configs that take over 2% longer than `baseline` at one of the points.
 std::set<ConfigId> slower_than(ConfigId baseline, std::span<const MeasuredPoint* const> points);
 
-// The config with the lowest mean loss over the points, of those that are neither `barred` nor failed at any
+// The config with the lowest mean loss over the points, of those that are neither `banned` nor failed at any
 // of them. Ties go to the winner of the latest point.
 std::optional<LeastLoss> least_loss(std::span<const MeasuredPoint* const> points,
-                                    const std::set<ConfigId>& barred, const ConfigPool& pool);
+                                    const std::set<ConfigId>& banned, const ConfigPool& pool);
 
 }  // namespace tilesweep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -7,14 +8,18 @@
 #include <vector>
 
 #include "families/kernel.h"
+#include "families/operation.h"
 
 namespace tilesweep {
 
 struct Config {
-  const Kernel* kernel = nullptr;
+  const SearchSpace* space = nullptr;
   Values values;
 
-  std::optional<Program> program(const Call& call) const { return kernel->program(values, call); }
+  // These two throw Error if another program compiles and launches the kernel.
+  const Kernel& kernel() const;
+  std::optional<Program> program(const Call& call) const { return kernel().program(values, call); }
+
   nlohmann::json to_json() const;
   // Compact JSON with sorted keys: a config's identity in the database.
   std::string text() const { return to_json().dump(); }
@@ -24,14 +29,19 @@ struct Config {
 // An operation and the kernels that compute it.
 struct Family {
   std::string name;
-  Operation operation;
-  std::vector<DType> dtypes;  // What Problem::dtype may be. The first is the default.
-  std::vector<std::shared_ptr<const Kernel>> kernels;  // The most specialised first.
+  std::shared_ptr<const Operation> operation;
+  std::vector<std::shared_ptr<const SearchSpace>> spaces;  // One for each kernel, the most specialised first.
+
+  bool is_users() const { return spaces.front()->origin() == Origin::user; }
+
+  Call call_for(const Problem& problem) const { return operation->call_for(problem); }
+  // The problem that would tune this call.
+  Problem problem_for(const Call& call) const;
 
   // Throws UsageError if no kernel runs on the architecture.
-  std::vector<const Kernel*> kernels_for(std::string_view arch) const;
+  std::vector<const SearchSpace*> spaces_for(std::string_view arch) const;
   // Those that also take the call. Throws UsageError, with the reason, if none does.
-  std::vector<const Kernel*> kernels_for(std::string_view arch, const Call& call) const;
+  std::vector<const SearchSpace*> spaces_for(std::string_view arch, const Call& call) const;
   // Identifies the code of each kernel that runs on the architecture, in the database and in tables, as in
   // "hopper:3f1c9a0e5b7d,portable:02468ace1357". A user's kernel has a bare hash.
   std::string hash(std::string_view arch) const;
@@ -58,11 +68,14 @@ struct Family {
 };
 
 // Whether `hash`, from Family::hash, was made with today's version of the kernel.
-bool is_current(const Kernel& kernel, std::string_view hash);
+bool is_current(const SearchSpace& kernel, std::string_view hash);
 
-const std::vector<Family>& bundled_families();
+const std::vector<std::reference_wrapper<const Family>>& bundled_families();
 // Null if no bundled family has exactly this name.
 const Family* find_family(std::string_view name);
+// The family that shapes belong to unless they or the user name another.
+inline const Family& default_family() { return bundled_families().front(); }
+
 // The bundled family of this name, in any letter case. Throws UsageError that lists the names.
 const Family& family_named(std::string_view name);
 

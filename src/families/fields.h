@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <vector>
 
-#include "families/kernel.h"
+#include "families/search_space.h"
 
 namespace tilesweep {
 

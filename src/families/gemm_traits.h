@@ -4,20 +4,26 @@
 
 #include <string>
 
-#include "families/call.h"
+#include "families/code_hash.h"
+#include "families/gemm/format.h"
 
 namespace tilesweep {
 
+// The hash of a GEMM kernel, whose program depends on the format and on this file too.
+inline std::string gemm_code_hash(std::string_view folder, std::string_view device_source) {
+  return code_hash(folder, device_source, {"gemm/format.h", "gemm_traits.h"});
+}
+
 // The line that defines TS_GEMM_TRAITS for a GEMM kernel's source: see kernels/common/gemm_traits.h.
-inline std::string gemm_traits_macro(const Operation& operation, const Call& call) {
-  const char* const half = call.dtype == DType::fp16 ? "Fp16" : "Bf16";
+inline std::string gemm_traits_macro(const GemmFormat& format, const Call& call) {
+  const std::string_view half = element_type(call.dtype);
   std::string steps;
-  if (operation.scaling == Scaling::row) steps += "epilogue::Scale, ";
+  if (format.row_scaled()) steps += "epilogue::Scale, ";
   if (call.bias) steps += "epilogue::AddBias, ";
   steps += fmt::format("epilogue::StoreAs<{}>", half);
   return fmt::format("#define TS_GEMM_TRAITS GemmTraits<{}, {}, {}, {}, epilogue::Steps<{}>>\n",
-                     operation.scaling == Scaling::none ? half : "Fp8", half,
-                     operation.scaling == Scaling::block, operation.grouped, steps);
+                     element_type(format.input_dtype(call)), half, format.block_scaled(), format.grouped,
+                     steps);
 }
 
 }  // namespace tilesweep

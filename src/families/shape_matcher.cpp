@@ -3,47 +3,31 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 
+#include "families/gemm/gemm.h"
 #include "problem/extents.h"
 #include "problem/text.h"
 
 namespace tilesweep {
 namespace {
 
-constexpr std::int64_t kDefaultGroups = 8;
-
 bool takes_dtype(const Family& family, DType dtype) {
-  return std::ranges::find(family.dtypes, dtype) != family.dtypes.end();
+  return std::ranges::count(family.operation->fields().dtypes(), dtype) > 0;
 }
 
-bool takes_inputs(const Operation& operation, Inputs inputs) {
-  switch (inputs) {
-    case Inputs::unscaled:
-      return operation.scaling == Scaling::none;
-    case Inputs::fp8:
-      return operation.scaling != Scaling::none;
-    case Inputs::fp8_row_scaled:
-      return operation.scaling == Scaling::row;
-    case Inputs::fp8_block_scaled:
-      return operation.scaling == Scaling::block;
-    case Inputs::unstated:
-      break;
-  }
-  return true;
+// `name` is the family that the shape states, or empty.
+bool computes_shape(const Family& family, const Shape& shape, std::string_view name) {
+  if (!family.operation->takes(shape.inputs)) return false;
+  const bool has_groups = family.operation->fields().has(kFieldGroups);
+  if (!name.empty())
+    return lower_case(name) == lower_case(family.name) && (has_groups || shape.groups.value_or(1) == 1);
+  return !shape.groups || has_groups == (*shape.groups > 1);
 }
 
-bool computes_shape(const Family& family, const Shape& shape) {
-  if (!takes_inputs(family.operation, shape.inputs)) return false;
-  if (!shape.family.empty()) {
-    return lower_case(shape.family) == lower_case(family.name) &&
-           (family.operation.grouped || shape.groups.value_or(1) == 1);
-  }
-  return !shape.groups || family.operation.grouped == (*shape.groups > 1);
-}
-
-const Family* bundled_family_for(const Shape& shape) {
+const Family* bundled_family_for(const Shape& shape, std::string_view name) {
   for (const Family& family : bundled_families()) {
-    if (computes_shape(family, shape) && (!family.operation.quantize || !shape.family.empty()))
+    if (computes_shape(family, shape, name) && (family.operation->traits().is_product || !name.empty()))
       return &family;
   }
   return nullptr;
@@ -52,11 +36,11 @@ const Family* bundled_family_for(const Shape& shape) {
 // Why none of the family's kernels would take a problem, on any architecture.
 std::optional<std::string> why_none_takes(const Family& family, Problem problem) {
   problem.m = std::max<std::int64_t>(problem.m, 1);
-  if (problem.m > kMaxExtent / problem.groups)
-    return fmt::format("all groups have more than {} rows", kMaxExtent);
+  const Call call = family.call_for(problem);
+  if (call.m > kMaxExtent) return fmt::format("all groups have more than {} rows", kMaxExtent);
   std::optional<std::string> reason;
-  for (const auto& kernel : family.kernels) {
-    reason = kernel->why_unsupported(dense_call(problem, family.operation));
+  for (const auto& space : family.spaces) {
+    reason = space->why_unsupported(call);
     if (!reason) break;
   }
   return reason;
@@ -64,75 +48,111 @@ std::optional<std::string> why_none_takes(const Family& family, Problem problem)
 
 }  // namespace
 
-ShapeMatcher::ShapeMatcher(const WorkloadRequest& request, const Family* own_family)
-    : chosen_(own_family), bias_(request.bias) {
-  if (request.family && own_family == nullptr) chosen_ = &family_named(*request.family);
-  if (request.family && lower_case(*request.family) != lower_case(chosen_->name)) {
-    throw UsageError("--family is {}, but the kernel's manifest is for {}", excerpt(*request.family),
-                     chosen_->name);
+ShapeMatcher::ShapeMatcher(const WorkloadRequest& request, const Family* chosen) : chosen_(chosen) {
+  const KeyFields& fields = usual_family().operation->fields();
+  settings_ = fields.read_settings(request.set, usual_family().name);
+
+  if (request.dtype) {
+    dtype_ = recognise_dtype(*request.dtype);
+    if (!dtype_) throw UsageError("--dtype is {}: use bf16, fp16 or fp32", excerpt(*request.dtype));
+    add_shorthand(kFieldDType, std::string(dtype_name(*dtype_)));
+  } else if (const auto dtype = settings_.find(kFieldDType)) {
+    dtype_ = parse_dtype(*dtype);
   }
-  if (request.dtype) dtype_ = recognise_dtype(*request.dtype);
-  if (request.dtype && !dtype_)
-    throw UsageError("--dtype is {}: use bf16, fp16 or fp32", excerpt(*request.dtype));
-  if (request.groups) groups_ = parse_extent(*request.groups, "--groups");
-  if (groups_ > 1 && !default_family().operation.grouped) {
-    throw UsageError("--groups needs a grouped family, such as --family {}", kGroupedGemmA16W16);
+  // Each family settles it for itself, in dtype_for.
+  settings_ = settings_.without({kFieldDType});
+
+  if (request.bias) add_shorthand(kFieldBias, "true");
+  if (request.groups) {
+    const std::int64_t groups = parse_extent(*request.groups, "--groups");
+    if (groups > 1 && !fields.has(kFieldGroups))
+      throw UsageError("--groups needs a grouped family, such as --family {}", kGroupedGemmA16W16);
+    add_shorthand(kFieldGroups, std::to_string(groups));
   }
   if (chosen_ != nullptr) dtype_for(*chosen_);
 }
 
-const Family& ShapeMatcher::default_family() const {
-  return chosen_ != nullptr ? *chosen_ : family_named(kGemmA16W16);
+void ShapeMatcher::add_shorthand(const char* field, std::string value) {
+  if (settings_.find(field).value_or(value) != value)
+    throw UsageError("--{0} and --set {0} contradict each other", field);
+  settings_ = settings_.with(ProblemKey({{field, std::move(value)}}));
 }
 
-DType ShapeMatcher::dtype_for(const Family& family) const {
-  const bool fp8_family = family.operation.scaling != Scaling::none || family.operation.quantize;
-  if (!dtype_ || (dtype_ == DType::fp8 && fp8_family)) return family.dtypes.front();
-  if (takes_dtype(family, *dtype_)) return *dtype_;
+std::optional<DType> ShapeMatcher::dtype_for(const Family& family) const {
+  if (!dtype_ || dtype_ == family.operation->traits().fixed_dtype) return std::nullopt;
+  if (takes_dtype(family, *dtype_)) return dtype_;
   if (dtype_ == DType::fp8)
     throw UsageError("--dtype fp8 needs --family {} or {}", kGemmA8W8, kGemmA8W8Blockscale);
-  std::vector<std::string_view> names(family.dtypes.size());
-  std::ranges::transform(family.dtypes, names.begin(), dtype_name);
+  std::vector<std::string_view> names;
+  std::ranges::transform(family.operation->fields().dtypes(), std::back_inserter(names), dtype_name);
   throw UsageError("--dtype is {}, but {} takes {}", dtype_name(*dtype_), family.name,
                    fmt::join(names, " or "));
 }
 
-std::variant<Problem, std::string> ShapeMatcher::match(const Shape& shape) const {
+ProblemKey ShapeMatcher::key_for(const Family& family, const Shape& shape, const ProblemKey& stated) const {
+  const KeyFields& known = family.operation->fields();
+  // The output of an operation that has no N is M x K, and a list may say so.
+  const bool repeats_k = shape.n == shape.k && !known.has(kFieldN);
+  std::vector<ProblemKey::Field> fields =
+      family.operation->fields_of_extents(repeats_k ? 1 : shape.n, shape.k);
+  std::ranges::move(stated.fields(), std::back_inserter(fields));
+  if (shape.dtype) fields.push_back({kFieldDType, std::string(dtype_name(*shape.dtype))});
+  if (shape.groups && known.has(kFieldGroups))
+    fields.push_back({kFieldGroups, std::to_string(*shape.groups)});
+  if (shape.bias.value_or(settings_.find(kFieldBias) == "true")) fields.push_back({kFieldBias, "true"});
+
+  for (ProblemKey::Field& setting : settings_.fields()) {
+    const bool unsaid = std::ranges::count(fields, setting.name, &ProblemKey::Field::name) == 0;
+    if (unsaid && setting.name != kFieldBias && known.has(setting.name)) fields.push_back(std::move(setting));
+  }
+  return known.make_key(fields);
+}
+
+ShapeMatcher::Match ShapeMatcher::match(const Shape& shape) const {
   if (!shape.unservable.empty()) return shape.unservable;
+  const std::string_view name = std::string_view(shape.family).substr(0, shape.family.find(' '));
   const Family* family =
-      chosen_ != nullptr && computes_shape(*chosen_, shape) ? chosen_ : bundled_family_for(shape);
-  if (family == nullptr && shape.family.empty()) return "grouped FP8 GEMMs need block scales";
+      chosen_ != nullptr && computes_shape(*chosen_, shape, name) ? chosen_ : bundled_family_for(shape, name);
+  if (family == nullptr && name.empty()) return "grouped FP8 GEMMs need block scales";
   if (family == nullptr) return fmt::format("no bundled family {} computes such rows", excerpt(shape.family));
   if (chosen_ != nullptr && family != chosen_)
     return fmt::format("meant for {}, not {}", family->name, chosen_->name);
-  if (shape.dtype && !takes_dtype(*family, *shape.dtype)) {
+  if (shape.dtype && !takes_dtype(*family, *shape.dtype))
     return fmt::format("{} does not take {}", family->name, dtype_name(*shape.dtype));
-  }
 
-  Problem problem{.family = family->name,
-                  .dtype = shape.dtype ? *shape.dtype : dtype_for(*family),
-                  .m = shape.m,
-                  .n = shape.n,
-                  .k = shape.k,
-                  .bias = shape.bias.value_or(bias_)};
-  if (family->operation.grouped) problem.groups = shape.groups.value_or(groups_.value_or(kDefaultGroups));
-  if (family->operation.quantize && problem.n == problem.k) problem.n = 1;
+  Shape typed = shape;
+  if (!typed.dtype) typed.dtype = dtype_for(*family);
+  Problem problem{family->name, shape.m};
+  try {
+    problem.key =
+        key_for(*family, typed, ProblemKey::parse(std::string_view(shape.family).substr(name.size())));
+  } catch (const UsageError& error) {
+    return error.what();
+  }
   if (auto reason = why_none_takes(*family, problem)) return *reason;
   return problem;
 }
 
-std::variant<Problem, std::string> ShapeMatcher::match_layer(Shape layer) const {
-  if (dtype_ || (layer.dtype && !takes_dtype(default_family(), *layer.dtype))) layer.dtype.reset();
-  layer.groups = layer.groups.value_or(1);
-  // The activations that enter a layer are quantised to suit its weights.
-  if (default_family().operation.quantize && layer.inputs != Inputs::unscaled && layer.unservable.empty()) {
-    return match({.m = layer.m,
-                  .n = layer.inputs == Inputs::fp8_block_scaled ? kScaleBlock : 1,
-                  .k = layer.k,
-                  .dtype = layer.dtype});
+ShapeMatcher::Match ShapeMatcher::match_typed(const Shape& shape) const {
+  Match found = match(shape);
+  const auto* const problem = std::get_if<Problem>(&found);
+  if (problem == nullptr) return found;
+  for (const auto& [name, value] : settings_.fields()) {
+    const KeyField* const field = usual_family().operation->fields().find(name);
+    if (field != nullptr && problem->key.find(name).value_or(field->default_value) != value)
+      return fmt::format("it contradicts --set {}={}", name, value);
   }
-  if (default_family().operation.quantize && layer.unservable.empty()) return "its input is not quantised";
-  return match(layer);
+  return found;
+}
+
+ShapeMatcher::Match ShapeMatcher::match_layer(ModelLayer layer) const {
+  Shape& product = layer.shape;
+  if (!product.unservable.empty()) return product.unservable;
+  if (dtype_ || (product.dtype && !takes_dtype(usual_family(), *product.dtype))) product.dtype.reset();
+  product.groups = product.groups.value_or(1);
+  const std::variant<Shape, std::string> shape = usual_family().operation->shape_at(layer);
+  if (const auto* reason = std::get_if<std::string>(&shape)) return *reason;
+  return match(std::get<Shape>(shape));
 }
 
 }  // namespace tilesweep

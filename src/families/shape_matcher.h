@@ -10,27 +10,37 @@
 
 namespace tilesweep {
 
-// Gives shapes their family and types. What a shape states is never changed: --family chooses among the
-// families that compute it, and --dtype, --bias and --groups supply what it leaves unsaid.
+// Gives shapes their family and key. What a shape states is never changed: --family chooses among the
+// families that compute it, and --set, --dtype, --bias and --groups supply what it leaves unsaid.
 class ShapeMatcher {
  public:
-  // Throws UsageError for options that are bad or contradict each other.
-  ShapeMatcher(const WorkloadRequest& request, const Family* own_family);
+  using Match = std::variant<Problem, std::string>;  // The problem, or why there is none.
+
+  // `chosen` is the family of --family or --kernel, if either is given. Throws UsageError for options that
+  // are bad or contradict each other.
+  ShapeMatcher(const WorkloadRequest& request, const Family* chosen);
 
   // The family of shapes that state nothing.
-  const Family& default_family() const;
-  // The problem, or why there is none.
-  std::variant<Problem, std::string> match(const Shape& shape) const;
-  // The same for a model's layer, whose dtype gives way to --dtype and to what the family takes.
-  std::variant<Problem, std::string> match_layer(Shape layer) const;
+  const Family& usual_family() const { return chosen_ != nullptr ? *chosen_ : default_family(); }
+  bool has_chosen_family() const { return chosen_ != nullptr; }
+  bool is_set(std::string_view field) const { return settings_.find(field).has_value(); }
+
+  Match match(const Shape& shape) const;
+  // For a shape from the command line, which must also agree with --set.
+  Match match_typed(const Shape& shape) const;
+  // For a model's layer, whose dtype gives way to --dtype and to what the family takes.
+  Match match_layer(ModelLayer layer) const;
 
  private:
-  DType dtype_for(const Family& family) const;
+  void add_shorthand(const char* field, std::string value);
+  // Absent if the family's default applies.
+  std::optional<DType> dtype_for(const Family& family) const;
+  // Throws UsageError.
+  ProblemKey key_for(const Family& family, const Shape& shape, const ProblemKey& stated) const;
 
-  const Family* chosen_;  // Null without --family and --kernel.
+  const Family* chosen_;
+  ProblemKey settings_;  // Of --set, --bias and --groups.
   std::optional<DType> dtype_;
-  std::optional<std::int64_t> groups_;
-  bool bias_;
 };
 
 }  // namespace tilesweep

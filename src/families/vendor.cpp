@@ -1,6 +1,7 @@
 #include "families/vendor.h"
 
 #include "families/cublaslt/matmul.h"
+#include "families/family.h"
 
 namespace tilesweep {
 
@@ -8,19 +9,9 @@ std::string vendor_name(const DeviceInfo& device) {
   return device.backend == Backend::cuda && cublaslt::installed_version() != 0 ? "cuBLASLt" : "";
 }
 
-std::vector<std::unique_ptr<Plan>> vendor_plans(const DeviceInfo& device, const Operation& operation,
-                                                const Call& call, int count) {
-  std::vector<std::unique_ptr<Plan>> found;
-  if (operation.quantize || operation.grouped || dtype_bytes(call.dtype) != 2) return found;
-  if (!call.inputs_aligned || !call.output_aligned || vendor_name(device).empty()) return found;
-  try {
-    const auto matmul = std::make_shared<cublaslt::Matmul>(operation, call);
-    for (const cublaslt::Heuristic& algorithm : matmul->algorithms(cublaslt::Algorithms::all, count))
-      found.push_back(cublaslt::make_plan(matmul, algorithm));
-  } catch (const DeviceError&) {
-    found.clear();  // This release has no such shape or scale mode.
-  }
-  return found;
+void start_vendor_library(const DeviceInfo& device) {
+  default_family().operation->vendor_plans(device,
+                                           {.m = 64, .n = 64, .k = 64, .lda = 64, .ldw = 64, .ldd = 64}, 1);
 }
 
 }  // namespace tilesweep

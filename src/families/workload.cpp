@@ -6,10 +6,10 @@
 #include <tuple>
 
 #include "families/shape_matcher.h"
+#include "families/user_kernel.h"
 #include "problem/extents.h"
 #include "problem/files/shape_file.h"
 #include "problem/models/model.h"
-#include "problem/suite.h"
 #include "problem/text.h"
 #include "support/files.h"
 
@@ -35,8 +35,7 @@ bool named_like_quantised_list(const std::filesystem::path& path) {
 
 class WorkloadBuilder {
  public:
-  WorkloadBuilder(const WorkloadRequest& request, const Family* own_family)
-      : matcher_(request, own_family), family_given_(request.family || own_family != nullptr) {
+  WorkloadBuilder(const WorkloadRequest& request, const Family* chosen) : matcher_(request, chosen) {
     for (const std::string& m : request.m) ms_.push_back(parse_extent(trim_blanks(m), "--m"));
   }
 
@@ -64,9 +63,10 @@ class WorkloadBuilder {
         for (const Shape& at_m : at_each_m(shape)) add_or_skip(matcher_.match(at_m), at_m, path);
       }
     }
-    if (untyped && !family_given_ && named_like_quantised_list(path)) {
-      workload_.notes.push_back(fmt::format(
-          "{}: its rows name no type, so they count as {}; --family changes that", path, kGemmA16W16));
+    if (untyped && !matcher_.has_chosen_family() && named_like_quantised_list(path)) {
+      workload_.notes.push_back(
+          fmt::format("{}: its rows name no type, so they count as {}; --family changes that", path,
+                      default_family().name));
     }
   }
 
@@ -79,17 +79,13 @@ class WorkloadBuilder {
     const std::string modelopt_text = has_modelopt ? read_file(modelopt, kMaxModelConfigBytes) : "";
     const auto parse = [&](std::string_view text) { return parse_model(text, tp, modelopt_text); };
     for (const ModelLayer& layer : parse_named_file(path, kMaxModelConfigBytes, parse)) {
-      for (const Shape& shape : at_each_m(layer.shape)) add_layer(layer.name, shape, path);
+      for (const Shape& shape : at_each_m(layer.shape)) add_layer({layer.name, shape, layer.format}, path);
     }
   }
 
-  void add_suite(bool groups_given, bool as_layers) {
-    const Operation& operation = matcher_.default_family().operation;
-    std::vector<Shape> suite = operation.quantize  ? quantization_suite()
-                               : operation.grouped ? grouped_suite()
-                                                   : gemm_suite(operation.scaling != Scaling::none);
-    for (Shape& shape : suite) {
-      if (groups_given) shape.groups.reset();
+  void add_suite(bool as_layers) {
+    for (Shape& shape : matcher_.usual_family().operation->suite()) {
+      if (matcher_.is_set(kFieldGroups)) shape.groups.reset();
       if (as_layers) shape.m = 0;
       for (const Shape& at_m : at_each_m(shape)) add_or_skip(matcher_.match(at_m), at_m, "--suite");
     }
@@ -98,13 +94,13 @@ class WorkloadBuilder {
   Workload take() { return std::move(workload_); }
 
  private:
-  // [M,] N and K. A quantisation may leave out its N.
+  // [M,] N and K. For a family that has no N it may be left out, and is then 0.
   std::vector<std::int64_t> typed_extents(const std::string& text, bool with_m) const {
-    const bool without_n =
-        matcher_.default_family().operation.quantize && split_at(text, "xX").size() == (with_m ? 2U : 1U);
+    const bool without_n = !matcher_.usual_family().operation->fields().has(kFieldN) &&
+                           split_at(text, "xX").size() == (with_m ? 2U : 1U);
     std::vector<std::int64_t> extents =
         parse_extents(text, fmt::format("{}{}K", with_m ? "M" : "", without_n ? "" : "N"));
-    if (without_n) extents.insert(extents.end() - 1, 1);
+    if (without_n) extents.insert(extents.end() - 1, 0);
     return extents;
   }
 
@@ -120,40 +116,40 @@ class WorkloadBuilder {
   }
 
   void add_typed(const Shape& shape, const std::string& text) {
-    const auto match = matcher_.match(shape);
+    const auto match = matcher_.match_typed(shape);
     if (const auto* reason = std::get_if<std::string>(&match)) {
-      throw UsageError("{} cannot take {}: {}", matcher_.default_family().name, excerpt(text), *reason);
+      throw UsageError("{} cannot take {}: {}", matcher_.usual_family().name, excerpt(text), *reason);
     }
     add(std::get<Problem>(match));
   }
 
-  void add_or_skip(const std::variant<Problem, std::string>& match, const Shape& shape,
-                   const std::string& source) {
+  void add_or_skip(const ShapeMatcher::Match& match, const Shape& shape, const std::string& source) {
     if (const auto* problem = std::get_if<Problem>(&match)) return add(*problem);
     skip(shape, source, std::get<std::string>(match));
   }
 
-  void add_layer(const std::string& name, const Shape& shape, const std::string& source) {
+  void add_layer(const ModelLayer& layer, const std::string& source) {
     const auto note_name = [&](std::vector<std::string>& names) {
-      if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+      if (std::ranges::find(names, layer.name) == names.end()) names.push_back(layer.name);
     };
-    auto match = matcher_.match_layer(shape);
+    auto match = matcher_.match_layer(layer);
     auto* problem = std::get_if<Problem>(&match);
-    if (problem == nullptr) return note_name(skip(shape, source, std::get<std::string>(match)).names);
+    if (problem == nullptr) return note_name(skip(layer.shape, source, std::get<std::string>(match)).names);
     add(*problem);
     problem->m = 0;
     note_name(workload_.layer_names[*problem]);
   }
 
   SkippedShape& skip(const Shape& shape, const std::string& source, const std::string& reason) {
+    const std::int64_t n = shape.k == 0 ? 0 : std::max<std::int64_t>(shape.n, 1);
     const auto [entry, fresh] =
-        skipped_index_.try_emplace({source, shape.m, shape.n, shape.k, reason}, workload_.skipped.size());
-    if (fresh) workload_.skipped.push_back({source, shape.m, shape.n, shape.k, reason});
+        skipped_index_.try_emplace({source, shape.m, n, shape.k, reason}, workload_.skipped.size());
+    if (fresh) workload_.skipped.push_back({source, shape.m, n, shape.k, reason});
     return workload_.skipped[entry->second];
   }
 
   ShapeMatcher matcher_;
-  bool family_given_;
+
   std::vector<std::int64_t> ms_;
   Workload workload_;
   std::set<Problem> known_;
@@ -161,9 +157,7 @@ class WorkloadBuilder {
       skipped_index_;
 };
 
-}  // namespace
-
-Workload resolve_workload(const WorkloadRequest& request, const Family* own_family) {
+Workload build_workload(const WorkloadRequest& request, const Family* chosen) {
   if (request.tp && request.model.empty()) throw UsageError("--tp needs --model");
   if (request.layers && request.shapes.empty() && !request.suite)
     throw UsageError("--layers needs --shapes or --suite");
@@ -171,14 +165,27 @@ Workload resolve_workload(const WorkloadRequest& request, const Family* own_fami
       !request.layers) {
     throw UsageError("--m needs --nk, --model, --layers or --suite");
   }
-  WorkloadBuilder builder(request, own_family);
+  WorkloadBuilder builder(request, chosen);
   for (const std::string& text : request.shape) builder.add_shape(text);
   for (const std::string& text : request.nk) builder.add_nk(text);
   for (const std::string& path : request.shapes) builder.add_file(path, request.layers);
   for (const std::string& path : request.model)
     builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"));
-  if (request.suite) builder.add_suite(request.groups.has_value(), request.layers);
+  if (request.suite) builder.add_suite(request.layers);
   return builder.take();
+}
+
+}  // namespace
+
+Workload resolve_workload(const WorkloadRequest& request) {
+  return build_workload(request, request.family ? &family_named(*request.family) : nullptr);
+}
+
+Workload resolve_workload(const WorkloadRequest& request, const UserKernel& kernel) {
+  const std::string& name = kernel.family.name;
+  if (request.family && lower_case(*request.family) != lower_case(name))
+    throw UsageError("--family is {}, but the kernel's manifest is for {}", excerpt(*request.family), name);
+  return build_workload(request, &kernel.family);
 }
 
 }  // namespace tilesweep

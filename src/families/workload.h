@@ -10,7 +10,7 @@
 
 namespace tilesweep {
 
-struct Family;
+struct UserKernel;
 
 // What a user asked to have tuned or timed, as typed. Each member is the option of the same name.
 struct WorkloadRequest {
@@ -26,6 +26,7 @@ struct WorkloadRequest {
   std::vector<std::string> m;
   bool suite = false;
   bool layers = false;
+  std::vector<std::string> set;
 
   // Whether no option names any shape.
   bool empty() const { return shape.empty() && nk.empty() && shapes.empty() && model.empty() && !suite; }
@@ -53,7 +54,8 @@ struct Workload {
   std::map<Problem, std::vector<std::string>> layer_names;
 };
 
-// `own_family` is a manifest's family, which then serves everything, or null. Throws UsageError.
-Workload resolve_workload(const WorkloadRequest& request, const Family* own_family = nullptr);
+// Both throw UsageError. A user's kernel serves every shape that it can, and the rest are skipped.
+Workload resolve_workload(const WorkloadRequest& request);
+Workload resolve_workload(const WorkloadRequest& request, const UserKernel& kernel);
 
 }  // namespace tilesweep

@@ -1,5 +1,5 @@
 // Lets scripts/fit_cost_model.py run the Hopper cost model with coefficients of its choice.
-#include "families/family.h"
+#include "families/gemm/gemm.h"
 #include "families/hopper/cost_model.h"
 
 namespace tilesweep::hopper {
@@ -7,7 +7,7 @@ namespace {
 
 struct Sample {
   Tiling tiling;
-  Operation operation;
+  GemmFormat format;
   Call call;
   DeviceInfo device;
 };
@@ -15,10 +15,13 @@ struct Sample {
 Sample read_sample(const nlohmann::json& row) {
   const Family& family = family_named(row.at("family").get<std::string>());
   const auto config = nlohmann::json::parse(row.at("config").get<std::string>());
-  const Problem problem{family.name, DType::bf16, row.at("m"), row.at("n"), row.at("k"), row.at("groups")};
+  const auto field = [&](const char* name, const char* column) {
+    return ProblemKey::Field{name, row.at(column).dump()};
+  };
+  const ProblemKey key({field(kFieldN, "n"), field(kFieldK, "k"), field(kFieldGroups, "groups")});
   return {Tiling::from(std::get<Config>(family.parse(config, row.at("arch").get<std::string>())).values),
-          family.operation,
-          dense_call(problem, family.operation),
+          gemm_format(family).value(),
+          family.call_for({family.name, row.at("m"), key}),
           {.sm_count = row.at("sm_count"),
            .cache_bytes = row.at("cache_bytes"),
            .memory_gbps = row.at("memory_gbps")}};
@@ -47,7 +50,7 @@ extern "C" [[gnu::visibility("default")]] const char* estimate_samples(const cha
   try {
     const CostCoefficients coefficients{.file = nlohmann::json::parse(file)};
     for (const Sample& sample : samples())
-      *estimates++ = estimate_us(sample.tiling, sample.operation, sample.call, sample.device, coefficients);
+      *estimates++ = estimate_us(sample.tiling, sample.format, sample.call, sample.device, coefficients);
     return nullptr;
   } catch (const std::exception& error) {
     static std::string message;

@@ -9,7 +9,6 @@
 namespace tilesweep {
 namespace {
 
-constexpr std::array kJobNames{"Stamp", "Evict", "Fill", "Compare", "Reference", "FindPeaks", "Quantize"};
 constexpr int kBlocksPerSm = 8;
 // A server CPU's shared cache can be hundreds of megabytes, of which one core gets little.
 constexpr std::size_t kMaxCpuRotationBytes = std::size_t{16} << 20;
@@ -19,17 +18,17 @@ constexpr std::int64_t kPoolWidth = std::int64_t{1} << 16;
 
 }  // namespace
 
-Program harness_program(HarnessJob job) {
-  return {fmt::format("#define JOB {}\n{}", kJobNames.at(static_cast<std::size_t>(job)),
-                      kernel_source("harness/harness.cu")),
-          "harness_job"};
+Program harness_program(const HarnessJob& job) {
+  const std::string source =
+      job.source.empty() ? kernel_source("harness/harness.cu") : with_kernel_includes(job.source);
+  return {fmt::format("#define JOB {}\n{}", job.name, source), "harness_job"};
 }
 
 std::vector<Program> harness_programs(const Operation& operation) {
-  using enum HarnessJob;
-  std::vector<Program> programs{harness_program(operation.quantize ? find_peaks : reference)};
-  if (operation.quantize) programs.push_back(harness_program(quantize));
-  for (const HarnessJob job : {fill, compare, evict, stamp}) programs.push_back(harness_program(job));
+  std::vector<HarnessJob> jobs = operation.reference().jobs();
+  jobs.insert(jobs.end(), {kFillJob, kCompareJob, kEvictJob, kStampJob});
+  std::vector<Program> programs(jobs.size());
+  std::ranges::transform(jobs, programs.begin(), harness_program);
   return programs;
 }
 
@@ -50,7 +49,7 @@ std::shared_ptr<const Function> Harness::load(const Program& program) {
 
 std::unique_ptr<Plan> Harness::plan(const Config& config, const Call& call) {
   const std::optional<Program> program = config.program(call);
-  return config.kernel->plan(config.values, call, device_, program ? load(*program) : nullptr);
+  return config.kernel().plan(config.values, call, device_, program ? load(*program) : nullptr);
 }
 
 void* Harness::workspace() {
@@ -68,11 +67,11 @@ std::int64_t Harness::blocks_for(std::int64_t cells) const {
                                   std::int64_t{kBlocksPerSm} * device_.info().sm_count);
 }
 
-void Harness::launch(HarnessJob kind, void* job, std::int64_t blocks) {
-  std::shared_ptr<const Function>& function = jobs_[kind];
-  if (!function) function = load(harness_program(kind));
-  const int threads = kind == HarnessJob::stamp ? 32 : harness::kThreads;
-  function->launch({.grid = {blocks}, .block = {threads}}, &job, stream());
+void Harness::launch(const HarnessJob& job, void* arguments, std::int64_t blocks) {
+  std::shared_ptr<const Function>& function = jobs_[job.name];
+  if (!function) function = load(harness_program(job));
+  const int threads = job.name == kStampJob.name ? 32 : harness::kThreads;
+  function->launch({.grid = {blocks}, .block = {threads}}, &arguments, stream());
 }
 
 Buffer Harness::allocate(std::size_t bytes) {
@@ -106,14 +105,14 @@ Buffer Harness::pool(Role role, DType dtype, std::size_t bytes) {
   const auto known = pools_.find({role, dtype});
   if (known != pools_.end() && known->second.bytes >= bytes) return known->second.buffer;
   pools_.erase({role, dtype});
-  const std::int64_t row_bytes = kPoolWidth * dtype_bytes(dtype);
+  const std::int64_t row_bytes = kPoolWidth * dtype_bits(dtype) / 8;
   const std::int64_t rows =
       ceil_div(static_cast<std::int64_t>(bytes + std::min(bytes / 4, eviction_bytes())) + 1, row_bytes);
   const Buffer buffer = allocate(rows * row_bytes);
   const harness::Pattern pattern =
       role == Role::scales ? harness::Pattern::scales : harness::Pattern::centred;
-  run(HarnessJob::fill,
-      harness::Fill{.target = Extent{rows, kPoolWidth, kPoolWidth, dtype}.at(buffer.get()),
+  run(kFillJob,
+      harness::Fill{.target = matrix_at(Extent::dense(rows, kPoolWidth, dtype), buffer.get()),
                     .pattern = pattern,
                     .seed = static_cast<unsigned>(role),
                     .gain = 1},
@@ -127,9 +126,8 @@ std::size_t Harness::eviction_bytes() const {
   return device_.info().backend == Backend::cpu ? std::min(bytes, kMaxCpuRotationBytes) : bytes;
 }
 
-// Loads that ask to be evicted first leave older lines in the cache, however much they read. So on a GPU the
-// rotation is longer than a plan's turn, and another plan's loads clear those lines before they are met
-// again.
+// An evict-first load leaves older lines in the cache, however much it reads. So on a GPU the rotation is
+// longer than one plan's turn, and the next plan's loads evict those lines before they are read again.
 std::size_t Harness::copies_to_rotate(std::size_t bytes) const {
   constexpr std::size_t kMostCopies = 1024;
   const DeviceInfo& info = device_.info();
@@ -147,7 +145,7 @@ void Harness::evict_cache() {
   }
   auto* const words = reinterpret_cast<u64*>(eviction_.get());
   const auto count = static_cast<std::int64_t>(eviction_bytes() / sizeof(u64));
-  run(HarnessJob::evict, harness::Evict{words, count, words}, count);
+  run(kEvictJob, harness::Evict{words, count, words}, count);
 }
 
 }  // namespace tilesweep

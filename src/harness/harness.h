@@ -9,13 +9,17 @@
 #include "device/compiler.h"
 #include "device/device.h"
 #include "families/family.h"
+#include "families/reference.h"
 
 namespace tilesweep {
 
-// The kernels of kernels/harness/jobs.h.
-enum class HarnessJob : std::uint8_t { stamp, evict, fill, compare, reference, find_peaks, quantize };
+// The jobs of kernels/harness/jobs.h that every operation needs.
+inline constexpr HarnessJob kStampJob{"Stamp"};
+inline constexpr HarnessJob kEvictJob{"Evict"};
+inline constexpr HarnessJob kFillJob{"Fill"};
+inline constexpr HarnessJob kCompareJob{"Compare"};
 
-Program harness_program(HarnessJob job);
+Program harness_program(const HarnessJob& job);
 // The programs that a Testbed for this operation loads.
 std::vector<Program> harness_programs(const Operation& operation);
 
@@ -39,11 +43,12 @@ class Harness {
   void launch(const Plan& plan, Operands operands);
 
   // Runs a job with enough threads for `cells` items of work.
-  template <typename Job>
-  void run(HarnessJob kind, Job job, std::int64_t cells) {
-    launch(kind, &job, blocks_for(cells));
+  template <typename Arguments>
+  void run(const HarnessJob& job, Arguments arguments, std::int64_t cells) {
+    launch(job, &arguments, blocks_for(cells));
   }
-  void launch(HarnessJob kind, void* job, std::int64_t blocks);
+  void launch(const HarnessJob& job, void* arguments, std::int64_t blocks);
+  std::int64_t blocks_for(std::int64_t cells) const;
 
   // Memory with any contents. It serves a later call once its last owner has let go.
   Buffer borrow(std::size_t bytes);
@@ -66,7 +71,6 @@ class Harness {
 
   // How much must be read before a byte is certain to have left the cache.
   std::size_t eviction_bytes() const;
-  std::int64_t blocks_for(std::int64_t cells) const;
   Buffer allocate(std::size_t bytes);
 
   Device& device_;
@@ -75,7 +79,7 @@ class Harness {
   CompileCache cache_;
   std::unique_ptr<Compiler> compiler_;
   std::map<std::string, std::shared_ptr<const Function>> functions_;
-  std::map<HarnessJob, std::shared_ptr<const Function>> jobs_;
+  std::map<std::string_view, std::shared_ptr<const Function>> jobs_;  // By name.
   std::vector<Sized> spare_;
   std::map<std::pair<Role, DType>, Sized> pools_;
   Buffer eviction_;

@@ -1,13 +1,11 @@
-// The shapes and sizes of a call's operands.
+// Where the harness puts a call's operands.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
-#include "families/call.h"
-#include "kernels/harness/jobs.h"
-#include "support/arithmetic.h"
+#include "families/operation.h"
 
 namespace tilesweep {
 
@@ -16,38 +14,18 @@ inline constexpr std::size_t kOperandAlignment = 1024;
 // How much memory before and after an output must stay as it was.
 inline constexpr std::size_t kGuardBytes = std::size_t{32} << 10;
 
-// One operand. A call that lacks it has no rows.
-struct Extent {
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  std::int64_t stride = 0;
-  DType dtype = DType::fp32;
-  bool aligned = true;
+// How far past such a multiple the operand starts.
+inline std::size_t skew_of(const Extent& extent) {
+  return extent.aligned ? 0 : ceil_div(dtype_bits(extent.dtype), 8);
+}
 
-  std::int64_t cells() const { return rows * columns; }
-  std::size_t skew() const { return aligned ? 0 : dtype_bytes(dtype); }
-  std::size_t bytes() const { return rows * stride * dtype_bytes(dtype); }
-  // The memory to set aside for it.
-  std::size_t room() const { return round_up(skew() + bytes(), kOperandAlignment); }
-  harness::Matrix at(const void* data) const {
-    return {const_cast<void*>(data), rows, columns, stride, static_cast<harness::Type>(dtype)};
-  }
-};
+// The memory to set aside for it.
+inline std::size_t room_for(const Extent& extent) {
+  return round_up(skew_of(extent) + extent.bytes(), kOperandAlignment);
+}
 
-struct OperandLayout {
-  OperandLayout(const Operation& operation, const Call& call);
-
-  Extent a;
-  Extent w;
-  Extent bias;
-  Extent a_scale;
-  Extent w_scale;
-  Extent d;
-  Extent d_scale;
-};
-
-// The extent that holds `scales` and what a vendor's library reads beyond them.
-Extent padded_scales(const Extent& scales);
+// The operand and what may be read beyond it. A vendor's library reads scales in whole tiles of 4 x 4.
+Extent padded_extent(const Operand& operand);
 
 // About the most device memory that a Testbed for the call takes. It cannot overflow.
 double testbed_bytes(const Operation& operation, const Call& call);

@@ -12,16 +12,17 @@ GuardedOutput::GuardedOutput(Harness& harness, std::string name, const Extent& e
       name_(std::move(name)),
       extent_(extent),
       written_rows_(written_rows),
-      memory_(harness.borrow(extent.room() + 2 * kGuardBytes)) {}
+      memory_(harness.borrow(room_for(extent) + 2 * kGuardBytes)) {}
 
 void GuardedOutput::poison() const {
-  harness_.device().fill(memory_.get(), poison_byte(), extent_.room() + 2 * kGuardBytes, harness_.stream());
+  harness_.device().fill(memory_.get(), poison_byte(), room_for(extent_) + 2 * kGuardBytes,
+                         harness_.stream());
 }
 
 void GuardedOutput::compare(const float* expected, const Tolerance& tolerance, bool checksum,
                             harness::Report* report) const {
-  harness_.run(HarnessJob::compare,
-               harness::Compare{.output = extent_.at(data()),
+  harness_.run(kCompareJob,
+               harness::Compare{.output = matrix_at(extent_, data()),
                                 .expected = expected,
                                 .written_rows = written_rows_,
                                 .guard = guard(),
@@ -33,8 +34,9 @@ void GuardedOutput::compare(const float* expected, const Tolerance& tolerance, b
                extent_.rows * extent_.stride + guard());
 }
 
-std::optional<Mismatch> GuardedOutput::judge(const harness::Report& report, const harness::Report& first_run,
-                                             const float* expected) const {
+std::optional<Mismatch> GuardedOutput::read_report(const harness::Report& report,
+                                                   const harness::Report& first_run,
+                                                   const float* expected) const {
   if (report.bad_count == 0) {
     if (std::ranges::equal(report.checksum, first_run.checksum)) return std::nullopt;
     return Mismatch{fmt::format("{} differs from one launch to the next", name_)};

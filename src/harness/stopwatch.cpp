@@ -37,10 +37,17 @@ Timing less_stamps(std::vector<double> periods, double stamp_us) {
   return summarize_samples(std::move(periods));
 }
 
-template <typename T>
-const T* advanced(const T* pointer, std::size_t bytes) {
-  if (pointer == nullptr) return nullptr;
-  return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(pointer) + bytes);
+// The rotating scales are too small to count.
+std::size_t rotated_bytes(std::span<const Operand> operands) {
+  std::size_t bytes = 0;
+  for (const Operand& operand : operands)
+    bytes += operand.rotates && operand.is_matrix() ? room_for(operand.extent) : 0;
+  return std::max(bytes, kOperandAlignment);
+}
+
+Harness::Role pool_role(const Operand& operand) {
+  if (operand.role == Operand::Role::scale) return Harness::Role::scales;
+  return operand.rotates ? Harness::Role::rotated : Harness::Role::fixed;
 }
 
 }  // namespace
@@ -65,40 +72,41 @@ void cancel_round_effects(std::vector<std::vector<double>>& samples) {
   }
 }
 
-Stopwatch::Stopwatch(Harness& harness, const OperandLayout& layout, const Operands& outputs)
+Stopwatch::Stopwatch(Harness& harness, std::span<const Operand> operands, const Operands& outputs)
     : harness_(harness),
       operands_(outputs),
-      rotates_a_(layout.w.rows == 0),
-      weight_room_((rotates_a_ ? layout.a : layout.w).room()),
-      scale_room_(padded_scales(layout.w_scale).room()),
-      copies_(harness.copies_to_rotate(weight_room_)),
+      copies_(harness.copies_to_rotate(rotated_bytes(operands))),
       stamps_(harness.borrow(kMostStamps * sizeof(u64))) {
-  using Role = Harness::Role;
-  const auto pool = [&](Role role, DType dtype, std::size_t bytes) {
-    return pools_.emplace_back(harness.pool(role, dtype, bytes)).get();
+  struct Pool {
+    std::size_t bytes = 0;
+    std::vector<std::pair<const Operand*, std::size_t>> offsets;
   };
-  const std::byte* rotated = pool(Role::rotated, layout.a.dtype, copies_ * weight_room_) + layout.a.skew();
-  if (rotates_a_) {
-    operands_.a = rotated;
-    return;
+  std::map<std::pair<Harness::Role, DType>, Pool> pools;
+  for (const Operand& operand : operands) {
+    if (!operand.is_input()) continue;
+    const Harness::Role role = pool_role(operand);
+    Pool& pool = pools[{role, operand.extent.dtype}];
+    // The inputs of the fixed pool stay in the cache anyway, so they may overlap.
+    const std::size_t offset = role == Harness::Role::fixed ? 0 : pool.bytes;
+    pool.offsets.emplace_back(&operand, offset);
+    pool.bytes =
+        std::max(pool.bytes, offset + (operand.rotates ? copies_ : 1) * room_for(padded_extent(operand)));
   }
-  operands_.w = rotated;
-  operands_.a = pool(Role::fixed, layout.a.dtype, layout.a.room()) + layout.a.skew();
-  if (layout.bias.rows > 0) operands_.bias = pool(Role::fixed, layout.bias.dtype, layout.bias.room());
-  if (layout.a_scale.rows > 0) {
-    const std::size_t a_room = padded_scales(layout.a_scale).room();
-    operands_.a_scale =
-        reinterpret_cast<float*>(pool(Role::scales, DType::fp32, a_room + copies_ * scale_room_));
-    operands_.w_scale = advanced(operands_.a_scale, a_room);
+  for (const auto& [kind, pool] : pools) {
+    std::byte* const memory = pools_.emplace_back(harness.pool(kind.first, kind.second, pool.bytes)).get();
+    for (const auto& [operand, offset] : pool.offsets) {
+      std::byte* const first = memory + offset + skew_of(operand->extent);
+      operand->bind(operands_, first);
+      if (operand->rotates) rotations_.push_back({operand->bind, first, room_for(padded_extent(*operand))});
+    }
   }
 }
 
 Operands Stopwatch::next_operands() {
   cursor_ = (cursor_ + 1) % copies_;
   Operands operands = operands_;
-  const void*& weights = rotates_a_ ? operands.a : operands.w;
-  weights = advanced(weights, cursor_ * weight_room_);
-  operands.w_scale = advanced(operands.w_scale, cursor_ * scale_room_);
+  for (const Rotation& rotation : rotations_)
+    rotation.bind(operands, rotation.first + cursor_ * rotation.step);
   return operands;
 }
 
@@ -106,10 +114,10 @@ Operands Stopwatch::next_operands() {
 std::vector<double> Stopwatch::run_once(const Plan* plan, int warm_up, int launches) {
   auto* const stamps = reinterpret_cast<u64*>(stamps_.get());
   const auto graph = harness_.device().record(harness_.stream(), [&] {
-    harness_.run(HarnessJob::stamp, harness::Stamp{stamps, kLeadInNs}, 1);
+    harness_.run(kStampJob, harness::Stamp{stamps, kLeadInNs}, 1);
     for (int i = 1; i <= warm_up + launches; ++i) {
       if (plan != nullptr) harness_.launch(*plan, next_operands());
-      harness_.run(HarnessJob::stamp, harness::Stamp{stamps + i, 0}, 1);
+      harness_.run(kStampJob, harness::Stamp{stamps + i, 0}, 1);
     }
   });
   graph->launch(harness_.stream());
@@ -125,7 +133,7 @@ std::vector<double> Stopwatch::run_once(const Plan* plan, int warm_up, int launc
 double Stopwatch::stamp_us() {
   if (!stamp_us_) {
     // This launch loads the kernel, which must not happen while a graph is recorded.
-    harness_.run(HarnessJob::stamp, harness::Stamp{reinterpret_cast<u64*>(stamps_.get()), 0}, 1);
+    harness_.run(kStampJob, harness::Stamp{reinterpret_cast<u64*>(stamps_.get()), 0}, 1);
     stamp_us_ = summarize_samples(run_once(nullptr, 1, kMaxLaunches)).us;
     harness_.evict_cache();
   }
@@ -178,12 +186,12 @@ std::vector<double> Stopwatch::sustain(const Plan& plan, double seconds) {
   const auto graph = harness_.device().record(harness_.stream(), [&] {
     for (int i = 0; i < launches; ++i) {
       harness_.launch(plan, next_operands());
-      harness_.run(HarnessJob::stamp, harness::Stamp{stamps + kParts, 0}, 1);
+      harness_.run(kStampJob, harness::Stamp{stamps + kParts, 0}, 1);
     }
   });
   for (int part = 0; part < kParts; ++part) {
     for (int replay = 0; replay < replays; ++replay) graph->launch(harness_.stream());
-    harness_.run(HarnessJob::stamp, harness::Stamp{stamps + part, 0}, 1);
+    harness_.run(kStampJob, harness::Stamp{stamps + part, 0}, 1);
   }
   std::array<u64, kParts> times{};
   harness_.device().copy(times.data(), stamps, sizeof times, harness_.stream());

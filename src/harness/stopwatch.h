@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "harness/harness.h"
@@ -26,7 +27,7 @@ void cancel_round_effects(std::vector<std::vector<double>>& samples);
 class Stopwatch {
  public:
   // `outputs` has the addresses of everything but the inputs.
-  Stopwatch(Harness& harness, const OperandLayout& layout, const Operands& outputs);
+  Stopwatch(Harness& harness, std::span<const Operand> operands, const Operands& outputs);
 
   // A few launches of one plan, each a sample.
   Timing screen(const Plan& plan, int launches);
@@ -39,6 +40,13 @@ class Stopwatch {
   std::vector<Timing> time_sustained(const std::vector<const Plan*>& plans, double seconds_each);
 
  private:
+  // An input whose copies follow each other.
+  struct Rotation {
+    decltype(Operand::bind) bind;
+    std::byte* first;
+    std::size_t step;
+  };
+
   Operands next_operands();
   double stamp_us();
   std::vector<double> sustain(const Plan& plan, double seconds);
@@ -48,9 +56,7 @@ class Stopwatch {
 
   Harness& harness_;
   Operands operands_;
-  bool rotates_a_;
-  std::size_t weight_room_;
-  std::size_t scale_room_;
+  std::vector<Rotation> rotations_;
   std::size_t copies_;
   std::size_t cursor_ = 0;
   std::vector<Buffer> pools_;

@@ -12,10 +12,10 @@ TestSets::TestSets(Harness& harness, const Operation& operation, const Call& cal
       group_ends_(group_ends.empty() ? uneven_routing(call.m, call.groups) : std::move(group_ends)) {}
 
 const TestData& TestSets::get(DataSet set) {
-  if (set == DataSet::vendor && operation_.scaling != Scaling::block) set = DataSet::random;
+  if (set == DataSet::vendor && !operation_.reference().has_vendor_data()) set = DataSet::random;
   if (!data_.contains(set)) {
     data_[set] = make_test_data(harness_, operation_, call_, set, group_ends_);
-    // Or else the next launches would pay for writing it back.
+    // Otherwise the next launches would pay for writing its dirty lines back to memory.
     harness_.evict_cache();
   }
   return data_[set];
@@ -29,14 +29,14 @@ TestDataCache::~TestDataCache() { harness_.on_low_memory({}); }
 
 std::shared_ptr<TestSets> TestDataCache::find(const Operation& operation, const Call& call) {
   constexpr std::size_t kMostLayers = 8;
-  if (operation.grouped || operation.quantize) {
+  if (!operation.reference().smaller_m_is_prefix()) {
     clear();
     return std::make_shared<TestSets>(harness_, operation, call);
   }
   const auto same_layer = std::ranges::find_if(recent_, [&](const std::shared_ptr<TestSets>& sets) {
     Call taller = call;
     taller.m = sets->call().m;
-    return sets->operation() == operation && sets->call() == taller;
+    return &sets->operation() == &operation && sets->call() == taller;
   });
   std::shared_ptr<TestSets> found;
   if (same_layer != recent_.end()) {

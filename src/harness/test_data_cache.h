@@ -8,7 +8,7 @@
 
 namespace tilesweep {
 
-// One call's data sets, each made when it is first needed.
+// One call's data sets, each made when it is first needed. The operation must outlive it.
 class TestSets {
  public:
   // `group_ends` routes a grouped call, which is otherwise routed by uneven_routing.
@@ -22,14 +22,14 @@ class TestSets {
 
  private:
   Harness& harness_;
-  Operation operation_;
+  const Operation& operation_;
   Call call_;
   std::vector<std::int32_t> group_ends_;
   std::map<DataSet, TestData> data_;
 };
 
-// A reference takes as long as dozens of launches. The first rows of a dense product are the same product at
-// a smaller M, so this keeps the data of recent layers, in up to half of the device's memory.
+// A reference takes as long as dozens of launches. Where the first rows of a call's data are the data at a
+// smaller M, this keeps the data of recent layers, in up to half of the device's memory.
 class TestDataCache {
  public:
   explicit TestDataCache(Harness& harness);

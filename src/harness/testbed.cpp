@@ -8,11 +8,12 @@ namespace {
 
 constexpr int kMaxRuns = 8;
 constexpr int kRepeatRuns = 3;
+constexpr std::size_t kMaxOutputs = 3;
 
 // What the device writes during one verification.
 struct Readback {
   std::array<u64, 2> times;
-  std::array<std::array<harness::Report, 2>, kMaxRuns> reports;  // By run and output.
+  std::array<std::array<harness::Report, kMaxOutputs>, kMaxRuns> reports;  // By run and output.
 };
 
 constexpr std::size_t kReadbackRoom = round_up(sizeof(Readback), kOperandAlignment);
@@ -24,24 +25,27 @@ Testbed::Testbed(Harness& harness, const Operation& operation, const Call& call,
     : Testbed(harness, call, std::make_shared<TestSets>(harness, operation, call, std::move(group_ends))) {}
 
 Testbed::Testbed(Harness& harness, const Call& call, std::shared_ptr<TestSets> sets)
-    : harness_(harness),
-      operation_(sets->operation()),
-      call_(call),
-      layout_(operation_, call),
-      sets_(std::move(sets)) {
+    : harness_(harness), call_(call), operands_(sets->operation().operands(call)), sets_(std::move(sets)) {
   const std::vector<std::int32_t>& ends = sets_->group_ends();
   const std::size_t ends_bytes = ends.size() * sizeof(std::int32_t);
   bookkeeping_ = harness.borrow(kReadbackRoom + ends_bytes);
   harness.device().copy(bookkeeping_.get() + kReadbackRoom, ends.data(), ends_bytes, harness.stream());
-  outputs_.emplace_back(harness, "D", layout_.d, std::min<std::int64_t>(ends.back(), call.m));
-  if (operation_.quantize) outputs_.emplace_back(harness, "scale", layout_.d_scale, call.m);
+  // `ends` may be those of a call with more rows.
+  const std::int64_t rows_in_no_group = std::max<std::int64_t>(call.m - ends.back(), 0);
+  for (const Operand& operand : operands_) {
+    if (!operand.is_output()) continue;
+    outputs_.emplace_back(harness, std::string(operand.name), operand.extent,
+                          operand.extent.rows - rows_in_no_group);
+  }
+  if (outputs_.size() > kMaxOutputs) throw Error("the harness checks at most {} outputs", kMaxOutputs);
 }
 
 Operands Testbed::with_outputs(Operands inputs) const {
-  inputs.d = outputs_.front().data();
-  if (operation_.quantize) inputs.d_scale = static_cast<float*>(outputs_.back().data());
-  if (operation_.grouped)
-    inputs.offsets = reinterpret_cast<std::int32_t*>(bookkeeping_.get() + kReadbackRoom);
+  auto output = outputs_.begin();
+  for (const Operand& operand : operands_) {
+    if (operand.is_output()) operand.bind(inputs, (output++)->data());
+    if (operand.role == Operand::Role::group_ends) operand.bind(inputs, bookkeeping_.get() + kReadbackRoom);
+  }
   return inputs;
 }
 
@@ -52,7 +56,7 @@ void Testbed::prepare(DataSet set) {
 }
 
 Stopwatch& Testbed::stopwatch() {
-  if (!stopwatch_) stopwatch_.emplace(harness_, layout_, with_outputs({}));
+  if (!stopwatch_) stopwatch_.emplace(harness_, operands_, with_outputs({}));
   return *stopwatch_;
 }
 
@@ -60,22 +64,22 @@ std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs)
   runs = std::clamp(runs, 1, kMaxRuns);
   const TestData& test = sets_->get(set);
   const Operands operands = with_outputs(test.inputs);
-  const std::array<const float*, 2> expected{test.expected, test.expected_scales};
-  const Tolerance tolerance = tolerance_of(operation_, call_, set);
+  const auto expected = [&](std::size_t i) { return test.expected.at(outputs_[i].name()); };
+  const Tolerance tolerance = sets_->operation().reference().tolerance(call_, set);
   auto* const remote = reinterpret_cast<Readback*>(bookkeeping_.get());
-  const auto stamp = [&](int i) { harness_.run(HarnessJob::stamp, harness::Stamp{&remote->times[i], 0}, 1); };
+  const auto stamp = [&](int i) { harness_.run(kStampJob, harness::Stamp{&remote->times[i], 0}, 1); };
 
   harness_.device().fill(remote, 0, sizeof(Readback), harness_.stream());
   for (int run = 0; run < runs; ++run) {
     for (const GuardedOutput& output : outputs_) output.poison();
-    // What the last launch left there must not stand in for what this one fails to write.
+    // Otherwise values from the last launch could hide those that this one fails to write.
     if (plan.workspace_bytes() > 0)
       harness_.device().fill(harness_.workspace(), 0xff, plan.workspace_bytes(), harness_.stream());
     stamp(0);
     harness_.launch(plan, operands);
     stamp(1);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      outputs_[i].compare(expected.at(i), tolerance, runs > 1, &remote->reports[run][i]);
+      outputs_[i].compare(expected(i), tolerance, runs > 1, &remote->reports[run][i]);
     }
   }
   Readback local{};
@@ -84,7 +88,7 @@ std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs)
 
   for (int run = 0; run < runs; ++run) {
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      auto mismatch = outputs_[i].judge(local.reports[run][i], local.reports[0][i], expected.at(i));
+      auto mismatch = outputs_[i].read_report(local.reports[run][i], local.reports[0][i], expected(i));
       if (!mismatch) continue;
       mismatch->log = fmt::format("on {} data, {}", data_set_name(set), mismatch->log);
       return mismatch;
@@ -95,7 +99,7 @@ std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs)
 
 std::optional<Mismatch> Testbed::verify(const Plan& plan) {
   if (auto mismatch = verify(plan, DataSet::exact)) return mismatch;
-  // Only inexact sums depend on their order.
+  // The order of additions shows only where they round, so it is the random data that is repeated.
   if (auto mismatch = verify(plan, DataSet::random, kRepeatRuns)) return mismatch;
   return verify(plan, DataSet::positive);
 }

@@ -1,6 +1,6 @@
 // Checks and times launch plans:
 //   Harness harness(*device);
-//   Testbed testbed(harness, family.operation, call);
+//   Testbed testbed(harness, *family.operation, call);
 //   const auto plan = harness.plan(config, call);
 //   if (const auto mismatch = testbed.verify(*plan)) ...
 //   const std::vector<Timing> timings = testbed.time_in_turn({plan.get(), vendor.get()});
@@ -50,12 +50,11 @@ class Testbed {
   Operands with_outputs(Operands inputs) const;
 
   Harness& harness_;
-  Operation operation_;
   Call call_;
-  OperandLayout layout_;
+  std::vector<Operand> operands_;
   std::shared_ptr<TestSets> sets_;
-  Buffer bookkeeping_;                  // What `verify` reads back, and then the group ends.
-  std::vector<GuardedOutput> outputs_;  // D, and a quantisation's scales.
+  Buffer bookkeeping_;  // What `verify` reads back, and then the group ends.
+  std::vector<GuardedOutput> outputs_;
   std::optional<Stopwatch> stopwatch_;
   double verified_us_ = 0;
 };

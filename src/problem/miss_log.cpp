@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 
+#include "problem/columns.h"
 #include "problem/text.h"
 #include "support/error.h"
 
@@ -52,8 +53,10 @@ void append_to_miss_log(const std::string& path, const Problem& problem) {
 
   std::string text = tail.empty() || tail.ends_with('\n') ? "" : "\n";
   if (!ends_in_miss_log(tail, status.st_size <= kMissLogTailBytes)) text.append(kMissLogHeader) += '\n';
-  text += fmt::format("{},{},{},{},{},{},{}\n", problem.family, dtype_name(problem.dtype), problem.m,
-                      problem.n, problem.k, problem.groups, problem.bias);
+  const TableShape shape = table_shape(problem.key);
+  const ProblemVariant variant = problem_variant(problem.key);
+  text += fmt::format("{},{},{},{},{},{},{}\n", family_text(problem), variant.dtype, problem.m, shape.n,
+                      shape.k, variant.groups, variant.bias);
   if (write(file, text.data(), text.size()) != std::ssize(text)) throw failure(std::strerror(errno));
 }
 

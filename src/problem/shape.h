@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "problem/dtype.h"
 #include "problem/problem.h"
 
 namespace tilesweep {
@@ -18,13 +19,16 @@ enum class Inputs : std::uint8_t {
   fp8_block_scaled,
 };
 
-// A GEMM as a file or model describes it. What it leaves unsaid, options and defaults supply.
+// The side of the block that shares a scale in Inputs::fp8_block_scaled.
+inline constexpr int kFp8Block = 128;
+
+// A problem as an option, a file or a model describes it. What it leaves unsaid, options and defaults supply.
 struct Shape {
   std::int64_t m = 0;  // 0 for a layer.
-  std::int64_t n = 0;
+  std::int64_t n = 0;  // 0 if it is left out, which only a family with no N allows.
   std::int64_t k = 0;
   std::optional<std::int64_t> groups;
-  std::string family;
+  std::string family;  // As family_text writes it: fields may follow the name.
   Inputs inputs = Inputs::unstated;
   std::optional<DType> dtype;
   std::optional<bool> bias;

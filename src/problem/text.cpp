@@ -1,5 +1,7 @@
 #include "problem/text.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -43,6 +45,11 @@ std::vector<std::string> csv_fields(std::string_view line, char delimiter) {
   if (delimiter == ' ') std::erase(fields, "");
   for (std::string& field : fields) field = std::string(trim_blanks(field));
   return fields;
+}
+
+std::string alternatives(std::span<const std::string> words) {
+  if (words.size() < 2) return words.empty() ? "" : words.front();
+  return fmt::format("{} or {}", fmt::join(words.first(words.size() - 1), ", "), words.back());
 }
 
 std::string excerpt(std::string_view text) {

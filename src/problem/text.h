@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,9 @@ std::vector<std::string_view> split_at(std::string_view text, std::string_view s
 
 // The fields of a line of CSV, without quotes and padding. A run of spaces counts as one delimiter.
 std::vector<std::string> csv_fields(std::string_view line, char delimiter);
+
+// "a, b or c"
+std::string alternatives(std::span<const std::string> words);
 
 // A user's text in quotes, cut short and with unprintable bytes replaced, so that it fits a one-line message.
 std::string excerpt(std::string_view text);

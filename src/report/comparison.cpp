@@ -7,13 +7,13 @@
 namespace tilesweep {
 namespace {
 
-std::string reason_for_doubt(const Verdict& verdict) {
+std::string caveat_of(const Verdict& verdict) {
   if (verdict.other_processes > 0) return "the device was shared";
   if (verdict.throttled) return "the device was throttled";
   return verdict.effort < Effort::searched ? "a search was incomplete" : "";
 }
 
-Change judge_change(const Verdict& before, const ProblemResults& results, double tolerance) {
+Change classify_change(const Verdict& before, const ProblemResults& results, double tolerance) {
   const Verdict& after = *results.verdict;
   Change change{results.problem, before, after};
   change.noise = std::max(tolerance, before.winner_spread + after.winner_spread);
@@ -32,7 +32,7 @@ Change judge_change(const Verdict& before, const ProblemResults& results, double
   } else {
     if (change.ratio() > 1 + change.noise) change.trend = Trend::slower;
     if (change.ratio() < 1 / (1 + change.noise)) change.trend = Trend::faster;
-    change.note = reason_for_doubt(reason_for_doubt(after).empty() ? before : after);
+    change.note = caveat_of(caveat_of(after).empty() ? before : after);
   }
   return change;
 }
@@ -56,7 +56,7 @@ std::vector<Change> compare_outcomes(const Outcomes& before, const Outcomes& aft
   std::vector<Change> changes;
   for (const auto& [problem, results] : after) {
     const auto old = before.find(problem);
-    if (old != before.end()) changes.push_back(judge_change(*old->second.verdict, results, tolerance));
+    if (old != before.end()) changes.push_back(classify_change(*old->second.verdict, results, tolerance));
   }
   std::ranges::stable_sort(changes, {},
                            [](const Change& change) { return std::pair(change.trend, -change.ratio()); });

@@ -75,9 +75,10 @@ class ReportSection {
     std::map<std::string, std::size_t> config_indices;
     std::vector<std::string> configs;
     for (const auto& [problem, verdict, measured] : rows_) {
+      const TableShape shape = table_shape(problem.key);
       nlohmann::json row{{"m", problem.m},
-                         {"n", problem.n},
-                         {"k", problem.k},
+                         {"n", shape.n},
+                         {"k", shape.k},
                          {"measured", measured},
                          {"floor", floor_us(problem, device_, peak_clock_mhz_)},
                          {"effort", verdict ? effort_name(verdict->effort) : "unfinished"}};
@@ -94,16 +95,16 @@ class ReportSection {
       }
       problems.push_back(std::move(row));
     }
-    return {
-        {"device", device_.name},
-        {"model", device_model(device_)},
-        {"title", variant_text(first) + (first.groups > 1 ? fmt::format(", {} groups", first.groups) : "")},
-        {"software", software_},
-        {"bounds", FamilyBounds().of(first.family)},
-        {"problems", std::move(problems)},
-        {"configs", configs},
-        {"parameters", effects_.to_json()},
-        {"failures", failures_.to_json()}};
+    return {{"device", device_.name},
+            {"model", device_model(device_)},
+            {"title",
+             variant_text(first) + (first.groups() > 1 ? fmt::format(", {} groups", first.groups()) : "")},
+            {"software", software_},
+            {"bounds", FamilyBounds().of(first.family)},
+            {"problems", std::move(problems)},
+            {"configs", configs},
+            {"parameters", effects_.to_json()},
+            {"failures", failures_.to_json()}};
   }
 
  private:
@@ -125,11 +126,11 @@ class ReportSection {
 
 nlohmann::json report_sections(const Database& database, Selection selection) {
   selection.detail = Detail::all;
-  std::map<std::pair<std::string, Problem>, ReportSection> sections;
+  std::map<std::tuple<std::string, std::string, ProblemVariant>, ReportSection> sections;
   database.for_each(selection, [&](const Provenance& provenance, const ProblemResults& results) {
-    Problem variant = results.problem;
-    variant.m = variant.n = variant.k = 0;
-    sections[{device_model(provenance.device), variant}].add(provenance, results);
+    const Problem& problem = results.problem;
+    sections[{device_model(provenance.device), problem.family, problem_variant(problem.key)}].add(provenance,
+                                                                                                  results);
   });
   auto list = nlohmann::json::array();
   for (const auto& [key, section] : sections) list.push_back(section.to_json());

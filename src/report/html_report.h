@@ -7,7 +7,7 @@
 
 namespace tilesweep {
 
-// What the report shows: an array with a section for each device, family, dtype, bias and number of groups.
+// What the report shows: an array with a section for each device, family and ProblemVariant.
 nlohmann::json report_sections(const Database& database, Selection selection);
 
 // One page that holds the sections, its style and its script, and loads nothing.

@@ -60,16 +60,18 @@ std::int64_t write_csv(const Database& database, Selection selection, std::FILE*
   std::int64_t problems = 0;
   fmt::print(out,
              "device,family,m,n,k,config,status,time_us,dtype,bias,groups,model,method,spread,samples,log,"
-             "driver,compiler,kernel_hash\r\n");
+             "driver,compiler,kernel_hash,key\r\n");
   database.for_each(selection, [&](const Provenance& provenance, const ProblemResults& results) {
     const Problem& problem = results.problem;
+    const TableShape shape = table_shape(problem.key);
+    const ProblemVariant variant = problem_variant(problem.key);
     const DeviceInfo& device = provenance.device;
     const std::string start = fmt::format("{},{},{},{},{}", csv_text(device.name), csv_text(problem.family),
-                                          problem.m, problem.n, problem.k);
-    const std::string middle = fmt::format("{},{:d},{},{}", dtype_name(problem.dtype), problem.bias,
-                                           problem.groups, csv_text(device_model(device)));
-    const std::string end = fmt::format("{},{},{}", csv_text(device.driver), csv_text(device.compiler),
-                                        csv_text(provenance.kernel_hash));
+                                          problem.m, shape.n, shape.k);
+    const std::string middle = fmt::format("{},{:d},{},{}", variant.dtype, variant.bias, variant.groups,
+                                           csv_text(device_model(device)));
+    const std::string end = fmt::format("{},{},{},{}", csv_text(device.driver), csv_text(device.compiler),
+                                        csv_text(provenance.kernel_hash), csv_text(problem.key.text()));
     for (const Measurement& row : results.measurements) {
       fmt::print(out, "{},{},{},{},{},{},{},{},{},{}\r\n", start, csv_text(row.config),
                  status_name(row.status), row.status == Status::ok ? fmt::to_string(row.time_us) : "", middle,

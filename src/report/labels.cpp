@@ -10,7 +10,9 @@
 namespace tilesweep {
 
 std::string variant_text(const Problem& problem) {
-  return fmt::format("{} {}{}", problem.family, dtype_name(problem.dtype), problem.bias ? " with bias" : "");
+  const ProblemVariant variant = problem_variant(problem.key);
+  return fmt::format("{}{}{}{}", family_text(problem), variant.dtype.empty() ? "" : " ", variant.dtype,
+                     variant.bias ? " with bias" : "");
 }
 
 std::string time_text(std::int64_t microseconds) {
@@ -29,12 +31,22 @@ std::string kernel_hash_text(const std::string& hash) {
   return fmt::to_string(fmt::join(entries, ","));
 }
 
+nlohmann::json problem_json(const Problem& problem) {
+  const TableShape shape = table_shape(problem.key);
+  const ProblemVariant variant = problem_variant(problem.key);
+  nlohmann::json json{
+      {"family", problem.family}, {"dtype", variant.dtype}, {"m", problem.m}, {"n", shape.n}, {"k", shape.k},
+      {"groups", variant.groups}, {"bias", variant.bias}};
+  for (const ProblemKey::Field& field : variant.other_fields.fields())
+    json["fields"][field.name] =
+        field.integer() ? nlohmann::json(*field.integer()) : nlohmann::json(field.value);
+  return json;
+}
+
 nlohmann::json problem_json(const DeviceInfo& device, const Problem& problem) {
-  return {{"device", device.name},    {"model", device_model(device)},
-          {"family", problem.family}, {"dtype", dtype_name(problem.dtype)},
-          {"m", problem.m},           {"n", problem.n},
-          {"k", problem.k},           {"groups", problem.groups},
-          {"bias", problem.bias}};
+  nlohmann::json json = problem_json(problem);
+  json.update({{"device", device.name}, {"model", device_model(device)}});
+  return json;
 }
 
 std::string json_text(const nlohmann::json& value, int indent) {

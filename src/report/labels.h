@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
+#include "problem/columns.h"
 #include "store/records.h"
 
 namespace tilesweep {
@@ -20,7 +21,9 @@ std::string compiler_text(const DeviceInfo& device);
 // A kernel hash with a few digits for each kernel: "hopper:3f1c9a0e,portable:02468ace".
 std::string kernel_hash_text(const std::string& hash);
 
-// {"device", "model", "family", "dtype", "m", "n", "k", "groups", "bias"}
+// {"family", "dtype", "m", "n", "k", "groups", "bias"}, and an object "fields" if the key has others.
+nlohmann::json problem_json(const Problem& problem);
+// The same with "device" and "model".
 nlohmann::json problem_json(const DeviceInfo& device, const Problem& problem);
 
 // JSON text in which bytes that are not UTF-8 are replaced.

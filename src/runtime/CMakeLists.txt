@@ -14,7 +14,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilesweep)
 set_target_properties(tilesweep PROPERTIES INSTALL_RPATH $ORIGIN/tilesweep)
 install(TARGETS tilesweep EXPORT tilesweep INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES tilesweep.h TYPE INCLUDE)
+install(FILES ../tilesweep.h TYPE INCLUDE)
 # The library has no public dependencies, so its exported target is the whole package.
 install(EXPORT tilesweep NAMESPACE tilesweep:: FILE tilesweepConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(tilesweepConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -100,7 +100,7 @@ std::unique_ptr<Plan> Context::plan_for(ConfigChoice& choice, const Family& fami
   std::shared_ptr<const Function> function;
   choice = compilable_choice(std::move(choice), family, call, device_->info().arch,
                              [&](const Program& program) { function = function_of(program); });
-  return choice.config.kernel->plan(choice.config.values, call, *device_, std::move(function));
+  return choice.config.kernel().plan(choice.config.values, call, *device_, std::move(function));
 }
 
 PreparedCall Context::prepare(const Request& request, Stream stream) {
@@ -108,7 +108,7 @@ PreparedCall Context::prepare(const Request& request, Stream stream) {
   ConfigChoice selection = current_selector()->select(family, request.call);
   std::unique_ptr<Plan> plan = plan_for(selection, family, request.call);
   check_if_unproven(family, request.call, selection, stream);
-  report(problem_of(family, request.call), selection);
+  report(family.problem_for(request.call), selection);
   const std::size_t workspace_bytes = plan->workspace_bytes();
   if (workspace_bytes > request.workspace_bytes) workspaces_.reserve(stream);
   return {std::move(selection), std::move(plan), workspace_bytes, &workspaces_};
@@ -151,7 +151,7 @@ void Context::warm_up(std::span<const Request> requests, Stream stream) {
 
 void Context::check_if_unproven(const Family& family, const Call& call, const ConfigChoice& selection,
                                 Stream stream) {
-  const bool ours = selection.config.kernel->origin() == Origin::bundled;
+  const bool ours = selection.config.space->origin() == Origin::bundled;
   if (ours && !selection.tuned && needs_self_check(device_->info()))
     self_check_.require(family, selection.config, call, stream);
 }

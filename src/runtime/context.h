@@ -11,7 +11,7 @@
 
 #include "device/cuda/cuda.h"
 #include "device/hip/hip.h"
-#include "runtime/request.h"
+#include "families/request.h"
 #include "runtime/selector.h"
 #include "runtime/self_check.h"
 #include "runtime/workspaces.h"

@@ -8,14 +8,14 @@ namespace {
 // The vendor's comes first, since it chooses for the shape. The defaults for more rows are plainer: they have
 // tiles enough without splitting K.
 std::vector<Config> default_configs(const Family& family, const Call& call, std::string_view arch) {
-  std::vector<const Kernel*> kernels = family.kernels_for(arch, call);
-  std::erase_if(kernels, [](const Kernel* kernel) { return !kernel->is_installed(); });
+  std::vector<const SearchSpace*> kernels = family.spaces_for(arch, call);
+  std::erase_if(kernels, [](const SearchSpace* kernel) { return !kernel->is_installed(); });
   std::ranges::stable_partition(kernels,
-                                [](const Kernel* kernel) { return kernel->origin() == Origin::vendor; });
+                                [](const SearchSpace* kernel) { return kernel->origin() == Origin::vendor; });
   const std::vector<Bucket> buckets = buckets_of(standard_bounds());
   std::vector<Config> configs;
-  for (const Kernel* kernel : kernels) {
-    const std::size_t own = bucket_index(standard_bounds(), problem_of(family, call).m);
+  for (const SearchSpace* kernel : kernels) {
+    const std::size_t own = bucket_index(standard_bounds(), family.problem_for(call).m);
     for (std::size_t i = own; i < buckets.size(); ++i)
       configs.push_back({kernel, kernel->default_values(buckets[i].top(), arch)});
   }

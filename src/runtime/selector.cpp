@@ -71,7 +71,7 @@ void open_tree(std::deque<ConfigTree>& trees, const fs::path& folder) {
   }
 }
 
-std::string doubt_about(const TableMeta& meta, const Kernel& kernel, const DeviceInfo& device) {
+std::string caveat_about(const TableMeta& meta, const SearchSpace& kernel, const DeviceInfo& device) {
   if (meta.sm_count != 0 && meta.sm_count != device.sm_count) {
     return fmt::format("a fallback: it was tuned on {} SMs, and this device has {}", meta.sm_count,
                        device.sm_count);
@@ -105,9 +105,9 @@ Selector::Selector(const DeviceInfo& device) : Selector(device, users_roots()) {
       return find_table_set(tree.root(), device.arch, family.name, {}).has_value();
     };
     if (std::ranges::any_of(bundled_families(), has_tables)) continue;
-    warnings_.push_back(fmt::format(
-        "found no table for {} in {}: it has no default file, such as {}", device.arch, tree.root().string(),
-        TableSet{Layout::flat, device.arch, {}, bundled_families().front().name}.file()));
+    warnings_.push_back(fmt::format("found no table for {} in {}: it has no default file, such as {}",
+                                    device.arch, tree.root().string(),
+                                    TableSet{Layout::flat, device.arch, {}, default_family().name}.file()));
   }
   for (const fs::path& root : shipped_roots(device)) open_tree(trees_, root);
 }
@@ -125,14 +125,14 @@ ConfigChoice Selector::select(const Family& family, const Call& call) const {
 
 ConfigChoice Selector::best_source(const Family& family, const Call& call,
                                    std::vector<std::string>& passed_over) const {
-  const std::vector<const Kernel*> able = family.kernels_for(device_.arch, call);
+  const std::vector<const SearchSpace*> able = family.spaces_for(device_.arch, call);
   std::optional<ConfigChoice> estimate;
   for (const ConfigTree& tree : trees_) {
     std::optional<ConfigChoice> selection = from_tree(tree, family, call, passed_over);
     if (!selection) continue;
     // A table may name a kernel that cannot take this call's strides or addresses, or a missing library. A
     // device with no ID is only described, and this host says nothing about its libraries.
-    const Kernel* const kernel = selection->config.kernel;
+    const SearchSpace* const kernel = selection->config.space;
     if (std::ranges::count(able, kernel) == 0) {
       passed_over.push_back(
           passing(*selection, fmt::format("the {} kernel cannot take this call", kernel->name())));
@@ -169,12 +169,7 @@ std::set<std::int64_t> Selector::distinct_sizes(const Family& family, const Call
 std::optional<TableChoice> Selector::look_up(const ConfigTree& tree, const Family& family,
                                              const Call& call) const {
   try {
-    return tree.lookup({.arch = device_.arch,
-                        .family = family.name,
-                        .b = family.operation.grouped ? call.groups : 0,
-                        .m = problem_of(family, call).m,
-                        .n = call.n,
-                        .k = call.k});
+    return tree.lookup(TableQuery::of(family.problem_for(call), device_.arch));
   } catch (const Error& error) {
     throw TableError("in {}: {}", tree.root().string(), error.what());
   }
@@ -197,17 +192,17 @@ std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Fa
   // obeyed.
   const auto is_as_exported = [&] {
     const Bounds& bounds = choice->table->bounds();
-    const Bucket bucket = buckets_of(bounds)[bucket_index(bounds, problem_of(family, call).m)];
-    return selection.config.values == selection.config.kernel->default_values(bucket.top(), device_.arch);
+    const Bucket bucket = buckets_of(bounds)[bucket_index(bounds, family.problem_for(call).m)];
+    return selection.config.values == selection.config.space->default_values(bucket.top(), device_.arch);
   };
   if (!choice->specialised && is_as_exported()) {
-    // Each tree has one, and the first says it all.
+    // Every tree has such a file, and one line about them is enough.
     if (passed_over.empty())
       passed_over.push_back(passing(selection, "a default that nobody has edited knows neither N nor K"));
     return std::nullopt;
   }
-  selection.note = doubt_about(choice->meta(), *selection.config.kernel, device_);
-  // A sister model's table is a good start and earns no warning, but the miss log should still list the call.
+  selection.note = caveat_about(choice->meta(), *selection.config.space, device_);
+  // A table from another model with as many SMs gets no warning, but the miss log should still list the call.
   const std::string& model = choice->meta().device_model;
   const bool same_model = model.empty() || model == device_model(device_);
   selection.estimated = choice->estimated;
@@ -223,13 +218,9 @@ Config Selector::from_cost_model(const Family& family, Call call) const {
     if (const auto known = estimates_.find(key); known != estimates_.end()) return known->second;
   }
   Config config = family.untuned_config(call, device_);
-  if (!device_.id.empty() && !config.kernel->is_installed()) config = family.best_estimate(call, device_);
+  if (!device_.id.empty() && !config.space->is_installed()) config = family.best_estimate(call, device_);
   const std::lock_guard lock(mutex_);
   return estimates_.emplace(key, std::move(config)).first->second;
-}
-
-Problem problem_of(const Family& family, const Call& call) {
-  return {family.name, call.dtype, ceil_div(call.m, call.groups), call.n, call.k, call.groups, call.bias};
 }
 
 }  // namespace tilesweep

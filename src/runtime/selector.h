@@ -67,7 +67,4 @@ class Selector {
   mutable std::map<std::pair<const Family*, Call>, Config> estimates_;
 };
 
-// The problem that would tune this call.
-Problem problem_of(const Family& family, const Call& call);
-
 }  // namespace tilesweep

@@ -6,38 +6,16 @@
 #include "support/hash.h"
 
 namespace tilesweep {
-namespace {
-
-// At most twice `enough`, and with the same remainder as `extent` by any tile that divides `enough`.
-std::int64_t shrunk(std::int64_t extent, std::int64_t enough) {
-  return std::min(extent, enough + extent % enough);
-}
-
-// A stride that is aligned as `stride` is.
-std::int64_t stride_like(std::int64_t stride, std::int64_t old_width, std::int64_t width) {
-  return width + (stride - old_width) % 16;
-}
-
-}  // namespace
-
 bool needs_self_check(const DeviceInfo& device) {
   return device.backend != Backend::cpu && device.arch != "sm90";
 }
 
 Call probe_call(const Operation& operation, const Config& config, const Call& call) {
   Call fewer_rows = call;
-  fewer_rows.m = shrunk(call.m, 256);
-  Call small = fewer_rows;
-  small.groups = std::min<std::int64_t>(call.groups, 4);
-  if (!operation.quantize) {
-    small.n = shrunk(call.n, 512);
-    small.k = shrunk(call.k, 4096);
-    small.lda = stride_like(call.lda, call.k, small.k);
-    small.ldw = stride_like(call.ldw, call.k, small.k);
-    small.ldd = stride_like(call.ldd, call.n, small.n);
-  }
+  fewer_rows.m = shrunk_extent(call.m, 256);
+
   const std::string wanted = config.program(call)->text;
-  for (const Call& probe : {small, fewer_rows}) {
+  for (const Call& probe : {operation.reference().narrowed(fewer_rows), fewer_rows}) {
     if (config.program(probe)->text == wanted) return probe;
   }
   return call;
@@ -54,9 +32,9 @@ void SelfCheck::require(const Family& family, const Config& config, const Call& 
           "make this call, or warm it up, before capturing",
           arch);
     }
-    const Call probe = probe_call(family.operation, config, call);
+    const Call probe = probe_call(*family.operation, config, call);
     Harness harness(device_, Harness::Use::verification_only);
-    const auto mismatch = Testbed(harness, family.operation, probe).verify(*harness.plan(config, probe));
+    const auto mismatch = Testbed(harness, *family.operation, probe).verify(*harness.plan(config, probe));
     faults_[key] = mismatch
                        ? std::optional(fmt::format("{}x{}x{} {}", probe.m, probe.n, probe.k, mismatch->log))
                        : std::nullopt;

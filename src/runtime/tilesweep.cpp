@@ -1,4 +1,4 @@
-#include "runtime/tilesweep.h"
+#include "tilesweep.h"
 
 #include <array>
 #include <atomic>

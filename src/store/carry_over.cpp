@@ -35,11 +35,14 @@ void copy_searches(SQLite::Database& sql, std::int64_t old, std::int64_t fresh) 
     SQLite::Statement statement(sql, text);
     bound(statement, old, fresh).exec();
   };
-  run("INSERT INTO searches (provenance_id, dtype, m, n, k, groups, bias, used_at) "
-      "SELECT ?2, dtype, m, n, k, groups, bias, used_at FROM searches WHERE provenance_id = ?1");
-  const std::string pairs =
+  run(
+      fmt::format("INSERT INTO searches (provenance_id, m, {0}, used_at) "
+                  "SELECT ?2, m, {0}, used_at FROM searches WHERE provenance_id = ?1",
+                  kKeyColumns));
+  const std::string pairs = fmt::format(
       "WITH pairs AS (SELECT s.id AS search_id, t.id AS copy FROM searches s JOIN searches t "
-      "USING (n, k, m, dtype, groups, bias) WHERE s.provenance_id = ?1 AND t.provenance_id = ?2) ";
+      "USING (m, {}) WHERE s.provenance_id = ?1 AND t.provenance_id = ?2) ",
+      kKeyColumns);
   run(
       fmt::format("{0} INSERT INTO measurements (search_id, config_id, measured_at, {1}) "
                   "SELECT copy, config_id, measured_at, {1} FROM pairs JOIN measurements USING (search_id) "
@@ -56,8 +59,8 @@ void copy_searches(SQLite::Database& sql, std::int64_t old, std::int64_t fresh) 
   run(
       fmt::format("{0} INSERT INTO buckets (search_id, {1}) SELECT copy, {1} FROM pairs JOIN buckets "
                   "USING (search_id) JOIN searches top ON top.id = copy WHERE NOT EXISTS ("
-                  "SELECT 1 FROM searches t WHERE (t.n, t.k, t.dtype, t.groups, t.bias, t.provenance_id) = "
-                  "(top.n, top.k, top.dtype, top.groups, top.bias, ?2) AND t.m BETWEEN low AND top.m "
+                  "SELECT 1 FROM searches t WHERE (t.n, t.k, t.key, t.provenance_id) = "
+                  "(top.n, top.k, top.key, ?2) AND t.m BETWEEN low AND top.m "
                   "AND t.id NOT IN (SELECT search_id FROM verdicts))",
                   pairs, kBucketColumns));
 }

@@ -156,7 +156,11 @@ void Connection::switch_to_copy() {
 void Connection::migrate() {
   write([&](SQLite::Database& sql) {
     // Ask again under the lock: another process may have come first.
-    for (const EmbeddedFile& step : migrations().subspan(checked_version())) sql.exec(std::string(step.text));
+    const std::size_t version = checked_version();
+    // Version 2 builds this table's index again, which would hide the damage that the old index shows.
+    if (version == 1 && sql.execAndGet("PRAGMA integrity_check(searches)").getString() != "ok")
+      throw SQLite::Exception("its searches do not match their index", SQLITE_CORRUPT);
+    for (const EmbeddedFile& step : migrations().subspan(version)) sql.exec(std::string(step.text));
     sql.exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId,
                          migrations().size()));
   });

@@ -1,6 +1,7 @@
 // Opening a database and recording a sweep in it.
 #include "store/database.h"
 
+#include "problem/columns.h"
 #include "store/connection.h"
 #include "store/writer.h"
 #include "support/error.h"

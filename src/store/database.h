@@ -60,7 +60,7 @@ struct Selection {
   // differ in driver or compiler, the newest is read.
   std::string kernel_hash;
   std::int64_t m = 0;
-  std::int64_t n = 0;
+  std::int64_t n = 0;  // As in TableShape.
   std::int64_t k = 0;
   Detail detail = Detail::decisive;
   bool stale = false;  // Read the stale searches instead, each problem's oldest first.
@@ -106,8 +106,8 @@ class Database {
   std::vector<Run> runs() const;
   // Reads all of the run's measurements.
   Tally tally(const Run& run) const;
-  // Streams the selected problems from one snapshot, ordered by N, K and M, and then by dtype, groups and
-  // bias. Measurements come in no particular order.
+  // Streams the selected problems from one snapshot, ordered by N, K and M, and then by the rest of
+  // the key. Measurements come in no particular order.
   using Visitor = std::function<void(const Provenance&, const ProblemResults&)>;
   void for_each(const Selection& selection, const Visitor& visit) const;
 

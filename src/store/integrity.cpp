@@ -3,7 +3,9 @@
 
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
+#include "problem/dtype.h"
 #include "store/connection.h"
 #include "store/rows.h"
 #include "support/error.h"
@@ -42,6 +44,17 @@ void check_structure(SQLite::Database& sql) {
   require_none(sql, "PRAGMA foreign_key_check", "a row refers to one that is missing");
 }
 
+void check_key(Row row) {
+  const std::tuple stored{row.integer(), row.integer(),      row.text(),
+                          row.integer(), row.integer() != 0, row.text()};
+  const ProblemKey key = ProblemKey::parse(std::get<5>(stored));
+  const TableShape shape = table_shape(key);
+  const ProblemVariant variant = problem_variant(key);
+  if (!variant.dtype.empty()) parse_dtype(variant.dtype);
+  if (stored != std::tuple(shape.n, shape.k, variant.dtype, variant.groups, variant.bias, key.text()))
+    throw UsageError("a shape does not match its key");
+}
+
 // SQLite sees nothing wrong with a value that was damaged before it was written, or that no index repeats.
 void check_values(SQLite::Database& sql) {
   check_rows(sql, "SELECT config FROM configs UNION ALL SELECT text FROM constraints", [](Row row) {
@@ -56,7 +69,7 @@ void check_values(SQLite::Database& sql) {
     if (!model.starts_with(device_model(device)) || !model.starts_with(device.arch + '-'))
       throw UsageError("a device does not match its model");
   });
-  check_rows(sql, "SELECT DISTINCT dtype FROM searches", [](Row row) { parse_dtype(row.text()); });
+  check_rows(sql, fmt::format("SELECT {} FROM searches", kKeyColumns), check_key);
   check_rows(sql, "SELECT DISTINCT effort FROM verdicts", [](Row row) { parse_effort(row.text()); });
   check_rows(sql, "SELECT DISTINCT status, method, time_us BETWEEN 0 AND 1e12 FROM measurements",
              [](Row row) {

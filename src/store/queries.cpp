@@ -89,12 +89,12 @@ ProblemResults Database::resume(const Provenance& provenance, const Problem& pro
   bool stale = false;
   ProblemResults results = connection_->use([&](SQLite::Database& sql) {
     SQLite::Statement search(sql,
-                             "SELECT id, latest_kernel AND newest FROM search_details "
-                             "WHERE (n, k, m, dtype, groups, bias) = (?,?,?,?,?,?) "
-                             "AND (model, family, kernel_hash, driver, compiler) = (?,?,?,?,?)");
-    bound(search, problem.n, problem.k, problem.m, std::string(dtype_name(problem.dtype)), problem.groups,
-          problem.bias, device_model(provenance.device), problem.family, provenance.kernel_hash,
-          provenance.device.driver, provenance.device.compiler);
+                             fmt::format("SELECT id, latest_kernel AND newest FROM search_details "
+                                         "WHERE ({}, m) = (?,?,?,?,?,?,?) "
+                                         "AND (model, family, kernel_hash, driver, compiler) = (?,?,?,?,?)",
+                                         kKeyColumns));
+    bound_with_key(search, problem.key, problem.m, device_model(provenance.device), problem.family,
+                   provenance.kernel_hash, provenance.device.driver, provenance.device.compiler);
     if (!search.executeStep()) return ProblemResults{.problem = problem};
     stale = search.getColumn(1).getInt() == 0;
     return ResultsReader(sql, Detail::all).read(search.getColumn(0).getInt64(), problem);
@@ -110,8 +110,8 @@ std::vector<Winner> Database::winners(const Provenance& provenance, const std::s
         sql, fmt::format("SELECT {}, winner, effort, (kernel_hash, driver, compiler) != (?,?,?) AS stale "
                          "FROM search_details CROSS JOIN standing_verdicts ON search_id = id "
                          "WHERE model = ? AND family = ? AND winner_id IS NOT NULL "
-                         "ORDER BY n, k, m, dtype, groups, bias, stale, used_at DESC",
-                         kProblemColumns));
+                         "ORDER BY {}, stale, used_at DESC",
+                         kProblemColumns, kProblemOrder));
     bound(query, provenance.kernel_hash, provenance.device.driver, provenance.device.compiler,
           device_model(provenance.device), family);
     std::vector<Winner> found;
@@ -131,12 +131,11 @@ std::vector<StoredBucket> Database::buckets(const Provenance& provenance, const 
   return connection_->use([&](SQLite::Database& sql) {
     SQLite::Statement query(
         sql, fmt::format("SELECT {} FROM search_details CROSS JOIN buckets ON search_id = id "
-                         "WHERE (n, k, dtype, groups, bias) = (?,?,?,?,?) "
+                         "WHERE ({}) = (?,?,?,?,?,?) "
                          "AND (model, family, kernel_hash, driver, compiler) = (?,?,?,?,?) ORDER BY high",
-                         kBucketColumns));
-    bound(query, layer.n, layer.k, std::string(dtype_name(layer.dtype)), layer.groups, layer.bias,
-          device_model(provenance.device), layer.family, provenance.kernel_hash, provenance.device.driver,
-          provenance.device.compiler);
+                         kBucketColumns, kKeyColumns));
+    bound_with_key(query, layer.key, device_model(provenance.device), layer.family, provenance.kernel_hash,
+                   provenance.device.driver, provenance.device.compiler);
     std::vector<StoredBucket> found;
     while (query.executeStep()) found.push_back(Row(query).bucket());
     return found;
@@ -209,8 +208,8 @@ Tally Database::tally(const Run& run) const {
 void Database::for_each(const Selection& selection, const Visitor& visit) const {
   connection_->use([&](SQLite::Database& sql) {
     SQLite::Statement query(sql, fmt::format("SELECT id, provenance_id, {} FROM search_details WHERE {} "
-                                             "ORDER BY n, k, m, dtype, groups, bias, model, family, used_at",
-                                             kProblemColumns, selection_condition(selection)));
+                                             "ORDER BY {}, model, family, used_at",
+                                             kProblemColumns, selection_condition(selection), kProblemOrder));
     bound(query, selection.model, selection.family, selection.kernel_hash, selection.m, selection.n,
           selection.k);
     if (!query.executeStep()) return;

@@ -14,6 +14,7 @@ namespace {
 constexpr std::array<std::string_view, 6> kStatusNames{"ok",      "wrong",         "crash",
                                                        "timeout", "compile_error", "launch_error"};
 constexpr std::array<std::string_view, 2> kMethodNames{"screened", "in_turn"};
+// Databases and scripts know Effort::compared as "rivals".
 constexpr std::array<std::string_view, 4> kEffortNames{"rivals", "cut_short", "searched", "exhaustive"};
 
 template <typename Enum, std::size_t Count>

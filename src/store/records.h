@@ -42,7 +42,7 @@ inline bool is_fault(const Measurement& measurement) {
 
 // How far a finished search went. A later one repeats it only to go further.
 enum class Effort : std::uint8_t {
-  rivals,      // Only the winners of nearby M were compared, for export's sake.
+  compared,    // Only the winners of nearby M were compared, for export's sake.
   cut_short,   // The budget ran out.
   searched,    // The search ended by itself.
   exhaustive,  // Every candidate was measured.

@@ -24,15 +24,7 @@ DeviceInfo Row::device() {
   return device;
 }
 
-Problem Row::problem() {
-  return {.family = text(),
-          .dtype = parse_dtype(text()),
-          .m = integer(),
-          .n = integer(),
-          .k = integer(),
-          .groups = integer(),
-          .bias = integer() != 0};
-}
+Problem Row::problem() { return {.family = text(), .m = integer(), .key = ProblemKey::parse(text())}; }
 
 Measurement Row::measurement() {
   Measurement measurement;

@@ -5,18 +5,32 @@
 #include <string>
 #include <string_view>
 
+#include "problem/columns.h"
 #include "store/connection.h"
 
 namespace tilesweep {
 
 inline constexpr std::string_view kDeviceColumns =
     "name, backend, arch, sm_count, cache_bytes, memory_bytes, memory_gbps";
-inline constexpr std::string_view kProblemColumns = "family, dtype, m, n, k, groups, bias";
+inline constexpr std::string_view kProblemColumns = "family, m, key";
+// A key and the columns that repeat it, all of which the index of `searches` needs.
+inline constexpr std::string_view kKeyColumns = "n, k, dtype, groups, bias, key";
+inline constexpr std::string_view kProblemOrder = "n, k, m, dtype, groups, bias, key";
 inline constexpr std::string_view kMeasurementColumns = "status, method, time_us, spread, samples, log";
 inline constexpr std::string_view kBucketColumns = "low, high, adaptive";
 inline constexpr std::string_view kVerdictColumns =
     "effort, winner_us, winner_spread, vendor, vendor_us, sm_clock_mhz, memory_clock_mhz, throttled, "
     "other_processes";
+
+// As `bound`, with the values of kKeyColumns as the first parameters.
+template <typename... Values>
+SQLite::Statement& bound_with_key(SQLite::Statement& statement, const ProblemKey& key,
+                                  const Values&... values) {
+  const TableShape shape = table_shape(key);
+  const ProblemVariant variant = problem_variant(key);
+  return bound(statement, shape.n, shape.k, variant.dtype, variant.groups, variant.bias, key.text(),
+               values...);
+}
 
 // Reads a statement's current row from left to right.
 class Row {

@@ -58,9 +58,9 @@ std::int64_t returned_id(SQLite::Statement& statement) {
 Writer::Writer(SQLite::Database& sql)
     : sql_(&sql),
       search_(sql,
-              "INSERT INTO searches (provenance_id, dtype, m, n, k, groups, bias, used_at) VALUES "
-              "(?,?,?,?,?,?,?,?) "
-              "ON CONFLICT DO UPDATE SET used_at = max(used_at, excluded.used_at) RETURNING id"),
+              fmt::format("INSERT INTO searches ({}, m, provenance_id, used_at) VALUES (?,?,?,?,?,?,?,?,?) "
+                          "ON CONFLICT DO UPDATE SET used_at = max(used_at, excluded.used_at) RETURNING id",
+                          kKeyColumns)),
       find_config_(sql, "SELECT coalesce((SELECT id FROM configs WHERE config = ?), 0)"),
       add_config_(sql, "INSERT INTO configs (config) VALUES (?) RETURNING id"),
       measurement_(sql, keep_greater("measurements", "search_id, config_id",
@@ -92,8 +92,7 @@ std::int64_t Writer::provenance(const Provenance& provenance, const std::string&
 }
 
 std::int64_t Writer::search(std::int64_t provenance, const Problem& problem, std::int64_t used_at) {
-  return returned_id(bound(search_, provenance, std::string(dtype_name(problem.dtype)), problem.m, problem.n,
-                           problem.k, problem.groups, problem.bias, used_at));
+  return returned_id(bound_with_key(search_, problem.key, problem.m, provenance, used_at));
 }
 
 std::int64_t Writer::config(const std::string& text) {

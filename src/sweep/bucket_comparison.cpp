@@ -12,7 +12,7 @@ constexpr std::size_t kTopLeaders = 2;
 constexpr std::size_t kPredictedLeaders = 2;
 constexpr std::size_t kPredictedFrom = 40;
 // A config that is predicted to be this much slower than the winner over the bucket is not measured.
-constexpr double kHopelessRatio = 1.06;
+constexpr double kMostPredictedLoss = 1.06;
 
 void add_once(std::vector<Config>& configs, const Config& config) {
   if (std::ranges::count(configs, config) == 0) configs.push_back(config);
@@ -42,14 +42,14 @@ std::vector<Config> bucket_candidates(const LayerBucket& bucket, const SearchHis
   for (const Config& config : top.leaders(kTopLeaders)) add_once(configs, config);
   // The vendor's default is compared everywhere, so that the table never loses to it.
   if (const auto vendor = top.vendor_default(); vendor && top.time_of(*vendor)) add_once(configs, *vendor);
-  // The bucket with no end is the dearest to measure, and the one in which M matters least.
+  // The bucket with no end costs most to measure, and the one in which M matters least.
   if (bucket.range.high == kUnbounded) return configs;
 
   // A smaller tile that loses a little at the top often wins below it.
-  const double limit_us = kHopelessRatio * predicted_us(*winner, top, bucket);
+  const double limit_us = kMostPredictedLoss * predicted_us(*winner, top, bucket);
   std::multimap<double, Config> predicted;
   for (const Config& config : top.leaders(kPredictedFrom)) {
-    if (config.kernel->origin() != Origin::vendor)
+    if (config.space->origin() != Origin::vendor)
       predicted.emplace(predicted_us(config, top, bucket), config);
   }
   for (std::size_t count = 0; const auto& [us, config] : predicted) {
@@ -73,8 +73,8 @@ void compare_at(SearchHistory& point, std::span<const Config> candidates, Checke
   };
   const auto time_of = [&](const Config& config) { return point.time_of(config).value_or(kForever); };
   const Config& first = candidates.front();
-  const Effort effort = incumbent ? point.verdict()->effort : Effort::rivals;
-  const bool searched = effort != Effort::rivals;
+  const Effort effort = incumbent ? point.verdict()->effort : Effort::compared;
+  const bool searched = effort != Effort::compared;
   FinalRound finals(point, measurer, incumbent, notify, FinalRound::Length::brief);
   const bool timed = incumbent && std::ranges::all_of(candidates, settled);
   if (incumbent) finals.add(*incumbent, Checked::exact_data);
@@ -86,7 +86,7 @@ void compare_at(SearchHistory& point, std::span<const Config> candidates, Checke
       best_us = std::min(best_us, time_of(config));
     }
     for (const Config& config : candidates) {
-      if (searched || point.on_cpu() || time_of(config) <= kHopelessRatio * time_of(first))
+      if (searched || point.on_cpu() || time_of(config) <= kMostPredictedLoss * time_of(first))
         finals.add(config, Checked::exact_data);
     }
     finals.time_in_turn(searched && !point.verdict()->vendor.empty());
@@ -114,7 +114,7 @@ std::optional<std::int64_t> crossover(const LayerBucket& bucket, const SearchHis
   return (bucket.range.low - 1 + width / 2 + step / 2) / step * step;
 }
 
-std::vector<Config> contenders(std::span<const Config> candidates, std::span<SearchHistory* const> points) {
+std::vector<Config> shortlist(std::span<const Config> candidates, std::span<SearchHistory* const> points) {
   std::vector<Config> kept;
   for (const Config& config : candidates) {
     const auto beats_first = [&](const SearchHistory* point) {

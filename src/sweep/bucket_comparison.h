@@ -22,7 +22,7 @@ void compare_at(SearchHistory& point, std::span<const Config> candidates, Checke
 std::optional<std::int64_t> crossover(const LayerBucket& bucket, const SearchHistory& low,
                                       const SearchHistory& top);
 
-// The first candidate, and those that beat it at one of the points, or stand in for it where it failed.
-std::vector<Config> contenders(std::span<const Config> candidates, std::span<SearchHistory* const> points);
+// The first candidate, and those that beat it at one of the points, or are right where it failed.
+std::vector<Config> shortlist(std::span<const Config> candidates, std::span<SearchHistory* const> points);
 
 }  // namespace tilesweep

@@ -32,7 +32,7 @@ std::vector<DeviceInfo> choose_devices(const std::vector<Discovery>& discoveries
       std::ranges::transform(found, ids.begin(), &DeviceInfo::id);
       throw UsageError("there is no device '{}': use auto, all or {}", id, fmt::join(ids, ", "));
     }
-    // Two workers on one GPU would spoil each other's times. Those on the CPU have a core each.
+    // Two workers on one GPU would disturb each other's times. Those on the CPU have a core each.
     if (device->backend != Backend::cpu && std::ranges::count(chosen, id, &DeviceInfo::id) > 0) {
       throw UsageError("device '{}' is named twice", id);
     }

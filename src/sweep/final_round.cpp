@@ -98,7 +98,7 @@ void FinalRound::time_in_turn(bool with_vendor) {
   } catch (const WorkerFailure& failure) {
     notify_(fmt::format("the finalists are timed again, since their round failed: {}", failure.what()));
   }
-  // Alone, each can only be to blame itself.
+  // Each runs alone, so that a failure can be charged to it.
   std::erase_if(finalists_, [this](const Config& config) {
     try {
       run_round({&config, 1}, false);

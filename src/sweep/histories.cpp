@@ -12,7 +12,7 @@ constexpr double kUsableMemory = 0.9;
 
 // Empty if the device has room for the problem.
 std::string lack_of_memory(const SearchHistory& history) {
-  const double needed = testbed_bytes(history.subject().family->operation, history.call());
+  const double needed = testbed_bytes(*history.subject().family->operation, history.call());
   const auto memory = static_cast<double>(history.subject().provenance.device.memory_bytes);
   if (needed <= kUsableMemory * memory) return {};
   return fmt::format("tuning it needs {:.4g} GB of memory, and the device has {:.4g} GB", needed / 1e9,
@@ -23,8 +23,10 @@ std::string lack_of_memory(const SearchHistory& history) {
 
 Histories::Histories(const TuneRequest& request, Database& database, DeviceInfo device)
     : request_(request), database_(database), device_(std::move(device)) {
-  if (request.constraints && request.constraints->depends_on_shape())
-    constrained_layers_.insert(request.workload.layers.begin(), request.workload.layers.end());
+  const ShapeConstraints* const constraints = request.kernels->constraints();
+  if (constraints == nullptr || !constraints->depends_on_shape()) return;
+  shape_constraints_ = constraints;
+  constrained_layers_.insert(request.workload.layers.begin(), request.workload.layers.end());
 }
 
 Provenance Histories::provenance_of(const Problem& problem) const {
@@ -32,10 +34,14 @@ Provenance Histories::provenance_of(const Problem& problem) const {
 }
 
 Subject Histories::subject_for(const Problem& problem) const {
-  Subject subject{
-      &request_.family_of(problem), problem, provenance_of(problem), nullptr, {problem.m, problem.m}};
-  if (!request_.constraints || !request_.constraints->depends_on_shape()) return subject;
-  subject.constraints = request_.constraints.get();
+  const Family& family = request_.family_of(problem);
+  Subject subject{&family,
+                  problem,
+                  family.call_for(problem),
+                  provenance_of(problem),
+                  shape_constraints_,
+                  {problem.m, problem.m}};
+
   if (!constrained_layers_.contains(with_m(problem, 0))) return subject;
   // The search at a bucket's top is for a config that can serve all of it.
   for (const auto& [range, top] : initial_buckets(problem, request_.buckets)) {
@@ -59,9 +65,12 @@ const SearchHistory* Histories::find(const Problem& problem) const {
 
 void Histories::for_each_of_layer(const Problem& layer, Detail detail,
                                   const std::function<void(const ProblemResults&)>& visit) const {
+  const TableShape shape = table_shape(layer.key);
   database_.for_each(
-      {device_model(device_), layer.family, provenance_of(layer).kernel_hash, 0, layer.n, layer.k, detail},
-      [&](const Provenance& /*provenance*/, const ProblemResults& results) { visit(results); });
+      {device_model(device_), layer.family, provenance_of(layer).kernel_hash, 0, shape.n, shape.k, detail},
+      [&](const Provenance& /*provenance*/, const ProblemResults& results) {
+        if (table_shape(results.problem.key) == shape) visit(results);
+      });
 }
 
 std::string failure_of(const SearchHistory& history) {

@@ -21,7 +21,7 @@ class Histories {
   SearchHistory& of(const Problem& problem);
   // Null if the run has not come to it. No other thread may be at work.
   const SearchHistory* find(const Problem& problem) const;
-  // Visits what the database has for every M, dtype and bias of the problem's N and K.
+  // Visits what the database has for every problem that shares a table with this one.
   void for_each_of_layer(const Problem& layer, Detail detail,
                          const std::function<void(const ProblemResults&)>& visit) const;
 
@@ -31,6 +31,7 @@ class Histories {
   const TuneRequest& request_;
   Database& database_;
   DeviceInfo device_;
+  const ShapeConstraints* shape_constraints_ = nullptr;  // Null unless any depends on the shape.
   std::set<Problem> constrained_layers_;
   std::mutex mutex_;
   std::map<Problem, SearchHistory> histories_;

@@ -40,7 +40,7 @@ std::vector<SearchHistory*> LayerComparison::inner_of(const LayerBucket& bucket,
     SearchHistory& point = at(m);
     // A user's kernel may take only some M.
     const auto takes = [&](const Config& config) {
-      return !config.kernel->why_unsupported(point.call()) && point.subject().allows(config);
+      return !config.space->why_unsupported(point.call()) && point.subject().allows(config);
     };
     if (std::ranges::any_of(candidates, takes)) inner.push_back(&point);
   }
@@ -49,7 +49,7 @@ std::vector<SearchHistory*> LayerComparison::inner_of(const LayerBucket& bucket,
 
 bool LayerComparison::compare_point(SearchHistory& point, std::vector<Config> candidates, Checked level,
                                     Measurer& measurer) {
-  visited_.insert(point.subject().problem.m);
+  compared_.insert(point.subject().problem.m);
   std::erase_if(candidates, [&](const Config& config) { return !point.subject().allows(config); });
   try {
     compare_at(point, candidates, level, measurer, about(point, notify_));
@@ -67,8 +67,9 @@ void LayerComparison::compare(const Pending& pending, int splits, Measurer& meas
   for (SearchHistory* point : inner)
     finished = compare_point(*point, candidates, Checked::repeated_random_data, measurer) && finished;
   if (!inner.empty()) {
-    // The all-positive data tests the length of the sums, so a config need meet it only at the top.
-    const std::vector<Config> kept = contenders(candidates, inner);
+    // The all-positive data tests the accumulators' precision, which depends on K alone, so a config need
+    // meet it only at the top.
+    const std::vector<Config> kept = shortlist(candidates, inner);
     finished = compare_point(top, kept, Checked::all_data, measurer) && finished;
     const auto bound = plan_.adaptive() && splits > 0 ? crossover(bucket, *inner.back(), top) : std::nullopt;
     if (bound) {
@@ -124,7 +125,7 @@ std::size_t LayerComparison::run(Measurer& measurer, Progress& progress) {
   while (check_replacements(measurer)) {
   }
   std::size_t failed = 0;
-  for (const std::int64_t m : visited_) {
+  for (const std::int64_t m : compared_) {
     const std::string failure = failure_of(at(m));
     if (failure.empty()) continue;
     about(at(m), notify_)(failure);

@@ -40,7 +40,7 @@ class LayerComparison {
   Histories& histories_;
   const Notify& notify_;
   std::vector<Pending> pending_;  // In order of M.
-  std::set<std::int64_t> visited_;
+  std::set<std::int64_t> compared_;
   std::set<std::pair<std::int64_t, std::string>> replacements_;  // Each with its bucket's top.
 };
 

@@ -10,7 +10,7 @@ LayerPlan::LayerPlan(const Family& family, Problem layer, const DeviceInfo& devi
                      const BucketRequest& request, std::span<const StoredBucket> stored)
     : layer_(std::move(layer)),
       model_(family, layer_, device),
-      adaptive_(request.bounds.empty() && family.kernels.front()->origin() != Origin::user) {
+      adaptive_(request.bounds.empty() && !family.is_users()) {
   for (const LayerBucket& initial : initial_buckets(layer_, request)) {
     // Buckets are finished from the highest down, so what is left of an initial one is its lower part.
     for (LayerBucket rest = initial; rest.range.low <= rest.range.high;) {

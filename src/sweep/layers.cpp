@@ -29,19 +29,23 @@ std::int64_t probe_below(std::int64_t m) {
 }  // namespace
 
 std::vector<LayerBucket> initial_buckets(const Problem& layer, const BucketRequest& request) {
-  const std::int64_t most_rows = layer.groups > 1 ? kMostRoutedRows : kMaxExtent;
+  const std::int64_t most_rows = layer.groups() > 1 ? kMostRoutedRows : kMaxExtent;
   std::vector<LayerBucket> buckets;
   for (const Bucket& range : buckets_of(request.bounds.empty() ? standard_bounds() : request.bounds)) {
-    if (!buckets.empty() && (range.low > request.max_m || range.top() > most_rows / layer.groups)) break;
+    if (!buckets.empty() && (range.low > request.max_m || range.top() > most_rows / layer.groups())) break;
     buckets.push_back({range, range.top()});
   }
   return buckets;
 }
 
-LayerModel::LayerModel(const Family& family, Problem layer, DeviceInfo device)
-    : family_(family), layer_(std::move(layer)), device_(std::move(device)) {}
+LayerModel::LayerModel(const Family& family, const Problem& layer, DeviceInfo device)
+    : family_(family), one_row_(family.call_for(with_m(layer, 1))), device_(std::move(device)) {}
 
-Call LayerModel::call_at(std::int64_t m) const { return dense_call(with_m(layer_, m), family_.operation); }
+Call LayerModel::call_at(std::int64_t m) const {
+  Call call = one_row_;
+  call.m *= m;
+  return call;
+}
 
 Config LayerModel::pick_at(std::int64_t m) const {
   if (const std::lock_guard lock(mutex_); picks_.contains(m)) return picks_.at(m);
@@ -51,7 +55,7 @@ Config LayerModel::pick_at(std::int64_t m) const {
 }
 
 double LayerModel::estimate_us(const Config& config, std::int64_t m) const {
-  return config.kernel->estimate_us(config.values, call_at(m), device_);
+  return config.space->estimate_us(config.values, call_at(m), device_);
 }
 
 std::int64_t LayerModel::end_of_step(const Config& config, std::int64_t m, std::int64_t limit) const {
@@ -61,12 +65,12 @@ std::int64_t LayerModel::end_of_step(const Config& config, std::int64_t m, std::
   return m;
 }
 
-// The cost model misses some steps. Where a product is a few waves, those are large and a search is cheap.
+// The cost model misses some of the steps in a product's time. Where it is only a few waves, a missed step
+// costs much and a search little, so there a bucket spans at most a twelfth of its M.
 bool LayerModel::is_too_wide(std::int64_t m, std::int64_t top, double us) const {
   constexpr std::int64_t kFewestRows = 128;
   constexpr double kFewWavesUs = 150;
-  const bool has_waves =
-      device_.backend != Backend::cpu && !family_.operation.quantize && !family_.operation.grouped;
+  const bool has_waves = device_.backend != Backend::cpu && family_.operation->traits().has_tile_steps;
   return has_waves && m > kFewestRows && us < kFewWavesUs && 12 * top >= 13 * m && m == next_step_of_m(m);
 }
 

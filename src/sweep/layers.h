@@ -29,14 +29,14 @@ std::vector<LayerBucket> initial_buckets(const Problem& layer, const BucketReque
 // The cost model's view of one layer. Threads may share it.
 class LayerModel {
  public:
-  LayerModel(const Family& family, Problem layer, DeviceInfo device);
+  LayerModel(const Family& family, const Problem& layer, DeviceInfo device);
 
   // 0 if the kernel has no cost model.
   double estimate_us(const Config& config, std::int64_t m) const;
 
   // Splits a bucket wherever the config from above is predicted to fall behind, as it does where a lower tile
   // or one wave fewer covers M. `winner` is the best config at the top, and `below` the best just under the
-  // bucket. Until they are measured, the cost model's picks stand in.
+  // bucket. Until they are measured, the cost model's picks are used.
   std::vector<LayerBucket> split(const LayerBucket& bucket, const std::optional<Config>& winner = {},
                                  const std::optional<Config>& below = {}) const;
 
@@ -48,7 +48,7 @@ class LayerModel {
   std::int64_t end_of_step(const Config& config, std::int64_t m, std::int64_t limit) const;
 
   const Family& family_;
-  Problem layer_;
+  Call one_row_;  // In each group.
   DeviceInfo device_;
   mutable std::mutex mutex_;
   mutable std::map<std::int64_t, Config> picks_;

@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "sweep/task.h"
 
@@ -13,7 +14,7 @@ namespace tilesweep {
 // ahead of the devices, and hands each device a search whose programs are ready.
 class Scheduler {
  public:
-  // Called for each problem once it needs no more visits.
+  // Called for each problem once it needs no more time on a device.
   using OnFinished = std::function<void(SearchHistory& history)>;
 
   struct Entry {
@@ -22,8 +23,8 @@ class Scheduler {
     std::optional<Config> incumbent;
   };
 
-  Scheduler(const DeviceInfo& device, double timeout, const Deadline& deadline, Progress& progress,
-            OnFinished on_finished);
+  Scheduler(const KernelProvider& kernels, const DeviceInfo& device, double timeout, const Deadline& deadline,
+            Progress& progress, OnFinished on_finished);
 
   // One thread calls these four.
   // Makes a problem's earlier winner known to the searches of nearby shapes.
@@ -37,28 +38,29 @@ class Scheduler {
   void close();
 
   // Whether the budget is nearly spent.
-  bool in_a_hurry() const { return hurry_; }
+  bool is_out_of_time() const { return out_of_time_; }
   // Waits until a device is needed, and returns false if none will be.
   bool wait_for_work();
-  // Visits searches until all have finished. Each device calls it from its own thread.
+  // Runs slices of searches until all have finished. Each device calls it from its own thread.
   void serve(Measurer& measurer, TimeSpent& spent, const Notify& notify);
 
  private:
   struct Slot {
     std::unique_ptr<SearchTask> task;
-    double rank = 0;  // Lower ranks are compiled and visited first.
-    double closing_seconds = 0;
+    double rank = 0;  // Lower ranks are compiled and run first.
+    double finishing_seconds = 0;
     bool busy = false;
   };
 
   void open(const Entry& entry, std::size_t rank);
   void wait_until_open_at_most(std::size_t searches);
-  std::size_t programs_per_wave() const;
+  // What may be compiled next, for a search of this rank.
+  SearchTask::SliceLimits compile_limits(const CompileBudget& budget, double rank) const;
   std::vector<std::string> hints_for(const Problem& problem) const;
   bool finished() const { return closed_ && slots_.empty(); }
   // Null once all have finished.
-  Slot* take(SearchTask::VisitLimits& limits);
-  void give_back(Slot& slot, bool done);
+  Slot* take(SearchTask::SliceLimits& limits);
+  void release(Slot& slot, bool done);
 
   TablesInUse tables_;
   const Deadline& deadline_;
@@ -73,8 +75,9 @@ class Scheduler {
   std::size_t unopened_ = 0;
   bool closed_ = false;
   int devices_ = 0;
-  std::atomic<bool> hurry_ = false;
-  std::vector<const Build*> harness_builds_;
+  std::atomic<bool> out_of_time_ = false;
+  std::set<const Family*> families_;  // Whose setup has been requested.
+  std::vector<const Build*> setup_builds_;
   CompilePool pool_;  // Last, since its threads use the rest.
 };
 

@@ -9,8 +9,7 @@ std::optional<Config> stored_config(const Subject& subject, const std::string& t
   if (!json.is_object()) return std::nullopt;
   auto parsed = subject.family->parse(json, subject.provenance.device.arch);
   auto* const config = std::get_if<Config>(&parsed);
-  if (config == nullptr || !subject.allows(*config) ||
-      config->kernel->why_unsupported(dense_call(subject.problem, subject.family->operation))) {
+  if (config == nullptr || !subject.allows(*config) || config->space->why_unsupported(subject.call)) {
     return std::nullopt;
   }
   return std::move(*config);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "problem/columns.h"
 #include "store/database.h"
 #include "sweep/workers/measurer.h"
 
@@ -24,7 +25,7 @@ class SearchHistory {
   SearchHistory(Database& database, Subject subject);
 
   const Subject& subject() const { return subject_; }
-  Call call() const { return dense_call(subject_.problem, subject_.family->operation); }
+  const Call& call() const { return subject_.call; }
   bool on_cpu() const { return subject().provenance.device.backend == Backend::cpu; }
   const std::vector<Measurement>& measurements() const { return results_.measurements; }
   const std::optional<Verdict>& verdict() const { return results_.verdict; }

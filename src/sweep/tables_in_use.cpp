@@ -17,7 +17,7 @@ std::optional<Config> TablesInUse::config_for(const Family& family, const Call& 
   try {
     ConfigChoice selection = selector_->select(family, call);
     // The library launches no user's kernel, so without a table nothing is in use.
-    if (selection.file.empty() && selection.config.kernel->origin() == Origin::user) return std::nullopt;
+    if (selection.file.empty() && selection.config.space->origin() == Origin::user) return std::nullopt;
     return std::move(selection.config);
   } catch (const TableError&) {
     return std::nullopt;

@@ -18,15 +18,15 @@ constexpr std::size_t kFewFinalists = 3;
 // A user's kernel that is quicker than this is checked on all the data whether it is a finalist or not.
 constexpr double kAlwaysConfirmedUs = 20'000;
 
-// Closing can take this much longer than expected.
-constexpr double kClosingMargin = 1.3;
+// Finishing can take this much longer than expected.
+constexpr double kFinishingMargin = 1.3;
 
 // The vendor's other algorithms are tried if its default is within this of the best time. A brief or
 // costly search tries them only if the default is the best.
 constexpr double kCloseVendor = 1.05;
 
-bool is_users(const Config& config) { return config.kernel->origin() == Origin::user; }
-bool is_vendors(const Config& config) { return config.kernel->origin() == Origin::vendor; }
+bool is_users(const Config& config) { return config.space->origin() == Origin::user; }
+bool is_vendors(const Config& config) { return config.space->origin() == Origin::vendor; }
 
 }  // namespace
 
@@ -42,10 +42,10 @@ std::size_t SearchTask::place_of(const Config& config) {
   return std::ranges::find(configs_, config) - configs_.begin();
 }
 
-bool SearchTask::open(const VisitLimits& limits, const TablesInUse& tables) {
+bool SearchTask::open(const SliceLimits& limits, const TablesInUse& tables) {
   const Family& family = *history_.subject().family;
   const DeviceInfo& device = history_.subject().provenance.device;
-  const Call call = history_.call();
+  const Call& call = history_.call();
   const std::optional<Config> winner = history_.winner();
   const bool finished =
       winner && history_.verdict()->effort >= (exhaustive_ ? Effort::exhaustive : Effort::searched);
@@ -62,13 +62,13 @@ bool SearchTask::open(const VisitLimits& limits, const TablesInUse& tables) {
     configs_.push_back(*incumbent_);
   std::unordered_map<const Build*, int> programs;
   for (const Config& config : configs_) {
-    const Build* const build = &pool_.find(*config.program(call));
+    const Build* const build = &pool_.find(config, history_.subject().problem, call);
     const auto [program, fresh] = programs.try_emplace(build, static_cast<int>(builds_.size()));
     if (fresh) builds_.push_back(build);
     candidates_.emplace_back(describe_candidate(family, config, call, device)).program = program->second;
   }
   start_search(history_.verdict() && !history_.verdict()->winner);
-  if (finished && !search_->owes_any()) return false;
+  if (finished && !search_->has_required_left()) return false;
   request_programs(limits);
   return true;
 }
@@ -95,9 +95,10 @@ Search::Ready SearchTask::is_compiled() const {
   return [this](int program) { return builds_[program]->finished.load(); };
 }
 
-void SearchTask::request_programs(const VisitLimits& limits) {
-  for (const std::size_t i : search_->programs_to_compile(limits.programs, is_compiled())) {
-    awaited_.push_back(&pool_.request(*configs_[i].program(history_.call()), limits.rank));
+void SearchTask::request_programs(const SliceLimits& limits) {
+  for (const std::size_t i :
+       search_->programs_to_compile(limits.programs, limits.least_gain, is_compiled())) {
+    awaited_.push_back(&pool_.request(configs_[i], history_.subject().problem, limits.rank));
   }
 }
 
@@ -105,11 +106,11 @@ bool SearchTask::ready() const {
   return std::ranges::all_of(awaited_, [](const Build* build) { return build->finished.load(); });
 }
 
-double SearchTask::closing_seconds() const {
+double SearchTask::finishing_seconds() const {
   // Up to three references, and the checks and the round of the leader and the incumbent.
   const double launches = incumbent_ ? 20 : 4;
   return has_result()
-             ? kClosingMargin * (0.01 + 3 * reference_seconds_ + 1e-6 * launches * search_->best_us())
+             ? kFinishingMargin * (0.01 + 3 * reference_seconds_ + 1e-6 * launches * search_->best_us())
              : 0;
 }
 
@@ -133,7 +134,7 @@ void SearchTask::try_candidate(Measurer& measurer, std::size_t i) {
 }
 
 // Its algorithms need no compile and have no cost model, so they stay out of the search.
-void SearchTask::screen_vendor(Measurer& measurer, bool hurry) {
+void SearchTask::screen_vendor(Measurer& measurer, bool out_of_time) {
   const Subject& subject = history_.subject();
   const std::vector<Config> offered =
       subject.family->vendor_candidates(history_.call(), subject.provenance.device);
@@ -144,9 +145,9 @@ void SearchTask::screen_vendor(Measurer& measurer, bool hurry) {
   };
   if (incumbent_ && is_vendors(*incumbent_)) screen(*incumbent_);
   screen(offered.front());
-  const double limit_us = (is_frugal() ? 1 : kCloseVendor) * search_->best_us();
+  const double limit_us = (has_short_final() ? 1 : kCloseVendor) * search_->best_us();
   const bool close = !search_->found() || history_.time_of(offered.front()).value_or(0) < limit_us;
-  if (exhaustive_ || (close && !hurry)) std::ranges::for_each(offered, screen);
+  if (exhaustive_ || (close && !out_of_time)) std::ranges::for_each(offered, screen);
 }
 
 bool SearchTask::is_power_bound() const {
@@ -154,14 +155,16 @@ bool SearchTask::is_power_bound() const {
   constexpr std::int64_t kFewestRows = 1024;
   constexpr double kShortestUs = 100;
   const Subject& subject = history_.subject();
-  return !history_.on_cpu() && !subject.family->operation.quantize && subject.problem.m >= kFewestRows &&
-         search_->best_us() >= kShortestUs;
+  return !history_.on_cpu() && subject.family->operation->work(subject.call).flops > 0 &&
+         subject.problem.m >= kFewestRows && search_->best_us() >= kShortestUs;
 }
 
-bool SearchTask::is_frugal() const { return brief_ || (!exhaustive_ && search_->best_us() > kCostlyUs); }
+bool SearchTask::has_short_final() const {
+  return brief_ || (!exhaustive_ && search_->best_us() > kCostlyUs);
+}
 
-bool SearchTask::visit(Measurer& measurer, const VisitLimits& limits, TimeSpent& spent,
-                       const Notify& notify) {
+bool SearchTask::run_slice(Measurer& measurer, const SliceLimits& limits, TimeSpent& spent,
+                           const Notify& notify) {
   awaited_.clear();
   {
     const ScopedTimer timer(spent.screening, measurer);
@@ -170,7 +173,7 @@ bool SearchTask::visit(Measurer& measurer, const VisitLimits& limits, TimeSpent&
       const std::optional<Config> config = stored_config(history_.subject(), hint);
       if (config && place_of(*config) < configs_.size()) search_->suggest(place_of(*config));
     }
-    while (!limits.hurry || !search_->found()) {
+    while (!limits.out_of_time || !search_->found()) {
       std::optional<std::size_t> next = search_->next(is_compiled());
       if (!next) {
         request_programs(limits);
@@ -179,24 +182,24 @@ bool SearchTask::visit(Measurer& measurer, const VisitLimits& limits, TimeSpent&
       }
       if (!next) break;
       try_candidate(measurer, *next);
-      const double limit = std::min(limits.seconds, limits.remaining - closing_seconds());
-      if (!limits.hurry && search_->found() && clock.seconds() > limit) return false;
+      const double limit = std::min(limits.seconds, limits.remaining - finishing_seconds());
+      if (!limits.out_of_time && search_->found() && clock.seconds() > limit) return false;
     }
-    screen_vendor(measurer, limits.hurry);
+    screen_vendor(measurer, limits.out_of_time);
   }
   const ScopedTimer timer(spent.finals, measurer);
-  return decide(measurer, limits.hurry, notify);
+  return decide(measurer, limits.out_of_time, notify);
 }
 
-bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
-  const std::size_t finalists = is_frugal() ? kFewFinalists : kFinalists;
+bool SearchTask::decide(Measurer& measurer, bool out_of_time, const Notify& notify) {
+  const std::size_t finalists = has_short_final() ? kFewFinalists : kFinalists;
   // The comparison across its bucket checks any other finalist that the table may get.
   const Checked level = brief_ ? Checked::exact_data : Checked::all_data;
-  const bool with_vendor = !hurry && !history_.subject().family->operation.quantize;
+  const bool with_vendor = !out_of_time;
   using enum FinalRound::Length;
-  const FinalRound::Length length = brief_ ? brief : !hurry && is_power_bound() ? sustained : usual;
+  const FinalRound::Length length = brief_ ? brief : !out_of_time && is_power_bound() ? sustained : usual;
   FinalRound finals(history_, measurer, incumbent_, notify, length);
-  finals.add_leaders(hurry ? 1 : finalists, level);
+  finals.add_leaders(out_of_time ? 1 : finalists, level);
   if (const std::optional<Config> vendor = history_.vendor_default(); vendor && !finals.empty()) {
     // A table is checked against the vendor's default, and may be exported without the vendor's library.
     finals.add(*vendor, level);
@@ -204,16 +207,16 @@ bool SearchTask::decide(Measurer& measurer, bool hurry, const Notify& notify) {
     if (const auto ours = std::ranges::find_if_not(leaders, is_vendors); ours != leaders.end())
       finals.add(*ours, level);
   }
-  if (!hurry || incumbent_) finals.time_in_turn(with_vendor);
-  if (!hurry && !is_frugal() && length == usual && finals.add_faster_screened(finalists / 2))
+  if (!out_of_time || incumbent_) finals.time_in_turn(with_vendor);
+  if (!out_of_time && !has_short_final() && length == usual && finals.add_faster_screened(finalists / 2))
     finals.time_in_turn(with_vendor);
   finals.check_winner();
   if (finals.empty() && search_->found()) {
-    // All that seemed right have failed since, so the search has learnt nothing but what to avoid.
+    // Every config that passed screening has failed a later check, so the search starts again without them.
     start_search(false);
     return false;
   }
-  finals.conclude(hurry ? Effort::cut_short : exhaustive_ ? Effort::exhaustive : Effort::searched);
+  finals.conclude(out_of_time ? Effort::cut_short : exhaustive_ ? Effort::exhaustive : Effort::searched);
   return true;
 }
 

@@ -18,7 +18,7 @@ struct TimeSpent {
   double reference = 0;
   double screening = 0;
   double finals = 0;
-  double rivals = 0;
+  double comparisons = 0;  // Across buckets.
 };
 
 // Adds the time of its scope to an account, less what references took, which has an account of its own.
@@ -37,8 +37,8 @@ class ScopedTimer {
   WallClock clock_;
 };
 
-// The search for one problem's best config. It takes a device for a few visits, and between them waits for
-// the compiler while the device serves other problems.
+// The search for one problem's best config. It gets a device for a few time slices, and between them waits
+// for the compiler while the device serves other problems.
 class SearchTask {
  public:
   enum class Depth : std::uint8_t {
@@ -47,13 +47,14 @@ class SearchTask {
     exhaustive,
   };
 
-  // The limits of a visit.
-  struct VisitLimits {
+  // The limits of a time slice.
+  struct SliceLimits {
     std::size_t programs = 0;        // How many compiles it may ask for.
+    double least_gain = 0;           // That each must promise.
     double rank = 0;                 // Their place in the queue.
-    double seconds = kForever;       // After this it gives way, having measured something.
+    double seconds = kForever;       // After this it yields the device, having measured something.
     double remaining = kForever;     // Of the budget.
-    bool hurry = false;              // The budget is nearly spent, so this is its last.
+    bool out_of_time = false;        // The budget is nearly spent, so this is its last.
     std::vector<std::string> hints;  // The best configs of nearby shapes.
   };
 
@@ -63,25 +64,25 @@ class SearchTask {
   SearchHistory& history() const { return history_; }
   // Lists the candidates, and asks for the first compiles. Returns false if an earlier run left nothing to
   // do. Throws UsageError if no kernel takes the problem.
-  bool open(const VisitLimits& limits, const TablesInUse& tables);
+  bool open(const SliceLimits& limits, const TablesInUse& tables);
   // Whether all the compiles that it asked for have finished.
   bool ready() const;
   bool has_result() const { return search_ && search_->found(); }
-  // About how long a visit in a hurry would take, once it has a result.
-  double closing_seconds() const;
+  // About how long its last slice would take if the budget ran out, once it has a result.
+  double finishing_seconds() const;
   // Returns whether the problem now has its verdict.
-  bool visit(Measurer& measurer, const VisitLimits& limits, TimeSpent& spent, const Notify& notify);
+  bool run_slice(Measurer& measurer, const SliceLimits& limits, TimeSpent& spent, const Notify& notify);
 
  private:
   std::size_t place_of(const Config& config);
   void start_search(bool retry_failures);
   Search::Ready is_compiled() const;
-  void request_programs(const VisitLimits& limits);
+  void request_programs(const SliceLimits& limits);
   void try_candidate(Measurer& measurer, std::size_t i);
   bool is_power_bound() const;
-  bool is_frugal() const;
-  void screen_vendor(Measurer& measurer, bool hurry);
-  bool decide(Measurer& measurer, bool hurry, const Notify& notify);
+  bool has_short_final() const;
+  void screen_vendor(Measurer& measurer, bool out_of_time);
+  bool decide(Measurer& measurer, bool out_of_time, const Notify& notify);
 
   SearchHistory& history_;
   CompilePool& pool_;

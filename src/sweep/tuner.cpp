@@ -62,7 +62,8 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const Notify& me
   TuneReport report;
   const WallClock clock;
   // It goes on to measure, since starting a driver takes a while.
-  Worker first_worker;
+  const std::vector<std::string> worker_command = request.kernels->worker_command();
+  Worker first_worker(worker_command);
   std::vector<DeviceInfo> devices;
   try {
     devices = choose_devices(first_worker.ask({{"op", WorkerOp::discover}}, deadline).at("discoveries"),
@@ -75,7 +76,7 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const Notify& me
   report.spent.start_up = clock.seconds();
   // These throw if a family has no kernel for a device, before anything is written.
   for (const Problem& problem : request.family_samples()) {
-    for (const DeviceInfo& device : devices) request.family_of(problem).kernels_for(device.arch);
+    for (const DeviceInfo& device : devices) request.family_of(problem).spaces_for(device.arch);
   }
   Database database(request.database, Access::tune);
   announce(request, devices, message);
@@ -90,8 +91,8 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const Notify& me
   for (const std::vector<DeviceInfo>& group : by_kind(devices)) {
     std::vector<Measurer> measurers;
     for (const DeviceInfo& device : group) {
-      measurers.emplace_back(std::exchange(first_worker, Worker()), device.id, request.manifest,
-                             request.timeout, deadline);
+      measurers.emplace_back(std::exchange(first_worker, Worker(worker_command)), device.id, request.timeout,
+                             deadline);
     }
     TuningRun& run = runs.emplace_back(request, database, group.front(), std::move(measurers), deadline,
                                        one_at_a_time, progress);

@@ -17,17 +17,13 @@ namespace tilesweep {
 struct TuneRequest {
   Workload workload;
   BucketRequest buckets;
-  const Family* own_family = nullptr;
-  std::string manifest;                                 // Its path.
-  std::shared_ptr<const ShapeConstraints> constraints;  // The manifest's.
+  std::shared_ptr<const KernelProvider> kernels = bundled_provider();
   std::string device = "auto";
   std::filesystem::path database;
   bool exhaustive = false;
   std::optional<double> timeout;
 
-  const Family& family_of(const Problem& problem) const {
-    return own_family != nullptr ? *own_family : family_named(problem.family);
-  }
+  const Family& family_of(const Problem& problem) const { return kernels->family(problem.family); }
   // One problem of each family.
   std::vector<Problem> family_samples() const;
 };

@@ -53,8 +53,8 @@ void TuningRun::read_family(const Problem& sample, Scheduler& scheduler) {
   database.carry_over(provenance, family.name, [&](const std::string& hash, const std::string& config) {
     return family.is_unchanged(config, hash);
   });
-  if (request_.constraints)
-    database.record_constraints(family.name, provenance.kernel_hash, request_.constraints->text());
+  if (const ShapeConstraints* constraints = request_.kernels->constraints())
+    database.record_constraints(family.name, provenance.kernel_hash, constraints->text());
   for (Winner& winner : database.winners(provenance, family.name)) {
     scheduler.add_hint(winner.problem, winner.config);
     earlier_winners_[winner.problem] = winner;
@@ -90,7 +90,8 @@ void TuningRun::search_given(Scheduler& scheduler) {
   const std::vector<Problem>& problems = request_.workload.problems;
   std::vector<std::size_t> order(problems.size());
   std::iota(order.begin(), order.end(), 0);
-  // Finding a search finished takes time too, and a long list of those must not use up every budget.
+  // Even a finished search takes time to look up, so unfinished ones go first or a rerun might never reach
+  // them.
   if (deadline_.limited() && !earlier_winners_.empty()) {
     std::ranges::stable_partition(order, [&](std::size_t i) {
       const auto earlier = earlier_winners_.find(problems[i]);
@@ -110,7 +111,7 @@ void TuningRun::search_tops(const LayerPlan& plan, Scheduler& scheduler) {
     const SearchHistory& history = histories_.of(top);
     // A bucket that a comparison split off has had no search, and needs none.
     if (history.searched ||
-        (entry.compared && history.verdict() && history.verdict()->effort == Effort::rivals))
+        (entry.compared && history.verdict() && history.verdict()->effort == Effort::compared))
       continue;
     const bool added = std::ranges::count(initial, top.m, &LayerBucket::top) == 0;
     tops.emplace_back(top, added ? SearchTask::Depth::brief : SearchTask::Depth::usual);
@@ -132,12 +133,15 @@ void TuningRun::search_all(Scheduler& scheduler) {
 
   const auto may_split = [&] {
     if (deadline_.passed()) throw Stopped();
-    return !scheduler.in_a_hurry();
+    return !scheduler.is_out_of_time();
   };
   // The largest layers keep the device busy while the programs that all layers share are compiled.
   std::vector<Problem> layers = request_.workload.layers;
   if (!deadline_.limited())
-    std::ranges::stable_sort(layers, std::greater(), [](const Problem& layer) { return layer.n * layer.k; });
+    std::ranges::stable_sort(layers, std::greater(), [](const Problem& layer) {
+      const TableShape shape = table_shape(layer.key);
+      return shape.n * shape.k;
+    });
   for (const Problem& layer : layers) {
     LayerPlan& plan =
         layers_.emplace_back(request_.family_of(layer), layer, histories_.device(), request_.buckets,
@@ -171,8 +175,8 @@ bool TuningRun::open_device(std::size_t index) {
 }
 
 void TuningRun::run() {
-  Scheduler scheduler(histories_.device(), request_.timeout.value_or(0), deadline_, progress_,
-                      [this](SearchHistory& history) { report_finished(history); });
+  Scheduler scheduler(*request_.kernels, histories_.device(), request_.timeout.value_or(0), deadline_,
+                      progress_, [this](SearchHistory& history) { report_finished(history); });
   std::vector<std::function<void()>> jobs{[&] { search_all(scheduler); }};
   std::once_flag planned;
   std::deque<LayerComparison> layers;
@@ -185,7 +189,7 @@ void TuningRun::run() {
       scheduler.serve(measurers_[i], spent_[i], message_);
       if (deadline_.passed()) throw Stopped();
 
-      const ScopedTimer timer(spent_[i].rivals, measurers_[i]);
+      const ScopedTimer timer(spent_[i].comparisons, measurers_[i]);
       std::call_once(planned, [&] { layers = plan_comparisons(); });
       for (std::size_t turn = next++; turn < layers.size(); turn = next++)
         failed_points_ += layers[turn].run(measurers_[i], progress_);
@@ -210,7 +214,7 @@ void TuningRun::add_to(TuneReport& report) const {
   add_outcomes(request_, histories_, layers_, earlier_winners_, report);
   for (std::size_t i = 0; i < spent_.size(); ++i) {
     for (const auto account : {&TimeSpent::start_up, &TimeSpent::compile_wait, &TimeSpent::screening,
-                               &TimeSpent::finals, &TimeSpent::rivals}) {
+                               &TimeSpent::finals, &TimeSpent::comparisons}) {
       report.spent.*account += spent_[i].*account;
     }
     report.spent.reference += measurers_[i].reference_seconds();

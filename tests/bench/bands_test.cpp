@@ -1,12 +1,13 @@
 #include "bench/bands.h"
 
+#include "helpers/problems.h"
 #include "helpers/testing.h"
 
 namespace tilesweep {
 
 TEST_CASE("a band's mean is geometric, and leaves out rows with no vendor time") {
   const auto row = [](std::int64_t m, std::int64_t n, std::optional<Timing> vendor) {
-    return BenchRow{.problem = {.m = m, .n = n, .k = 64}, .ours = {.us = 10}, .vendor = vendor};
+    return BenchRow{.problem = Product{.m = m, .n = n, .k = 64}, .ours = {.us = 10}, .vendor = vendor};
   };
   const std::vector<BenchRow> rows{row(1, 128, Timing{.us = 40}), row(128, 4096, Timing{.us = 10}),
                                    row(16, 128, {}), row(4096, 128, Timing{.us = 9})};

@@ -78,7 +78,7 @@ def test_version_1_opens_read_only_and_unchanged(tilesweep, database, tmp_path):
     tilesweep("db", "merge", "--db", "b.db", database, status=0)
     assert database.read_bytes() == before
     assert query(tmp_path / "b.db", "PRAGMA user_version") == [(2,)]
-    assert query(tmp_path / "b.db", ROWS) == query(database, ROWS)
+    assert [row[:-1] for row in query(tmp_path / "b.db", ROWS)] == query(database, ROWS)  # All but `key`.
 
 
 def test_a_signal_that_version_1_took_for_a_crash_no_longer_bans(tilesweep, database, tmp_path):
@@ -115,6 +115,7 @@ def test_a_report_replaces_only_a_page(tilesweep, database, tmp_path):
 
 
 def test_csv_matches_the_view_and_holds_no_formula(tilesweep, database):
+    tilesweep("db", "prune", "--db", database, status=0)  # It migrates the file.
     query(database, """UPDATE devices SET name = '=cmd|"x",y'""")
     rows = list(csv.DictReader(io.StringIO(tilesweep("db", "export", "--db", database, status=0).stdout)))
     assert list(rows[0]) == [

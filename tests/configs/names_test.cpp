@@ -27,3 +27,22 @@ TEST_CASE("names that no loader asks for do not parse") {
   CAPTURE(path);
   CHECK_FALSE(parse_table_name(std::filesystem::path("/root") / path));
 }
+
+TEST_CASE("fields after K are part of a name for our loader alone") {
+  const TableShape shape{768, 2048, ProblemKey::parse("top_k=8 E=128 act=silu")};
+  const std::string suffix = shape_suffix(shape, 4);
+  CHECK(suffix == "B=4-N=768-K=2048-E=128-act=silu-top_k=8");
+  const TableSet set =
+      GENERATE(TableSet{Layout::flat, "sm90", "", "MOE"}, TableSet{Layout::nested, "sm90", "triton", "MOE"});
+  const auto parsed = [&](const std::string& text, Loader loader = Loader::tilesweep) {
+    return parse_table_name("/root/" + set.file(text), loader);
+  };
+  CHECK(parsed(suffix).value().other_fields == shape.other_fields);
+  CHECK(parsed(suffix).value().set == set);
+  CHECK_FALSE(parsed(suffix, Loader::any));
+  for (const char* never_asked_for : {"N=1-K=2-top_k=8-E=128", "N=1-K=2-E=08", "N=1-K=2-dtype=bf16",
+                                      "N=1-K=2-E", "N=1-K=2-N=3", "K=2-E=8"}) {
+    CAPTURE(never_asked_for);
+    CHECK_FALSE(parsed(never_asked_for));
+  }
+}

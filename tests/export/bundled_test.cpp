@@ -13,8 +13,8 @@ struct BundledRig : ExportRig {
   std::string portable = config_of("portable");
 
   std::string config_of(std::string_view name) const {
-    const std::vector<const Kernel*> kernels = family.kernels_for("sm90");
-    const Kernel* kernel = *std::ranges::find(kernels, name, &Kernel::name);
+    const std::vector<const SearchSpace*> kernels = family.spaces_for("sm90");
+    const SearchSpace* kernel = *std::ranges::find(kernels, name, &SearchSpace::name);
     return Config{kernel, kernel->default_values(16, "sm90")}.text();
   }
   std::string config_at(std::int64_t m) const { return at(m).config().dump(); }
@@ -71,11 +71,13 @@ TEST_CASE("an export with --bundled-only writes no config that needs the vendor'
   CHECK_THAT(rig.text(rig.at(16).file), !mentions("\"cublaslt\""));
 }
 
-TEST_CASE("an export with --bundled-only also drops the vendor's configs that a tree has, and leaves them out of defaults") {
+TEST_CASE(
+    "an export with --bundled-only also drops the vendor's configs that a tree has, and leaves them out of "
+    "defaults") {
   BundledRig rig;
   const std::string arch = rig.provenance.device.arch = GENERATE("sm90", "sm80");
   rig.provenance.kernel_hash = rig.family.hash(arch);
-  const Kernel* portable = rig.family.kernels_for(arch).back();
+  const SearchSpace* portable = rig.family.spaces_for(arch).back();
   const std::string ours = Config{portable, portable->default_values(16, arch)}.text();
   rig.tune_texts(16, {{rig.vendor, 1}, {ours, 2}});
   rig.run();

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "export/rig.h"
+#include "helpers/products.h"
 #include "support/error.h"
 
 using namespace tilesweep;
@@ -25,7 +26,7 @@ TEST_CASE("a lone point gives its winner, whatever a screened time says") {
   CHECK(rig.p_at(20) == 5);
 }
 
-TEST_CASE("a wrong config is barred at every M, and a timeout only in its bucket") {
+TEST_CASE("a wrong config is banned at every M, and a timeout only in its bucket") {
   ExportRig rig;
   rig.tune(1, {{1, 5}, {2, 6}, {3, 7}});
   rig.problem.dtype = DType::fp16;
@@ -168,8 +169,7 @@ TEST_CASE("a bundled family's gaps get the cost model's pick, unless that was wr
   ExportRig rig;
   const Family& family = use_bundled_family(rig);
   const auto pick_at = [&](std::int64_t m) {
-    return family.best_estimate(dense_call({.m = m, .n = 256, .k = 512}, family.operation),
-                                rig.provenance.device);
+    return family.best_estimate(dense_call({.m = m, .n = 256, .k = 512}), rig.provenance.device);
   };
   const Config winner = family.default_config(512, "sm90");
   REQUIRE(pick_at(1) != pick_at(8192));
@@ -202,7 +202,7 @@ TEST_CASE("a valid default file is kept, and AITER's is not taken for ours") {
   CHECK(rig.run().files.front().action == PlannedFile::Action::keep);
 
   const Table aiters("file", parse_document(R"({"any": {"kpack": 1}})"), standard_bounds());
-  CHECK_FALSE(check_bundled_kernels(aiters, {Layout::flat, "gfx942", {}, family.name}));
+  CHECK_FALSE(check_bundled_kernels(aiters, {.set = {Layout::flat, "gfx942", {}, family.name}}));
 }
 
 TEST_CASE("the validator knows our kernels") {

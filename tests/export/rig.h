@@ -7,6 +7,8 @@
 #include "export/export.h"
 #include "export/kernel_rules.h"
 #include "families/family.h"
+#include "helpers/problems.h"
+#include "helpers/products.h"
 #include "helpers/testing.h"
 #include "store/database.h"
 #include "support/files.h"
@@ -30,7 +32,7 @@ class ExportRig {
                          .driver = "1",
                          .compiler = "1"},
                         "hash"};
-  Problem problem{.family = "MINE", .n = 256, .k = 512};
+  Product problem{.family = "MINE", .n = 256, .k = 512};
   Effort effort = Effort::searched;
 
   // The quickest of `finalists` wins. Times are by the config's text, or by its one parameter P.
@@ -61,7 +63,9 @@ class ExportRig {
     return export_tables(*database_, request);
   }
   TableChoice at(std::int64_t m, std::int64_t groups = 0) const {
-    return ConfigTree(root()).lookup({"sm90", problem.family, {}, groups, m, problem.n, problem.k}).value();
+    return ConfigTree(root())
+        .lookup({"sm90", std::string(problem.family), {}, groups, m, problem.n, problem.k})
+        .value();
   }
   int p_at(std::int64_t m, std::int64_t groups = 0) const { return at(m, groups).config().at("P"); }
   std::filesystem::path root() const { return folder_ / "tree"; }

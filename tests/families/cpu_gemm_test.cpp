@@ -5,6 +5,7 @@
 
 #include "families/cpu/cost.h"
 #include "families/family.h"
+#include "helpers/products.h"
 #include "helpers/testing.h"
 #include "kernels/common/element.h"
 #include "support/arithmetic.h"
@@ -28,8 +29,8 @@ std::shared_ptr<const Function> load_on_host(const Config& config, const Call& c
 template <typename Input, typename Output>
 class ExactCpuGemm {
  public:
-  ExactCpuGemm(const Operation& operation, const Call& call, std::mt19937& random)
-      : operation_(operation), call_(call), k_blocks_(ceil_div(call.k, kScaleBlock)) {
+  ExactCpuGemm(const GemmFormat& format, const Call& call, std::mt19937& random)
+      : format_(format), call_(call), k_blocks_(ceil_div(call.k, kScaleBlock)) {
     const auto integer = [&] { return static_cast<float>(random() % 7) - 3; };
     const auto scale = [&] { return std::ldexp(1.0F, -static_cast<int>(random() % 3)); };
     std::generate_n(std::back_inserter(a_), call.m * call.lda, [&] { return from_float<Input>(integer()); });
@@ -40,7 +41,7 @@ class ExactCpuGemm {
     std::generate_n(std::back_inserter(w_scale_), call.groups * call.n * k_blocks_, scale);
     // Some groups are empty, and some rows lie past the last group.
     std::generate_n(std::back_inserter(ends_), call.groups,
-                    [&] { return operation.grouped ? random() % (call.m + 1) : call.m; });
+                    [&] { return format.grouped ? random() % (call.m + 1) : call.m; });
     if (call.groups > 2) ends_[1] = ends_[0];
     std::ranges::sort(ends_);
   }
@@ -73,19 +74,19 @@ class ExactCpuGemm {
     double sum = 0;
     for (std::int64_t k = 0; k < call_.k; ++k) {
       double term = double{to_float(a[k])} * to_float(w[k]);
-      if (operation_.scaling == Scaling::block) {
+      if (format_.block_scaled()) {
         term *=
             a_scale_[row * k_blocks_ + k / kScaleBlock] * w_scale_[scale_row * k_blocks_ + k / kScaleBlock];
       }
       sum += term;
     }
-    if (operation_.scaling == Scaling::row) {
+    if (format_.row_scaled()) {
       sum *= a_scale_[call_.a_scale_per_row ? row : 0] * w_scale_[call_.w_scale_per_row ? column : 0];
     }
     return call_.bias ? sum + to_float(bias_[column]) : sum;
   }
 
-  Operation operation_;
+  GemmFormat format_;
   Call call_;
   std::int64_t k_blocks_;
   std::vector<Input> a_, w_;
@@ -97,7 +98,7 @@ class ExactCpuGemm {
 template <typename Input, typename Output>
 void check_cpu_config(std::string_view name, const Values& values) {
   const Family& family = family_named(name);
-  const Config config{family.kernels_for("cpu").front(), values};
+  const Config config{family.spaces_for("cpu").front(), values};
   const DType dtype = std::is_same_v<Output, Fp16> ? DType::fp16 : DType::bf16;
   std::map<bool, std::shared_ptr<const Function>> with_bias;
   std::mt19937 random(7);
@@ -108,19 +109,19 @@ void check_cpu_config(std::string_view name, const Values& values) {
     const Call call{.m = m,
                     .n = n,
                     .k = k,
-                    .groups = family.operation.grouped ? up_to(5) : 1,
+                    .groups = format_of(family).grouped ? up_to(5) : 1,
                     .lda = k + up_to(3) - 1,
                     .ldw = k + up_to(3) - 1,
                     .ldd = n + up_to(3) - 1,
                     .dtype = dtype,
-                    .bias = !family.operation.grouped && up_to(2) == 1,
+                    .bias = !format_of(family).grouped && up_to(2) == 1,
                     .a_scale_per_row = up_to(2) == 1,
                     .w_scale_per_row = up_to(2) == 1};
     CAPTURE(name, config.text(), m, n, k);
-    const ExactCpuGemm<Input, Output> gemm(family.operation, call, random);
+    const ExactCpuGemm<Input, Output> gemm(format_of(family), call, random);
     std::shared_ptr<const Function>& function = with_bias[call.bias];
     if (!function) function = load_on_host(config, call);
-    CHECK(gemm.wrong_elements(*config.kernel->plan(values, call, host_device(), function)) == 0);
+    CHECK(gemm.wrong_elements(*config.kernel().plan(values, call, host_device(), function)) == 0);
   }
 }
 
@@ -135,8 +136,8 @@ TEST_CASE("the CPU kernel matches a double-precision reference in every family")
 
 TEST_CASE("threads do not change the CPU kernel's result") {
   const Family& family = family_named(kGemmA16W16);
-  const Call call = dense_call({.m = 150, .n = 500, .k = 700}, family.operation);
-  const Config config{family.kernels_for("cpu").front(), {48, 24, 256, 3, 4}};
+  const Call call = dense_call({.m = 150, .n = 500, .k = 700});
+  const Config config{family.spaces_for("cpu").front(), {48, 24, 256, 3, 4}};
   REQUIRE(cpu::schedule({48, 24, 256, 3, 4}, call, 2).threads == 2);
   std::mt19937 random(8);
   std::normal_distribution<float> normal;
@@ -145,11 +146,12 @@ TEST_CASE("threads do not change the CPU kernel's result") {
   const auto function = load_on_host(config, call);
 
   std::vector<u16> together(call.m * call.n);
-  config.kernel->plan(config.values, call, host_device(), function)
+  config.kernel()
+      .plan(config.values, call, host_device(), function)
       ->launch({.a = input.data(), .w = input.data(), .d = together.data()}, nullptr);
   Call one_row = call;
   one_row.m = 1;
-  const auto plan = config.kernel->plan(config.values, one_row, host_device(), function);
+  const auto plan = config.kernel().plan(config.values, one_row, host_device(), function);
   std::vector<u16> apart(together.size());
   for (std::int64_t row = 0; row < call.m; ++row) {
     plan->launch({.a = &input[row * call.k], .w = input.data(), .d = &apart[row * call.n]}, nullptr);
@@ -164,11 +166,11 @@ TEST_CASE("every shape has CPU candidates, and they and the defaults are legal")
     return std::int64_t{1} + static_cast<std::int64_t>(random() % (1U << (random() % 31)));
   };
   for (int i = 0; i < 30; ++i) {
-    const Call call = dense_call({.m = extent(), .n = extent(), .k = extent()}, family.operation);
+    const Call call = dense_call({.m = extent(), .n = extent(), .k = extent()});
     for (const Config& config :
          {family.best_estimate(call, host_device().info()), family.default_config(call.m, "cpu")}) {
       CHECK(std::holds_alternative<Config>(family.parse(config.to_json(), "cpu")));
-      CHECK(config.kernel->estimate_us(config.values, call, host_device().info()) > 0);
+      CHECK(config.space->estimate_us(config.values, call, host_device().info()) > 0);
     }
   }
 }

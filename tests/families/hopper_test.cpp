@@ -3,6 +3,7 @@
 #include "families/family.h"
 #include "families/hopper/cost_model.h"
 #include "families/hopper/space.h"
+#include "helpers/products.h"
 #include "helpers/testing.h"
 
 namespace tilesweep::hopper {
@@ -18,7 +19,7 @@ const DeviceInfo& h100() {
 }
 
 std::vector<Tiling> space_of(std::int64_t m, std::int64_t n, std::int64_t k) {
-  return search_space({}, dense_call({.m = m, .n = n, .k = k}, {}), h100());
+  return search_space({}, dense_call({.m = m, .n = n, .k = k}), h100());
 }
 
 template <typename Predicate>
@@ -42,13 +43,13 @@ TEST_CASE("every shape has Hopper candidates, and each survives a trip through a
     return 1 + static_cast<std::int64_t>(random() % (1U << (random() % bits)));
   };
   for (const Family& family : bundled_families()) {
-    if (family.operation.quantize) continue;
+    if (!gemm_format(family)) continue;
     for (int trial = 0; trial < 8; ++trial) {
-      const Problem problem{family.name, DType::bf16,     extent(15),
-                            extent(18),  16 * extent(11), family.operation.grouped ? extent(8) : 1};
+      const Product problem{family.name, DType::bf16,     extent(15),
+                            extent(18),  16 * extent(11), format_of(family).grouped ? extent(8) : 1};
       CAPTURE(family.name, shape_text(problem));
-      const Call call = dense_call(problem, family.operation);
-      const Kernel* kernel = family.kernels_for("sm90", call).front();
+      const Call call = dense_call(problem);
+      const SearchSpace* kernel = family.spaces_for("sm90", call).front();
       const std::vector<Values> space = kernel->candidates(call, h100());
       REQUIRE_FALSE(space.empty());
       for (int i = 0; i < 10; ++i) {
@@ -108,8 +109,7 @@ TEST_CASE("the cost model reads every coefficient of its data file, and each can
 }
 
 TEST_CASE("a split is never left without a K tile") {
-  const Tiling running =
-      specialize({.block_k = 64, .splits = 8}, dense_call({.m = 1, .n = 64, .k = 136}, {}));
+  const Tiling running = specialize({.block_k = 64, .splits = 8}, dense_call({.m = 1, .n = 64, .k = 136}));
   CHECK(running.splits == 3);
 }
 

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "families/manifest/expression.h"
+#include "helpers/products.h"
 #include "helpers/testing.h"
 #include "support/files.h"
 
@@ -29,7 +30,7 @@ class ManifestFolder {
 
   Family load_text(const std::string& text) const {
     write("mine.json", text);
-    return load_manifest(folder_ / "mine.json");
+    return load_manifest(folder_ / "mine.json").family;
   }
 
  private:
@@ -37,7 +38,7 @@ class ManifestFolder {
 };
 
 Call manifest_call(std::int64_t m, std::int64_t n, std::int64_t k) {
-  return dense_call({.dtype = DType::fp32, .m = m, .n = n, .k = k}, {});
+  return dense_call({.dtype = DType::fp32, .m = m, .n = n, .k = k});
 }
 
 std::int64_t evaluate(const std::string& text, int x = 0, int y = 0) {
@@ -49,7 +50,8 @@ std::vector<float> run_on_cpu(const Config& config, const Call& call, const std:
   const Program program = *config.program(call);
   const std::string binary = open_compiler(Backend::cpu, "cpu")->compile(program);
   std::vector<float> d(call.m * call.n);
-  config.kernel->plan(config.values, call, *device, device->load(binary, program.entry))
+  config.kernel()
+      .plan(config.values, call, *device, device->load(binary, program.entry))
       ->launch({.a = input.data(), .w = input.data(), .d = d.data()}, nullptr);
   return d;
 }
@@ -62,7 +64,10 @@ struct GeometryRecorder final : Function {
 
 Geometry launched_geometry(const Family& family, const Call& call) {
   const auto recorder = std::make_shared<GeometryRecorder>();
-  family.kernels[0]->plan({32, 2}, call, *open_device("cpu"), recorder)->launch({}, nullptr);
+  Config{family.spaces[0].get()}
+      .kernel()
+      .plan({32, 2}, call, *open_device("cpu"), recorder)
+      ->launch({}, nullptr);
   return recorder->seen;
 }
 
@@ -99,7 +104,7 @@ TEST_CASE("constraints on parameters make configs illegal, and those on the shap
   CHECK_THROWS_WITH(family.candidates(manifest_call(1, 1, 7), {.arch = "cpu"}), mentions("K % TILE"));
   CHECK(std::get<Config>(family.parse({{"TILE", 32}, {"UNROLL", 2}}, "cpu")).values == Values{32, 2});
   CHECK_FALSE(std::holds_alternative<Config>(family.parse({{"TILE", 32}, {"UNROLL", 4}}, "cpu")));
-  CHECK_THROWS_AS(family.kernels_for("sm90"), UsageError);
+  CHECK_THROWS_AS(family.spaces_for("sm90"), UsageError);
 }
 
 TEST_CASE("a bad manifest is refused with the field at fault") {
@@ -153,7 +158,7 @@ TEST_CASE("local includes are compiled in and count in the hash") {
   folder.write("parts/value.h", "#pragma once\n#include \"base.h\"\nconstexpr float kValue = BASE;");
   folder.write("parts/base.h", "#include \"value.h\"\n#define BASE 2");
   const Family family = folder.load();
-  CHECK(run_on_cpu({family.kernels[0].get(), {32, 1}}, manifest_call(1, 1, 5), {})[0] == 69);
+  CHECK(run_on_cpu({family.spaces[0].get(), {32, 1}}, manifest_call(1, 1, 5), {})[0] == 69);
 
   CHECK(folder.load(R"({"params": {"TILE": [8]}})").hash("cpu") == family.hash("cpu"));
   folder.write("parts/base.h", "#define BASE 3\nmistake");
@@ -221,11 +226,11 @@ TEST_CASE("a GPU manifest launches in either cluster convention") {
   CHECK_THROWS_AS(launched_geometry(ctas, manifest_call(65, 7, 1)), DeviceError);
   CHECK_THROWS_AS(launched_geometry(ctas, manifest_call(64, 70000, 1)), DeviceError);
   CHECK(ctas.hash("gfx942") != programs.hash("gfx942"));
-  CHECK_THROWS_AS(ctas.kernels_for("cpu"), UsageError);
+  CHECK_THROWS_AS(ctas.spaces_for("cpu"), UsageError);
 }
 
 TEST_CASE("the CPU example multiplies") {
-  const Family family = load_manifest(TILESWEEP_SOURCE_DIR "/examples/cpu/manifest.json");
+  const Family family = load_manifest(TILESWEEP_SOURCE_DIR "/examples/cpu/manifest.json").family;
   const Call call = manifest_call(7, 70, 45);
   std::vector<float> input(call.n * call.k);
   std::ranges::generate(input,
@@ -245,7 +250,7 @@ TEST_CASE("NVRTC compiles the GPU example, and a source with local includes") {
   } catch (const Error& error) {
     SKIP_TEST(error.what());
   }
-  const Family family = load_manifest(TILESWEEP_SOURCE_DIR "/examples/gpu/manifest.json");
+  const Family family = load_manifest(TILESWEEP_SOURCE_DIR "/examples/gpu/manifest.json").family;
   const Config config = family.default_config(1, "sm90");
   CHECK(nvrtc->compile(*config.program({})).starts_with("\177ELF"));
 

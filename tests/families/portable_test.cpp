@@ -2,6 +2,7 @@
 
 #include "families/family.h"
 #include "families/portable/plan.h"
+#include "helpers/products.h"
 #include "helpers/testing.h"
 #include "launch/grid_caps.h"
 
@@ -38,21 +39,20 @@ TEST_CASE("the portable kernel has legal configs for any shape on every GPU") {
     return std::int64_t{1} + static_cast<std::int64_t>(random() % (1U << random() % 17));
   };
   for (const Family& family : bundled_families()) {
-    if (family.operation.quantize) continue;
+    if (!gemm_format(family)) continue;
     INFO(family.name << " on " << arch);
-    if (family.operation.scaling != Scaling::none && !has_fp8) {
-      CHECK_THROWS_WITH(family.kernels_for(arch), mentions("has no kernel for"));
+    if (format_of(family).is_fp8() && !has_fp8) {
+      CHECK_THROWS_WITH(family.spaces_for(arch), mentions("has no kernel for"));
       continue;
     }
     for (const std::int64_t m : {std::int64_t{1}, extent(), std::int64_t{100000}}) {
       const Call call =
-          dense_call({.m = m, .n = extent(), .k = extent(), .groups = family.operation.grouped ? 9 : 1},
-                     family.operation);
+          dense_call({.m = m, .n = extent(), .k = extent(), .groups = format_of(family).grouped ? 9 : 1});
       std::vector<Config> configs = family.candidates(call, device_of(arch));
       CHECK_FALSE(configs.empty());
       configs.push_back(family.default_config(m, arch));
       CHECK(std::ranges::none_of(configs, [&](const Config& config) {
-        return config.kernel->check_config(config.values, arch).has_value();
+        return config.space->check_config(config.values, arch).has_value();
       }));
     }
   }
@@ -61,9 +61,9 @@ TEST_CASE("the portable kernel has legal configs for any shape on every GPU") {
 TEST_CASE("on sm90 the portable kernel is the fallback, and otherwise a few more candidates") {
   const Family& family = family_named(kGemmA16W16);
   const std::int64_t m = GENERATE(1, 200, 4096);
-  const auto is_portable = [](const Config& config) { return config.kernel->name() == "portable"; };
-  CHECK(is_portable(family.best_estimate(dense_call({.m = m, .n = 4096, .k = 4095}, {}), device_of("sm90"))));
-  const Call aligned = dense_call({.m = m, .n = 4096, .k = 4096}, {});
+  const auto is_portable = [](const Config& config) { return config.space->name() == "portable"; };
+  CHECK(is_portable(family.best_estimate(dense_call({.m = m, .n = 4096, .k = 4095}), device_of("sm90"))));
+  const Call aligned = dense_call({.m = m, .n = 4096, .k = 4096});
   CHECK_FALSE(is_portable(family.best_estimate(aligned, device_of("sm90"))));
   CHECK(std::ranges::count_if(family.candidates(aligned, device_of("sm90")), is_portable) == 3);
 }
@@ -86,7 +86,7 @@ TEST_CASE("a portable config that the GPU cannot run is refused by parameter") {
 
 TEST_CASE("the portable grid stays under HIP's 2^32 threads, and strides over the rest") {
   const auto function = std::make_shared<RecordedFunction>();
-  const Call call = dense_call({.m = 1 << 28, .n = 64, .k = 16}, {});
+  const Call call = dense_call({.m = 1 << 28, .n = 64, .k = 16});
   make_plan({.block_m = 8}, {}, call, device_of("gfx942"), function)->launch({}, nullptr);
   CHECK_NOTHROW(check_launch_limits(function->launched, Backend::hip));
   CHECK(function->given.clusters == function->launched.grid.x);

@@ -2,14 +2,15 @@
 
 #include "families/family.h"
 #include "families/quant/layout.h"
+#include "families/quant/quant.h"
 #include "families/quant/quant_kernel.h"
 #include "helpers/testing.h"
 
 namespace tilesweep::quant {
 namespace {
 
-Call dense_quantization(std::int64_t m, std::int64_t n, std::int64_t k, DType dtype = DType::bf16) {
-  return dense_call({std::string(kQuantRowwise), dtype, m, n, k}, {.quantize = true});
+Call dense_quantization(std::int64_t m, std::int64_t group_size, std::int64_t k, DType dtype = DType::bf16) {
+  return {.m = m, .k = k, .lda = k, .ldd = k, .dtype = dtype, .group_size = static_cast<int>(group_size)};
 }
 
 TEST_CASE("every quantisation layout covers its matrix within the launch limits") {
@@ -19,7 +20,7 @@ TEST_CASE("every quantisation layout covers its matrix within the launch limits"
   };
   for (int trial = 0; trial < 5000; ++trial) {
     const Call call =
-        dense_quantization(extent(), trial % 2 == 0 ? 1 : kScaleBlock, extent() * (trial % 3 == 0 ? 1 : 8),
+        dense_quantization(extent(), trial % 2 == 0 ? 0 : 128, extent() * (trial % 3 == 0 ? 1 : 8),
                            static_cast<DType>(random() % 3));
     const Settings settings{8 << random() % 4, 2 << random() % 3, false,
                             static_cast<CapPolicy>(random() % 2)};
@@ -45,11 +46,11 @@ TEST_CASE("the GPU quantisation compiles for each kind of architecture") {
   } catch (const Error& error) {
     SKIP_TEST(error.what());
   }
-  Call int8 = dense_quantization(9, kScaleBlock, 1024, DType::fp16);
+  Call int8 = dense_quantization(9, 128, 1024, DType::fp16);
   int8.quantized = DType::int8;
-  const Kernel* kernel = family_named(kQuantRowwise).kernels_for(arch).front();
+  const Kernel* kernel = &quant_rowwise_family().default_config(1, arch).kernel();
   for (const Call& call :
-       {dense_quantization(9, 1, 7168), int8, dense_quantization(9, 1, 70001, DType::fp32)}) {
+       {dense_quantization(9, 0, 7168), int8, dense_quantization(9, 0, 70001, DType::fp32)}) {
     const Values values = kernel->candidates(call, {.arch = arch, .sm_count = 1}).at(1);
     CHECK_NOTHROW(compiler->compile(*kernel->program(values, call)));
   }

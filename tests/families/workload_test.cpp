@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include "families/family.h"
+#include "families/user_kernel.h"
+#include "helpers/products.h"
 #include "helpers/testing.h"
 #include "support/files.h"
 
@@ -13,8 +15,9 @@ std::string problems_text(const std::vector<Problem>& problems) {
   std::vector<std::string> lines;
   lines.reserve(problems.size());
   for (const Problem& problem : problems) {
-    lines.push_back(fmt::format("{} {} {}{}", problem.family, dtype_name(problem.dtype), shape_text(problem),
-                                problem.bias ? "+" : ""));
+    const ProblemVariant variant = problem_variant(problem.key);
+    lines.push_back(fmt::format("{} {} {}{}", family_text(problem), variant.dtype, shape_text(problem),
+                                variant.bias ? "+" : ""));
   }
   return fmt::format("{}", fmt::join(lines, "; "));
 }
@@ -24,11 +27,11 @@ std::string exact_problems(const WorkloadRequest& request) {
 }
 
 Workload workload_of_file(const std::string& text, WorkloadRequest request = {},
-                          const Family* own = nullptr) {
+                          const UserKernel* own = nullptr) {
   const ScratchFolder folder;
   write_file_atomically(folder / "list.csv", text, Durability::unsynced);
   request.shapes = {folder / "list.csv"};
-  return resolve_workload(request, own);
+  return own != nullptr ? resolve_workload(request, *own) : resolve_workload(request);
 }
 
 const std::string kExampleModels = TILESWEEP_SOURCE_DIR "/examples/models/";
@@ -78,7 +81,8 @@ TEST_CASE("rows are never tuned as something else") {
         "GEMM-A8W8_BLOCKSCALE bf16 2x128x128; GEMM-A8W8_BLOCKSCALE bf16 3x128x128");
   CHECK(chosen.skipped.at(0).reason == "meant for GEMM-A16W16, not GEMM-A8W8_BLOCKSCALE");
 
-  const Family own{"GEMM-MINE", {}, {DType::fp32}, {}};
+  const UserKernel own{
+      .family = {"GEMM-MINE", std::make_shared<GemmOperation>(GemmFormat{}, std::vector{DType::fp32})}};
   CHECK(problems_text(workload_of_file(list, {}, &own).problems) ==
         "GEMM-MINE fp32 3x128x128; GEMM-MINE fp32 5x128x128");
 }
@@ -136,7 +140,7 @@ TEST_CASE("the suite follows the family") {
   CHECK(resolve_workload({.suite = true}).problems.size() == 96);
   CHECK(resolve_workload({.family = "GEMM-A8W8", .suite = true}).problems.size() == 80);
   CHECK(resolve_workload({.m = {"3", "5"}, .suite = true}).problems.size() == 24);
-  CHECK(resolve_workload({.family = "GROUPED_GEMM-A16W16", .suite = true}).problems.at(2).groups == 32);
+  CHECK(resolve_workload({.family = "GROUPED_GEMM-A16W16", .suite = true}).problems.at(2).groups() == 32);
   CHECK(resolve_workload({.family = "QUANT_ROWWISE", .suite = true}).problems.at(2).m == 1'000'000);
 }
 

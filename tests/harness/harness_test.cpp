@@ -4,7 +4,9 @@
 #include <random>
 #include <set>
 
+#include "families/quant/quant.h"
 #include "harness/testbed.h"
+#include "helpers/products.h"
 #include "helpers/testing.h"
 
 using namespace tilesweep;
@@ -40,12 +42,12 @@ void set_element(void* data, DType dtype, std::int64_t index, float value) {
 
 // A GEMM in double precision, written from the definition, with faults to order.
 struct HostGemm : Plan {
-  HostGemm(Operation operation_in, Call call_in) : operation(operation_in), call(call_in) {}
+  HostGemm(GemmFormat format_in, Call call_in) : format(format_in), call(call_in) {}
 
   double scale(const Operands& in, std::int64_t group, std::int64_t m, std::int64_t n, std::int64_t k) const {
     const std::int64_t blocks = ceil_div(call.k, 128);
-    if (operation.scaling == Scaling::none) return 1;
-    if (operation.scaling == Scaling::row) {
+    if (!format.scale) return 1;
+    if (format.row_scaled()) {
       return double{in.a_scale[call.a_scale_per_row ? m : 0]} * in.w_scale[call.w_scale_per_row ? n : 0];
     }
     return double{in.a_scale[m * blocks + k / 128]} *
@@ -60,7 +62,7 @@ struct HostGemm : Plan {
   }
 
   double dot(const Operands& in, std::int64_t group, std::int64_t m, std::int64_t n) const {
-    const DType input = input_dtype(call, operation);
+    const DType input = format.input_dtype(call);
     double total = call.bias ? element_at(in.bias, call.dtype, n) : 0;
     double partial = 0;
     for (std::int64_t k = 0; k < call.k; ++k) {
@@ -76,7 +78,7 @@ struct HostGemm : Plan {
 
   void launch(const Operands& in, Stream) const override {
     for (std::int64_t group = 0, m = 0; group < call.groups; ++group) {
-      for (; m < (operation.grouped ? in.offsets[group] : call.m); ++m) {
+      for (; m < (format.grouped ? in.offsets[group] : call.m); ++m) {
         for (std::int64_t n = 0; n < call.n; ++n) {
           const std::int64_t index = m * call.ldd + n;
           if (index != unwritten)
@@ -87,7 +89,7 @@ struct HostGemm : Plan {
     afterwards(in);
   }
 
-  Operation operation;
+  GemmFormat format;
   Call call;
   std::int64_t dropped_k = -1;
   std::int64_t unwritten = -1;
@@ -99,7 +101,7 @@ struct HostQuantizer : Plan {
   explicit HostQuantizer(Call call_in) : call(call_in) {}
 
   void launch(const Operands& in, Stream) const override {
-    const std::int64_t width = call.n == 128 ? 128 : call.k;
+    const std::int64_t width = call.group_size == 128 ? 128 : call.k;
     float* scale = in.d_scale;
     for (std::int64_t m = 0; m < call.m; ++m) {
       for (std::int64_t begin = 0; begin < call.k; begin += width, ++scale) {
@@ -121,7 +123,7 @@ struct HostQuantizer : Plan {
 };
 
 Call gemm_call(std::int64_t m, std::int64_t n, std::int64_t k, DType dtype = DType::bf16) {
-  return dense_call({.dtype = dtype, .m = m, .n = n, .k = k}, {});
+  return dense_call({.dtype = dtype, .m = m, .n = n, .k = k});
 }
 
 std::string log_of(const std::optional<Mismatch>& mismatch) { return mismatch ? mismatch->log : "right"; }
@@ -132,19 +134,19 @@ TEST_CASE("a right GEMM passes, and one that drops any K element fails, for ever
   std::mt19937 random(1);
   const auto pick = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
   for (int trial = 0; trial < 60; ++trial) {
-    Operation operation{.scaling = static_cast<Scaling>(trial % 3)};
-    operation.grouped = operation.scaling != Scaling::row && pick(0, 2) == 0;
+    GemmFormat format = std::array{GemmFormat{}, kRowScaledFp8, kBlockScaledFp8}.at(trial % 3);
+    format.grouped = !format.row_scaled() && pick(0, 2) == 0;
     Call call = gemm_call(pick(1, 6), trial % 10 == 2 ? 131 : pick(1, 9), pick(1, trial % 4 == 0 ? 9 : 700),
                           static_cast<DType>(pick(0, trial % 3 == 0 ? 2 : 1)));
-    call.groups = operation.grouped ? pick(1, 5) : 1;
+    call.groups = format.grouped ? pick(1, 5) : 1;
     for (std::int64_t* stride : {&call.lda, &call.ldw, &call.ldd}) *stride += pick(0, 3);
     for (bool* flag : {&call.bias, &call.a_scale_per_row, &call.w_scale_per_row, &call.inputs_aligned,
                        &call.output_aligned}) {
       *flag = pick(0, 1) == 1;
     }
     INFO("trial " << trial);
-    Testbed testbed(cpu_harness(), operation, call);
-    HostGemm gemm(operation, call);
+    Testbed testbed(cpu_harness(), product_in(format), call);
+    HostGemm gemm(format, call);
     CHECK(log_of(testbed.verify(gemm)) == "right");
     CHECK(log_of(testbed.verify(gemm, DataSet::vendor)) == "right");
     gemm.dropped_k = pick(0, static_cast<int>(call.k) - 1);
@@ -153,21 +155,21 @@ TEST_CASE("a right GEMM passes, and one that drops any K element fails, for ever
 }
 
 TEST_CASE("one dropped term shows in bf16 at a huge K") {
-  const Operation operation{.scaling = GENERATE(Scaling::none, Scaling::block)};
+  const GemmFormat format = GENERATE(GemmFormat{}, kBlockScaledFp8);
   const Call call = gemm_call(1, 2, 300'001, GENERATE(DType::bf16, DType::fp16));
-  Testbed testbed(cpu_harness(), operation, call);
-  HostGemm gemm(operation, call);
+  Testbed testbed(cpu_harness(), product_in(format), call);
+  HostGemm gemm(format, call);
   CHECK(log_of(testbed.verify(gemm, DataSet::exact)) == "right");
   CHECK(log_of(testbed.verify(gemm, DataSet::positive)) == "right");
   gemm.dropped_k = call.k - 1;
   CHECK_THAT(log_of(testbed.verify(gemm, DataSet::exact)), mentions("2 of 2 elements are wrong"));
 }
 
-TEST_CASE("FP8 sums that are never promoted fail on all-positive data") {
-  const Operation operation{.scaling = Scaling::row};
+TEST_CASE("FP8 accumulators that are never promoted fail on all-positive data") {
+  const GemmFormat format = kRowScaledFp8;
   const Call call = gemm_call(2, 4, 4096);
-  Testbed testbed(cpu_harness(), operation, call);
-  HostGemm gemm(operation, call);
+  Testbed testbed(cpu_harness(), product_in(format), call);
+  HostGemm gemm(format, call);
   CHECK(log_of(testbed.verify(gemm)) == "right");
   gemm.promote_every = call.k;
   CHECK_THAT(log_of(testbed.verify(gemm)), mentions("on all-positive data"));
@@ -175,7 +177,7 @@ TEST_CASE("FP8 sums that are never promoted fail on all-positive data") {
 
 TEST_CASE("an earlier output does not hide an unwritten element") {
   const Call call = gemm_call(3, 5, 7);
-  Testbed testbed(cpu_harness(), {}, call);
+  Testbed testbed(cpu_harness(), product_in(), call);
   HostGemm gemm({}, call);
   CHECK(log_of(testbed.verify(gemm, DataSet::exact)) == "right");
   gemm.unwritten = 13;
@@ -183,11 +185,11 @@ TEST_CASE("an earlier output does not hide an unwritten element") {
 }
 
 TEST_CASE("writes to the guards, to row padding and past the last group are caught") {
-  const Operation grouped{.grouped = true};
+  const GemmFormat grouped{.grouped = true};
   Call call = gemm_call(4, 5, 7);
   call.ldd = 6;
   call.groups = 2;
-  Testbed testbed(cpu_harness(), grouped, call, {0, 3});
+  Testbed testbed(cpu_harness(), product_in(grouped), call, {0, 3});
   HostGemm gemm(grouped, call);
   CHECK(log_of(testbed.verify(gemm)) == "right");
   const int index = GENERATE(-1, 5, 18, 24, 2000);
@@ -199,7 +201,7 @@ TEST_CASE("writes to the guards, to row padding and past the last group are caug
 
 TEST_CASE("a last bit that changes between launches is caught") {
   const Call call = gemm_call(3, 5, 64, DType::fp32);
-  Testbed testbed(cpu_harness(), {}, call);
+  Testbed testbed(cpu_harness(), product_in(), call);
   HostGemm gemm({}, call);
   int launches = 0;
   gemm.afterwards = [&](const Operands& in) { static_cast<u32*>(in.d)[4] ^= ++launches == 3 ? 1 : 0; };
@@ -207,13 +209,12 @@ TEST_CASE("a last bit that changes between launches is caught") {
 }
 
 TEST_CASE("quantisation is compared exactly") {
-  const Operation operation{.quantize = true};
-  Call call = dense_call(
-      {.dtype = GENERATE(DType::bf16, DType::fp32), .m = 9, .n = GENERATE(1, 128), .k = 261}, operation);
+  Call call{.m = 9, .k = 261, .lda = 261, .ldd = 261, .dtype = GENERATE(DType::bf16, DType::fp32)};
+  call.group_size = GENERATE(0, 128);
   call.quantized = GENERATE(DType::fp8, DType::int8);
   call.lda += 3;
   call.ldd += 1;
-  Testbed testbed(cpu_harness(), operation, call);
+  Testbed testbed(cpu_harness(), *quant_rowwise_family().operation, call);
   HostQuantizer quantizer(call);
   CHECK(log_of(testbed.verify(quantizer)) == "right");
   quantizer.ignored = 1;
@@ -221,11 +222,11 @@ TEST_CASE("quantisation is compared exactly") {
 }
 
 TEST_CASE("timing rotates the weights and their scales, and tells a slow plan from a quick one") {
-  const Operation operation{.scaling = Scaling::row};
+  const GemmFormat format = kRowScaledFp8;
   const Call call = gemm_call(1, 16, 256);
-  Testbed testbed(cpu_harness(), operation, call);
-  HostGemm slow(operation, call);
-  const HostGemm quick(operation, gemm_call(1, 1, 1));
+  Testbed testbed(cpu_harness(), product_in(format), call);
+  HostGemm slow(format, call);
+  const HostGemm quick(format, gemm_call(1, 1, 1));
   std::set<const void*> seen;
   slow.afterwards = [&](const Operands& in) { seen.insert({in.w, in.w_scale}); };
   CHECK(testbed.screen(slow, 4).samples == 4);
@@ -257,8 +258,11 @@ TEST_CASE("the harness compiles for GPUs") {
   } catch (const Error& error) {
     SKIP_TEST(error.what());
   }
-  for (int job = 0; job <= static_cast<int>(HarnessJob::quantize); ++job) {
-    CHECK_FALSE(compiler->compile(harness_program(static_cast<HarnessJob>(job))).empty());
+  std::set<std::string> compiled;
+  for (const Family& family : bundled_families()) {
+    for (const Program& program : harness_programs(*family.operation)) {
+      if (compiled.insert(program.text).second) CHECK_FALSE(compiler->compile(program).empty());
+    }
   }
 }
 

@@ -1,8 +1,11 @@
 // Compiles kernels for GPUs that need not be here, and reads what comes out. These tests need compilers that
 // scripts/cross_check.sh installs, so they run only by name.
+#include <set>
+
 #include "device/cuda/cuda.h"
 #include "device/hip/hip.h"
 #include "device/rtc.h"
+#include "helpers/products.h"
 #include "kernels/portable_cases.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -18,26 +21,29 @@ struct Specimen {
 
 // For each family, what the cost model picks from decode to prefill, on aligned and on odd shapes.
 std::vector<Specimen> specimens_for(const DeviceInfo& device) {
-  const std::vector<Problem> problems{{.m = 1, .n = 4096, .k = 4096},
+  const std::vector<Product> products{{.m = 1, .n = 4096, .k = 4096},
                                       {.dtype = DType::fp16, .m = 4096, .n = 4096, .k = 4096},
                                       {.m = 48, .n = 1001, .k = 4095},
                                       {.m = 2048, .n = 50257, .k = 1023}};
-  std::vector<const Family*> families = families_on(device.arch);
-  families.push_back(&family_named(kQuantRowwise));
   std::vector<Specimen> specimens;
-  for (const Family* family : families) {
-    for (Problem problem : problems) {
-      if (family->operation.quantize) problem.n = problem.m > 48 ? kScaleBlock : 1;
-      if (family->operation.grouped) problem.groups = 8;
-      problem.bias = !family->operation.quantize && !family->operation.grouped && problem.m > 1;
-      const Call call = dense_call(problem, family->operation);
-      const KernelCase one{family->best_estimate(call, device), call};
-      specimens.push_back(
-          {family->name + " " + one.text(), *one.config.program(call), !family->operation.quantize});
+  std::set<std::string> harness_texts;
+  for (const Family& family : bundled_families()) {
+    const std::optional<GemmFormat> format = gemm_format(family);
+    if (format && !make_portable_kernel(*format)->runs_on(device.arch)) continue;
+    for (Product product : products) {
+      if (format && format->grouped) product.groups = 8;
+      product.bias = product.groups == 1 && product.m > 1;
+      // A family reads only the fields that it has.
+      Problem problem = product;
+      if (product.m > 48) problem.key = problem.key.with(ProblemKey::parse("group_size=128"));
+      const Call call = family.call_for(problem);
+      const KernelCase one{family.best_estimate(call, device), call};
+      specimens.push_back({family.name + " " + one.text(), *one.config.program(call), format.has_value()});
     }
-  }
-  for (int job = 0; job <= static_cast<int>(HarnessJob::quantize); ++job) {
-    specimens.push_back({fmt::format("harness job {}", job), harness_program(static_cast<HarnessJob>(job))});
+    for (const Program& program : harness_programs(*family.operation)) {
+      if (harness_texts.insert(program.text).second)
+        specimens.push_back({program.text.substr(0, program.text.find('\n')), program});
+    }
   }
   return specimens;
 }
@@ -155,8 +161,8 @@ TEST_CASE("cluster launch control multicasts exactly when the cluster has severa
   const int splits = GENERATE(1, 2);
   const Family& family = family_named(kGemmA16W16);
   const Config config = config_of(family, {.splits = splits, .dynamic = 1});
-  REQUIRE_FALSE(config.kernel->check_config(config.values, "sm" + capability));
-  const Program program = *config.program(dense_call({.m = 4096, .n = 4096, .k = 4096}, {}));
+  REQUIRE_FALSE(config.space->check_config(config.values, "sm" + capability));
+  const Program program = *config.program(dense_call({.m = 4096, .n = 4096, .k = 4096}));
   CHECK_NOTHROW(open_nvrtc("sm" + capability)->compile(program));
 
   const std::string ptx =

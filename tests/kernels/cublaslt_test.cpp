@@ -1,12 +1,13 @@
 #include "helpers/gpu.h"
+#include "helpers/products.h"
 
 namespace tilesweep {
 
 TEST_CASE("cuBLASLt's configs are right at other M, strides and types than they were ranked for", "[gpu]") {
   if (gpu_harness() == nullptr) SKIP_TEST("there is no GPU");
   const Family& family = family_named(kGemmA16W16);
-  std::vector<Config> configs = family.vendor_candidates(dense_call({.m = 96, .n = 520, .k = 4104}, {}),
-                                                         gpu_harness()->device().info());
+  std::vector<Config> configs =
+      family.vendor_candidates(dense_call({.m = 96, .n = 520, .k = 4104}), gpu_harness()->device().info());
   if (configs.empty()) SKIP_TEST("cuBLASLt is not installed");
   configs.push_back(configs.back());
   configs.back().values.back() = 1;  // From another release.
@@ -22,7 +23,7 @@ TEST_CASE("cuBLASLt's configs are right at other M, strides and types than they 
       cases.push_back({config, call});
     }
   }
-  check_cases(*gpu_harness(), family.operation, cases);
+  check_cases(*gpu_harness(), *family.operation, cases);
 }
 
 }  // namespace tilesweep

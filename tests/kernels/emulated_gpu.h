@@ -41,10 +41,10 @@ inline Program emulated_program(const EmulatedGpu& gpu, const Program& program) 
       "emulated_lane"};
 }
 
-inline std::unique_ptr<Plan> emulated_plan(Harness& cpu, const EmulatedGpu& gpu, const Operation& operation,
+inline std::unique_ptr<Plan> emulated_plan(Harness& cpu, const EmulatedGpu& gpu, const GemmFormat& format,
                                            const KernelCase& one, const Program& program) {
   const auto lane = cpu.load(emulated_program(gpu, program));
-  return make_plan(Tiling::fields().read(one.config.values), operation, one.call,
+  return make_plan(Tiling::fields().read(one.config.values), format, one.call,
                    {.backend = gpu.backend, .arch = gpu.arch},
                    std::make_shared<EmulatedFunction>(lane, Target::of(gpu.arch).unit.lanes));
 }

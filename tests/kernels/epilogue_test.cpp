@@ -1,4 +1,5 @@
 // Epilogue steps that no family has, added to the kernels' unchanged source.
+#include "helpers/products.h"
 #include "kernels/common/element.h"
 #include "kernels/emulated_gpu.h"
 
@@ -93,12 +94,12 @@ TEST_CASE("a gated step with FP8 output is right in the CPU and portable kernels
 
   const Config on_cpu = family.default_config(8, "cpu");
   const auto function = cpu.load(ending_with(*on_cpu.program(problem.call), kGatedFp8));
-  CHECK(problem.run(*on_cpu.kernel->plan(on_cpu.values, problem.call, *device, function)) ==
+  CHECK(problem.run(*on_cpu.kernel().plan(on_cpu.values, problem.call, *device, function)) ==
         problem.expected());
 
   const KernelCase one{config_of(family, {.block_m = 16}), problem.call};
-  const auto plan = emulated_plan(cpu, {"sm90", Backend::cuda, "nvidia.h", "__sm90__"}, family.operation, one,
-                                  ending_with(*one.config.program(one.call), kGatedFp8));
+  const auto plan = emulated_plan(cpu, {"sm90", Backend::cuda, "nvidia.h", "__sm90__"}, format_of(family),
+                                  one, ending_with(*one.config.program(one.call), kGatedFp8));
   CHECK(problem.run(*plan) == problem.expected());
 }
 

@@ -3,6 +3,7 @@
 #include "device/cuda/cuda.h"
 #include "families/hopper/tiling.h"
 #include "helpers/gpu.h"
+#include "helpers/products.h"
 
 namespace tilesweep::hopper {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 // Seeded tilings that take every kind in turn, and calls that probe each one's edges.
 class CaseMaker {
  public:
-  explicit CaseMaker(const Family& family) : family_(family), operation_(family.operation) {}
+  explicit CaseMaker(const Family& family) : family_(family), format_(format_of(family)) {}
 
   Tiling next_tiling() {
     const int kind = made_++;
@@ -22,34 +23,33 @@ class CaseMaker {
       // The periods have no common factor, so the kinds meet in ever new combinations.
       tiling.swap = kind % 2;
       tiling.set_cluster(kind % 7 % static_cast<int>(kClusterShapes.size()));
-      const bool split = kind % 3 == 0 && !operation_.grouped;
+      const bool split = kind % 3 == 0 && !format_.grouped;
       tiling.splits = split ? std::max(tiling.splits, 2) : 1;
       tiling.dynamic = !split && kind % 5 < 2 ? 1 : 0;
       tiling.ping_pong = !split && kind % 11 % 3 == 1 ? 1 : 0;
-      tiling.stream_k = !split && !operation_.grouped && kind % 5 >= 2 && kind % 19 % 4 != 0 ? 1 : 0;
+      tiling.stream_k = !split && !format_.grouped && kind % 5 >= 2 && kind % 19 % 4 != 0 ? 1 : 0;
       if (kind % 13 != 5) tiling.stages = 2 + below(3);
       if (!split && kind % 17 % 3 != 2) tiling.store_columns = std::max(tiling.store_columns, 64);
-      if (!check_tiling(tiling, operation_)) return tiling;
+      if (!check_tiling(tiling, format_)) return tiling;
     }
   }
 
   // Odd tile counts with ragged edges for 1 to 2 x stages + 1 K tiles a split, then several waves of tiles.
   void add_cases(const Tiling& tiling, std::vector<KernelCase>& cases) {
-    const int k_step = 16 / element_bytes(operation_);
+    const int k_step = 16 / format_.input_bytes();
     const int n_step = tiling.store_columns > 0 ? 8 : 1 + below(2);
-    Call call{.dtype = below(2) == 0 ? DType::bf16 : DType::fp16,
-              .bias = below(2) == 0 && !operation_.grouped};
+    Call call{.dtype = below(2) == 0 ? DType::bf16 : DType::fp16, .bias = below(2) == 0 && !format_.grouped};
     const auto add = [&](int tiles_m, int tiles_n, int k_tiles) {
       call.m = tiles_m * tiling.block_m - below(tiling.block_m);
       call.n = tiles_n * tiling.block_n - n_step * below(tiling.block_n / n_step);
       call.k = k_tiles * tiling.block_k - 1 - below(tiling.block_k - 1);
-      call.groups = operation_.grouped ? 1 + below(tiles_n > 9 ? 8 : 70) : 1;
+      call.groups = format_.grouped ? 1 + below(tiles_n > 9 ? 8 : 70) : 1;
       call.lda = round_up(call.k, k_step) + k_step * below(2);
       call.ldw = round_up(call.k, k_step) + k_step * below(2);
       call.ldd = call.n + n_step * below(2);
-      call.a_scale_per_row = operation_.scaling != Scaling::row || below(4) != 0;
-      call.w_scale_per_row = operation_.scaling != Scaling::row || below(4) != 0;
-      cases.push_back({{family_.kernels_for("sm90").front(), tiling.values()}, call});
+      call.a_scale_per_row = !format_.row_scaled() || below(4) != 0;
+      call.w_scale_per_row = !format_.row_scaled() || below(4) != 0;
+      cases.push_back({{family_.spaces_for("sm90").front(), tiling.values()}, call});
     };
     for (int k_tiles = 1; k_tiles <= 2 * tiling.stages + 1; ++k_tiles) {
       add(1 + 2 * below(2), 1 + 2 * below(3), k_tiles);
@@ -62,14 +62,14 @@ class CaseMaker {
       add(12, 17, 24);
     }
     // Enough block scales for TMA to load them, with splits that begin inside a chunk.
-    if (operation_.scaling == Scaling::block) add(4, 2, 36);
+    if (format_.block_scaled()) add(4, 2, 36);
   }
 
  private:
   int below(std::size_t limit) { return static_cast<int>(random_() % limit); }
 
   const Family& family_;
-  const Operation& operation_;
+  GemmFormat format_;
   std::mt19937 random_{11};
   int made_ = 0;
 };
@@ -119,7 +119,7 @@ TEST_CASE("every kind of Hopper config is right at every edge", "[gpu]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
   const Family& family = gemm_family_at(GENERATE(range(0, 5)));
   INFO(family.name);
-  check_cases(*hopper_harness(), family.operation, edge_cases(family));
+  check_cases(*hopper_harness(), *family.operation, edge_cases(family));
 }
 
 // See Arguments::zeros.
@@ -132,12 +132,12 @@ TEST_CASE("FP8 tiles of two row blocks keep their first MMA", "[gpu]") {
       for (const int block_n : {96, 128}) {
         const Tiling tiling{.block_m = 128, .block_n = block_n, .block_k = block_k, .host_tail = host_tail};
         for (const int k : {128, 640})
-          cases.push_back({{family.kernels.front().get(), tiling.values()},
-                           dense_call({.m = 200, .n = 264, .k = k}, family.operation)});
+          cases.push_back(
+              {{family.spaces.front().get(), tiling.values()}, dense_call({.m = 200, .n = 264, .k = k})});
       }
     }
   }
-  check_cases(*hopper_harness(), family.operation, cases);
+  check_cases(*hopper_harness(), *family.operation, cases);
 }
 
 // Small enough to run under compute-sanitizer.
@@ -151,7 +151,7 @@ TEST_CASE("a sample of Hopper configs is right", "[gpu][sample]") {
     return partition.k_tiles != tiling.stages + 2 && (tiling.stream_k == 0 || partition.k_tiles != 24);
   });
   REQUIRE_FALSE(cases.empty());
-  check_cases(*hopper_harness(), family.operation, cases);
+  check_cases(*hopper_harness(), *family.operation, cases);
 }
 
 TEST_CASE("grouped Hopper configs take empty, lone and unused groups", "[gpu]") {
@@ -166,10 +166,10 @@ TEST_CASE("grouped Hopper configs take empty, lone and unused groups", "[gpu]") 
   CaseMaker maker(family);
   std::vector<KernelCase> cases;
   for (int i = 0; i < 6; ++i) {
-    const Config config{family.kernels_for("sm90").front(), maker.next_tiling().values()};
+    const Config config{family.spaces_for("sm90").front(), maker.next_tiling().values()};
     for (const auto& ends : routings) cases.push_back({config, call, ends});
   }
-  check_cases(*hopper_harness(), family.operation, cases);
+  check_cases(*hopper_harness(), *family.operation, cases);
 }
 
 }  // namespace tilesweep::hopper

@@ -6,21 +6,21 @@
 #include "families/portable/portable_kernel.h"
 #include "families/portable/tiling.h"
 #include "helpers/gpu.h"
+#include "helpers/products.h"
 
 namespace tilesweep::portable {
 
 inline std::vector<const Family*> families_on(std::string_view arch) {
   std::vector<const Family*> found;
   for (const Family& family : bundled_families()) {
-    if (!family.operation.quantize && make_portable_kernel(family.operation)->runs_on(arch))
+    if (gemm_format(family) && make_portable_kernel(format_of(family))->runs_on(arch))
       found.push_back(&family);
   }
   return found;
 }
 
 inline Config config_of(const Family& family, const Tiling& tiling) {
-  return {std::ranges::find(family.kernels, "portable", &Kernel::name)->get(),
-          Tiling::fields().write(tiling)};
+  return {std::ranges::find(family.spaces, "portable", &Kernel::name)->get(), Tiling::fields().write(tiling)};
 }
 
 class EdgeCases {
@@ -35,7 +35,7 @@ class EdgeCases {
     aligned_ = kind_ % 2 == 0;
     quads_ = below(2) == 0;
     call_ = {.dtype = below(2) == 0 ? DType::bf16 : DType::fp16,
-             .bias = below(2) == 0 && !family_.operation.grouped};
+             .bias = below(2) == 0 && !format_of(family_).grouped};
     do {
       Values values;
       for (const Parameter& parameter : Tiling::fields().parameters())
@@ -45,8 +45,8 @@ class EdgeCases {
       tiling_.warps_k = kind_ % 5 % 2 == 0 ? 1 : std::max(tiling_.warps_k, 2);
       if (kind_ % 7 == 1) tiling_.block_m = 8;
     } while (tiling_.block_m * tiling_.block_n > most_outputs_ ||
-             check_tiling(tiling_, family_.operation, target_) ||
-             Layout(variant_of(tiling_, family_.operation, aligned_), target_.unit).registers >
+             check_tiling(tiling_, format_of(family_), target_) ||
+             Layout(variant_of(tiling_, format_of(family_), aligned_), target_.unit).registers >
                  kMaxRegisters + 64);
     return tiling_;
   }
@@ -54,20 +54,20 @@ class EdgeCases {
   // A call that ends part of the way through its last tile in each direction. All of one config's calls have
   // the same program, unless there are too few K tiles to split.
   KernelCase ragged(int tiles_m, int tiles_n, int k_tiles, int groups) {
-    const int k_step = aligned_ ? kChunkBytes / input_bytes(family_.operation) : 1;
+    const int k_step = aligned_ ? kChunkBytes / format_of(family_).input_bytes() : 1;
     const int n_step = quads_ ? 4 : 1;
     Call call = call_;
     call.m = tiles_m * tiling_.block_m - below(tiling_.block_m);
     call.n = tiles_n * tiling_.block_n - n_step * below(tiling_.block_n / n_step);
     call.k = k_tiles * tiling_.block_k - k_step * below(tiling_.block_k / k_step);
-    call.groups = family_.operation.grouped ? groups : 1;
+    call.groups = format_of(family_).grouped ? groups : 1;
     call.lda = call.k + k_step * below(3);
     call.ldw = call.k + k_step * below(3);
     call.ldd = call.n + n_step * below(3);
     call.inputs_aligned = aligned_ || (call.lda % 2 == 1 && below(2) == 0);
     call.output_aligned = quads_ || call.ldd % 2 == 1;
-    call.a_scale_per_row = family_.operation.scaling != Scaling::row || below(4) != 0;
-    call.w_scale_per_row = family_.operation.scaling != Scaling::row || below(4) != 0;
+    call.a_scale_per_row = !format_of(family_).row_scaled() || below(4) != 0;
+    call.w_scale_per_row = !format_of(family_).row_scaled() || below(4) != 0;
     return {config_of(family_, tiling_), call};
   }
 

@@ -4,10 +4,11 @@
 namespace tilesweep::portable {
 namespace {
 
-void check_emulated(Harness& cpu, const EmulatedGpu& gpu, const Operation& operation, const KernelCase& one) {
+void check_emulated(Harness& cpu, const EmulatedGpu& gpu, const Family& family, const KernelCase& one) {
   INFO(gpu.arch << ": " << one.text());
-  const auto plan = emulated_plan(cpu, gpu, operation, one, *one.config.program(one.call));
-  const std::optional<Mismatch> mismatch = Testbed(cpu, operation, one.call).verify(*plan, DataSet::exact);
+  const auto plan = emulated_plan(cpu, gpu, format_of(family), one, *one.config.program(one.call));
+  const std::optional<Mismatch> mismatch =
+      Testbed(cpu, *family.operation, one.call).verify(*plan, DataSet::exact);
   INFO((mismatch ? mismatch->log : ""));
   CHECK_FALSE(mismatch.has_value());
 }
@@ -23,15 +24,14 @@ TEST_CASE("the portable kernel is right on emulated matrix instructions", "[emul
   const std::unique_ptr<Device> device = open_device("cpu");
   Harness cpu(*device);
   // Each tiling has a call with many tiles and groups, and one with enough of K to go round its buffers.
-  std::vector<std::pair<Operation, KernelCase>> cases;
+  std::vector<std::pair<const Family*, KernelCase>> cases;
   unsigned seed = 0;
   for (const Family* family : families_on(gpu.arch)) {
     EdgeCases maker(*family, gpu.arch, 64 * 64, seed += tilings);
     for (int i = 0; i < tilings; ++i) {
       const Tiling tiling = maker.next_tiling();
-      cases.emplace_back(family->operation, maker.ragged(2, 2, std::min(tiling.splits, 2), 70));
-      cases.emplace_back(family->operation,
-                         maker.ragged(1, 1, tiling.stages + tiling.splits + maker.below(2), 2));
+      cases.emplace_back(family, maker.ragged(2, 2, std::min(tiling.splits, 2), 70));
+      cases.emplace_back(family, maker.ragged(1, 1, tiling.stages + tiling.splits + maker.below(2), 2));
     }
   }
   const auto compiler = open_compiler(Backend::cpu, "cpu");
@@ -40,7 +40,7 @@ TEST_CASE("the portable kernel is right on emulated matrix instructions", "[emul
     CompileCache(compiler->identity())
         .get(emulated_program(emulated, *one.config.program(one.call)), *compiler);
   });
-  for (const auto& [operation, one] : cases) check_emulated(cpu, gpu, operation, one);
+  for (const auto& [family, one] : cases) check_emulated(cpu, gpu, *family, one);
 }
 
 }  // namespace tilesweep::portable

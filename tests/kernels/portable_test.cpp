@@ -1,6 +1,7 @@
 // The portable GEMM on whichever GPU is here.
 #include <set>
 
+#include "helpers/products.h"
 #include "kernels/portable_cases.h"
 
 namespace tilesweep::portable {
@@ -17,7 +18,7 @@ std::vector<const Family*> families_here() {
 const DeviceInfo& gpu_here() { return gpu_harness()->device().info(); }
 
 KernelCase default_case(const Family& family, std::int64_t rows_a_group, Call call) {
-  const Kernel* kernel = config_of(family, {}).kernel;
+  const SearchSpace* kernel = config_of(family, {}).space;
   for (std::int64_t* stride : {&call.lda, &call.ldw}) *stride = std::max(*stride, call.k);
   call.ldd = std::max(call.ldd, call.n);
   return {{kernel, kernel->default_values(rows_a_group, gpu_here().arch)}, call};
@@ -30,7 +31,7 @@ void check_families(const std::function<std::vector<KernelCase>(const Family&)>&
   compile_cases(all, *open_compiler(gpu_here().backend, gpu_here().arch));
   for (const Family* family : families_here()) {
     INFO(family->name);
-    check_cases(*gpu_harness(), family->operation, cases_of(*family));
+    check_cases(*gpu_harness(), *family->operation, cases_of(*family));
   }
 }
 
@@ -110,13 +111,13 @@ TEST_CASE("the portable defaults are right on the smallest and the oddest shapes
 TEST_CASE("grouped portable configs take empty, lone and unused groups", "[gpu][portable]") {
   if (families_here().empty()) SKIP_TEST("there is no GPU with matrix instructions");
   for (const Family* family : families_here()) {
-    if (!family->operation.grouped) continue;
+    if (!format_of(*family).grouped) continue;
     std::vector<KernelCase> cases(4, default_case(*family, 100, {.m = 500, .n = 331, .k = 259, .groups = 4}));
     cases[0].group_ends = {0, 0, 0, 0};
     cases[1].group_ends = {0, 0, 0, 500};
     cases[2].group_ends = {500, 500, 500, 500};
     cases[3].group_ends = {1, 1, 299, 400};
-    check_cases(*gpu_harness(), family->operation, cases);
+    check_cases(*gpu_harness(), *family->operation, cases);
   }
 }
 
@@ -124,18 +125,18 @@ TEST_CASE("the portable kernel passes 32-bit offsets and 65,535 blocks", "[gpu][
   if (families_here().empty()) SKIP_TEST("there is no GPU with matrix instructions");
   constexpr std::int64_t kFarApart = (std::int64_t{1} << 30) + 1;
   for (const Family* family : families_here()) {
-    const std::int64_t groups = family->operation.grouped ? 2 : 1;
+    const std::int64_t groups = format_of(*family).grouped ? 2 : 1;
     for (const KernelCase& one :
          {default_case(*family, 4096, {.m = 32769, .n = 65536, .k = 16, .groups = groups}),
           default_case(*family, 1, {.m = 16 * 65536 + 9, .n = 20, .k = 17, .groups = groups}),
           default_case(*family, 1, {.m = 3, .n = 3, .k = 17, .lda = kFarApart, .ldw = kFarApart})}) {
       INFO(family->name << ": " << one.text());
-      if (testbed_bytes(family->operation, one.call) > 0.8 * static_cast<double>(gpu_here().memory_bytes)) {
+      if (testbed_bytes(*family->operation, one.call) > 0.8 * static_cast<double>(gpu_here().memory_bytes)) {
         WARN("SKIPPED: the GPU has too little memory");
         continue;
       }
       Harness harness(gpu_harness()->device());  // Its memory goes with it.
-      const auto mismatch = Testbed(harness, family->operation, one.call)
+      const auto mismatch = Testbed(harness, *family->operation, one.call)
                                 .verify(*harness.plan(one.config, one.call), DataSet::exact);
       INFO((mismatch ? mismatch->log : ""));
       CHECK_FALSE(mismatch.has_value());
@@ -152,11 +153,11 @@ TEST_CASE("portable split-K agrees across four streams and 1,000 replays", "[gpu
                       .splits = Target::of(gpu_here().arch).clusters ? 3 : 1};
   for (const Family* family : families_here()) {
     INFO(family->name);
-    const Call call = dense_call({.m = 21, .n = 328, .k = 2048, .groups = family->operation.grouped ? 3 : 1},
-                                 family->operation);
+    const Call call =
+        dense_call({.m = 21, .n = 328, .k = 2048, .groups = format_of(*family).grouped ? 3 : 1});
     const auto plan = gpu_harness()->plan(config_of(*family, tiling), call);
     const ReplayedPlan replayed(gpu_harness()->device(), *plan, 2 * call.m * call.n);
-    const auto mismatch = Testbed(*gpu_harness(), family->operation, call).verify(replayed, DataSet::random);
+    const auto mismatch = Testbed(*gpu_harness(), *family->operation, call).verify(replayed, DataSet::random);
     INFO((mismatch ? mismatch->log : ""));
     CHECK_FALSE(mismatch.has_value());
   }

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "families/family.h"
+#include "families/quant/quant.h"
 #include "helpers/gpu.h"
 #include "kernels/common/element.h"
 
@@ -58,11 +59,11 @@ struct QuantSample {
   std::vector<float> scales;
 
   QuantSample(const Call& call, std::int64_t rows, const QuantFormat& format)
-      : x(rows * call.lda * dtype_bytes(call.dtype), 0x7a),
+      : x(rows * call.lda * dtype_bits(call.dtype) / 8, 0x7a),
         q(rows * call.ldd, kUnwritten) {  // The input's padding holds huge values, so reading it shows.
     std::mt19937 random(call.k);
     std::vector<float> values(call.k);
-    const std::int64_t width = call.n == 1 ? call.k : call.n;
+    const std::int64_t width = call.group_size == 0 ? call.k : call.group_size;
     for (std::int64_t row = 0; row < rows; ++row) {
       for (std::int64_t i = 0; i < call.k; ++i) {
         values[i] = store(call.dtype, row * call.lda + i, draw(row % 8, i + 1 == call.k, format, random));
@@ -157,18 +158,18 @@ class QuantRig {
   }
 
   void check_call(const Call& call, const std::vector<Config>& configs) {
-    CAPTURE(call.m, call.n, call.k, call.lda, call.ldd, call.inputs_aligned, dtype_name(call.dtype),
+    CAPTURE(call.m, call.group_size, call.k, call.lda, call.ldd, call.inputs_aligned, dtype_name(call.dtype),
             dtype_name(call.quantized));
     const std::int64_t period = std::min(call.m, kPeriod);
     const QuantSample sample(call, period, QuantFormat(call.quantized, device_->info().arch));
     const std::int64_t row_scales = std::ssize(sample.scales) / period;
-    const std::int64_t x_bytes = call.m * call.lda * dtype_bytes(call.dtype);
+    const std::int64_t x_bytes = call.m * call.lda * dtype_bits(call.dtype) / 8;
     const std::int64_t q_bytes = call.m * call.ldd;
     const std::int64_t scale_bytes = call.m * row_scales * 4;
     const Buffer x_buffer = device_->allocate(x_bytes + kQuantGuard);
     const Buffer q_buffer = device_->allocate(q_bytes + 3 * kQuantGuard);
     const Buffer scale_buffer = device_->allocate(scale_bytes + kQuantGuard);
-    std::byte* x = x_buffer.get() + (call.inputs_aligned ? 0 : dtype_bytes(call.dtype));
+    std::byte* x = x_buffer.get() + (call.inputs_aligned ? 0 : dtype_bits(call.dtype) / 8);
     std::byte* q = q_buffer.get() + kQuantGuard + (call.output_aligned ? 0 : 1);
     device_->copy(x, sample.x.data(), sample.x.size(), nullptr);
     for (auto filled = std::ssize(sample.x); filled < x_bytes; filled *= 2) {
@@ -180,8 +181,8 @@ class QuantRig {
       device_->fill(q_buffer.get(), kUnwritten, q_bytes + 3 * kQuantGuard, nullptr);
       device_->fill(scale_buffer.get(), kUnwritten, scale_bytes + kQuantGuard, nullptr);
       const Program program = *config.program(call);
-      const auto plan = config.kernel->plan(config.values, call, *device_,
-                                            device_->load(binary_of(program).get(), program.entry));
+      const auto plan = config.kernel().plan(config.values, call, *device_,
+                                             device_->load(binary_of(program).get(), program.entry));
       plan->launch({.a = x, .d = q, .d_scale = reinterpret_cast<float*>(scale_buffer.get())}, nullptr);
 
       const std::int64_t last = (call.m - 1) / period;
@@ -207,17 +208,17 @@ class QuantRig {
   std::map<std::string, std::shared_future<std::string>> binaries_;
 };
 
-Call quant_call(std::int64_t m, std::int64_t n, std::int64_t k, DType input = DType::bf16,
+Call quant_call(std::int64_t m, int group_size, std::int64_t k, DType input = DType::bf16,
                 DType output = DType::fp8) {
-  return {.m = m, .n = n, .k = k, .lda = k, .ldd = k, .dtype = input, .quantized = output};
+  return {.m = m, .k = k, .lda = k, .ldd = k, .dtype = input, .quantized = output, .group_size = group_size};
 }
 
 std::vector<Call> calls_of_each_type() {
   std::vector<Call> calls;
   for (const DType input : {DType::bf16, DType::fp16, DType::fp32}) {
     for (const DType output : {DType::fp8, DType::int8}) {
-      calls.push_back(quant_call(16, 1, 7168, input, output));
-      calls.push_back(quant_call(17, kScaleBlock, 1001, input, output));
+      calls.push_back(quant_call(16, 0, 7168, input, output));
+      calls.push_back(quant_call(17, 128, 1001, input, output));
     }
   }
   return calls;
@@ -226,16 +227,16 @@ std::vector<Call> calls_of_each_type() {
 std::vector<Call> calls_of_each_layout() {
   std::vector<Call> calls;
   for (const std::int64_t k : {1, 8, 127, 128, 520, 4099, 40'000, 33'001})
-    calls.push_back(quant_call(9, 1, k));
-  for (const std::int64_t k : {64, 136, 2880, 7168}) calls.push_back(quant_call(37, kScaleBlock, k));
-  calls.push_back(quant_call(1, 1, 128));
+    calls.push_back(quant_call(9, 0, k));
+  for (const std::int64_t k : {64, 136, 2880, 7168}) calls.push_back(quant_call(37, 128, k));
+  calls.push_back(quant_call(1, 0, 128));
   for (const std::int64_t padding : {8, 3}) {
-    Call& strided = calls.emplace_back(quant_call(11, 1, 520));
+    Call& strided = calls.emplace_back(quant_call(11, 0, 520));
     strided.lda += padding;
     strided.ldd += 3 * padding;
   }
-  calls.emplace_back(quant_call(11, 1, 520)).inputs_aligned = false;
-  calls.emplace_back(quant_call(11, 1, 520)).output_aligned = false;
+  calls.emplace_back(quant_call(11, 0, 520)).inputs_aligned = false;
+  calls.emplace_back(quant_call(11, 0, 520)).output_aligned = false;
   return calls;
 }
 
@@ -244,7 +245,7 @@ TEST_CASE("quantisation on the CPU", "[quant]") {
   QuantRig rig(*cpu);
   rig.check(calls_of_each_layout(), 1);
   rig.check(calls_of_each_type(), 1);
-  rig.check({quant_call(70'001, 1, 16)}, 4);
+  rig.check({quant_call(70'001, 0, 16)}, 4);
 }
 
 TEST_CASE("quantisation on a GPU", "[quant][gpu]") {
@@ -253,14 +254,12 @@ TEST_CASE("quantisation on a GPU", "[quant][gpu]") {
   SECTION("each type") { rig.check(calls_of_each_type(), 2); }
   SECTION("each layout") { rig.check(calls_of_each_layout(), 4); }
   SECTION("more rows than the grid has blocks") {
-    rig.check({quant_call(10'000'000, 1, 128), quant_call(200'000, 1, 2056),
-               quant_call(3'000'000, kScaleBlock, 257)},
+    rig.check({quant_call(10'000'000, 0, 128), quant_call(200'000, 0, 2056), quant_call(3'000'000, 128, 257)},
               6);
   }
   SECTION("more than 2^31 elements") {
-    rig.check(
-        {quant_call(2'200'000, 1, 1024), quant_call(2'200'000, kScaleBlock, 1001, DType::fp16, DType::int8)},
-        2);
+    rig.check({quant_call(2'200'000, 0, 1024), quant_call(2'200'000, 128, 1001, DType::fp16, DType::int8)},
+              2);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "problem/miss_log.h"
 
+#include "helpers/problems.h"
 #include "problem/listed_shapes.h"
 #include "support/files.h"
 
@@ -8,12 +9,13 @@ namespace {
 
 const std::string kLoggedHeader = "family,dtype,M,N,K,groups,bias\n";
 const std::string kLoggedRow = "GEMM-A16W16,bf16,7,8,9,1,true\n";
-const Shape kLoggedShape{7, 8, 9, 1, std::string(kGemmA16W16), Inputs::unstated, DType::bf16, true};
+const Shape kLoggedShape{7, 8, 9, 1, "GEMM-A16W16", Inputs::unstated, DType::bf16, true};
 
 std::string after_two_misses(const std::string& before) {
   const ScratchFolder folder;
   write_file_atomically(folder / "log", before, Durability::unsynced);
-  for (int i = 0; i < 2; ++i) append_to_miss_log(folder / "log", {.m = 7, .n = 8, .k = 9, .bias = true});
+  for (int i = 0; i < 2; ++i)
+    append_to_miss_log(folder / "log", Product{.m = 7, .n = 8, .k = 9, .bias = true});
   return read_file(folder / "log", kMaxShapeFileBytes);
 }
 
@@ -27,7 +29,7 @@ TEST_CASE("a miss log has one header, however long it grows") {
 TEST_CASE("a miss log reads back whatever the order of its writers") {
   const std::string grouped = "GROUPED_GEMM-A16W16,fp16,3,256,512,32,false\n";
   const std::vector<Shape> expected{
-      {3, 256, 512, 32, std::string(kGroupedGemmA16W16), Inputs::unstated, DType::fp16, false}, kLoggedShape};
+      {3, 256, 512, 32, "GROUPED_GEMM-A16W16", Inputs::unstated, DType::fp16, false}, kLoggedShape};
   CHECK(shapes_in(kLoggedHeader + kLoggedHeader + grouped + kLoggedHeader + kLoggedRow + grouped) ==
         expected);
   CHECK(shapes_in(grouped + kLoggedHeader + kLoggedRow) == expected);

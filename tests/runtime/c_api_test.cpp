@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "helpers/testing.h"
-#include "runtime/tilesweep.h"
+#include "tilesweep.h"
 
 namespace {
 

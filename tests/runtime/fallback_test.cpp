@@ -1,12 +1,13 @@
 #include "runtime/fallback.h"
 
+#include "helpers/products.h"
 #include "helpers/testing.h"
 
 namespace tilesweep {
 
 TEST_CASE("a config that the compiler is too old for gives way to a default that compiles") {
   const Family& family = family_named(kGemmA8W8);
-  const Call call = dense_call({.m = 8, .n = 4096, .k = 4096}, family.operation);
+  const Call call = dense_call({.m = 8, .n = 4096, .k = 4096});
   const ConfigChoice tuned{.config = family.default_config(8, "sm90"), .file = "table", .tuned = true};
   REQUIRE(tuned.config.to_json()["NUM_KSPLIT"] > 1);
   const auto choose = [&](const std::function<void(const Program&)>& compile) {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "helpers/products.h"
 #include "helpers/testing.h"
 #include "support/files.h"
 
@@ -14,7 +15,7 @@ const DeviceInfo kFourCores{.id = "cpu", .name = "Some CPU", .arch = "cpu", .sm_
 
 const Family& plain_gemm() { return family_named(kGemmA16W16); }
 
-Call layer_call(std::int64_t m, std::int64_t n = 512) { return dense_call({.m = m, .n = n, .k = 256}, {}); }
+Call layer_call(std::int64_t m, std::int64_t n = 512) { return dense_call({.m = m, .n = n, .k = 256}); }
 
 // A legal config that neither a default file nor the cost model gives these shapes, marked by its TILE_M.
 json marked_config(int mark) {
@@ -171,7 +172,7 @@ TEST_CASE("a grouped table is keyed on the mean rows a group") {
   const Tables tables(family);
   tables.write("-B=8-N=512-K=256", {{"M_LEQ_16", marked_config(1)}, {"any", marked_config(2)}});
   const Selector selector(kFourCores, {tables.root()});
-  Call call = dense_call({.m = 16, .n = 512, .k = 256, .groups = 8}, family.operation);
+  Call call = dense_call({.m = 16, .n = 512, .k = 256, .groups = 8});
   CHECK(selector.select(family, call).key == "M_LEQ_16");
   ++call.m;
   CHECK(selector.select(family, call).key == "any");

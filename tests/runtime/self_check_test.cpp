@@ -1,6 +1,7 @@
 #include "runtime/self_check.h"
 
 #include "helpers/gpu.h"
+#include "helpers/products.h"
 
 namespace tilesweep {
 namespace {
@@ -52,11 +53,11 @@ TEST_CASE("the self-check runs once, and refuses a wrong kernel every time") {
   const Family& family = family_named(kGemmA16W16);
   const Config real = family.default_config(8, "cpu");
   const int dropped = GENERATE(0, 1);
-  const WatchedKernel kernel(*real.kernel, dropped);
+  const WatchedKernel kernel(real.kernel(), dropped);
   SelfCheck check(*device);
   for (const std::int64_t m : {7, 8}) {
     const auto require = [&] {
-      check.require(family, {&kernel, real.values}, dense_call({.m = m, .n = 33, .k = 70}, {}), nullptr);
+      check.require(family, {&kernel, real.values}, dense_call({.m = m, .n = 33, .k = 70}), nullptr);
     };
     if (dropped == 0) {
       CHECK_NOTHROW(require());
@@ -72,11 +73,9 @@ TEST_CASE("a huge call is checked on a small one") {
   const std::int64_t k = GENERATE(28672, 28673);
   for (const Family& family : bundled_families()) {
     INFO(family.name);
-    const Operation& operation = family.operation;
-    const Call call = dense_call(
-        {.m = 30000, .n = operation.quantize ? 1 : 50257, .k = k, .groups = operation.grouped ? 64 : 1},
-        operation);
-    const Call probe = probe_call(operation, family.best_estimate(call, device), call);
+    // A family reads only the fields that it has.
+    const Call call = family.call_for(Product{.m = 30000, .n = 50257, .k = k, .groups = 64});
+    const Call probe = probe_call(*family.operation, family.best_estimate(call, device), call);
     CHECK(probe.m < 512);
     CHECK(probe.groups * probe.n < 4096);
     CHECK(probe.lda % 16 == call.lda % 16);
@@ -87,7 +86,7 @@ TEST_CASE("the self-check passes on a GPU, but does not start under graph captur
   if (gpu_harness() == nullptr) SKIP_TEST("there is no GPU");
   Device& device = gpu_harness()->device();
   const Family& family = family_named(kGemmA16W16);
-  const Call call = dense_call({.m = 4000, .n = 50257, .k = 4095}, {});
+  const Call call = dense_call({.m = 4000, .n = 50257, .k = 4095});
   const Config config = family.best_estimate(call, device.info());
   const std::shared_ptr<void> stream = device.create_stream();
   const Buffer memory = device.allocate(16);

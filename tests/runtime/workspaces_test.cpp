@@ -5,6 +5,7 @@
 
 #include "families/hopper/tiling.h"
 #include "helpers/gpu.h"
+#include "helpers/products.h"
 
 namespace tilesweep {
 namespace {
@@ -109,14 +110,14 @@ TEST_CASE("stream-K gives the bits of whole tiles, in overlapping streams and gr
   if (harness == nullptr || harness->device().info().arch != "sm90") SKIP_TEST("there is no Hopper GPU");
   hopper::Tiling tiling{.block_k = 64, .stages = 5, .warps = 8, .store_columns = 64, .stream_k = 1};
   tiling.set_cluster(GENERATE(0, 1));
-  const Call call = dense_call({.m = 1500, .n = 2048, .k = 2048}, {});
-  const Config config{family_named(kGemmA16W16).kernels.front().get(), tiling.values()};
+  const Call call = dense_call({.m = 1500, .n = 2048, .k = 2048});
+  const Config config{family_named(kGemmA16W16).spaces.front().get(), tiling.values()};
   check_overlapping_launches(*harness, *harness->plan(config, call), call);
 }
 
 TEST_CASE("cuBLASLt gives the same bits with any workspace or none", "[gpu]") {
   Harness* const harness = gpu_harness();
-  const Call call = dense_call({.m = 16, .n = 256, .k = 16384}, {});
+  const Call call = dense_call({.m = 16, .n = 256, .k = 16384});
   const Family& family = family_named(kGemmA16W16);
   if (harness == nullptr) SKIP_TEST("there is no GPU");
   for (const Config& config : family.vendor_candidates(call, harness->device().info())) {

@@ -11,8 +11,7 @@ namespace tilesweep::samples {
 TEST_CASE("a search reads back as it was recorded") {
   const ScratchFolder folder;
   Database database(folder / "a.db", Access::tune);
-  const Problem problem{
-      .family = "GEMM-'MINE", .dtype = DType::fp16, .m = 3, .n = 5, .k = 7, .groups = 2, .bias = true};
+  const Problem problem{"GEMM-'MINE", 3, ProblemKey::parse("N=5 K=7 dtype=fp16 groups=2 bias=true top_k=4")};
   CHECK(database.resume(gpu(), problem).measurements.empty());
 
   database.record(gpu(), problem,

@@ -41,9 +41,11 @@ TEST_CASE("values that were wrong when they were written are noticed") {
   const char* const damage =
       GENERATE("UPDATE configs SET config = substr(config, 2)", "UPDATE configs SET config = id",
                "DELETE FROM configs", "DELETE FROM measurements", "UPDATE measurements SET time_us = -1",
-               "UPDATE searches SET groups = 0", "UPDATE buckets SET low = 0",
-               "UPDATE buckets SET high = 1e15", "ALTER TABLE verdicts RENAME vendor TO v",
-               "UPDATE devices SET arch = 'sm80'", "UPDATE constraints SET text = '{'");
+               "UPDATE searches SET groups = 0", "UPDATE searches SET n = 65",
+               "UPDATE searches SET key = 'K=128 N=64 dtype=bf16'", "UPDATE searches SET key = 'N'",
+               "UPDATE buckets SET low = 0", "UPDATE buckets SET high = 1e15",
+               "ALTER TABLE verdicts RENAME vendor TO v", "UPDATE devices SET arch = 'sm80'",
+               "UPDATE constraints SET text = '{'");
   CAPTURE(damage);
   SQLite::Database(folder / "a.db", SQLite::OPEN_READWRITE).exec(damage);
   CHECK_THROWS_AS(Database(folder / "a.db", Access::read).check_integrity(), UsageError);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "helpers/problems.h"
 #include "store/database.h"
 
 namespace tilesweep::samples {
@@ -23,7 +24,7 @@ inline Provenance gpu(const std::string& kernel_hash = "k1", const std::string& 
 }
 
 inline Problem shape(std::int64_t m, std::int64_t n = 64, std::int64_t k = 128) {
-  return {.m = m, .n = n, .k = k};
+  return Product{.m = m, .n = n, .k = k};
 }
 
 inline std::string tile(int size) { return fmt::format(R"({{"BLOCK_SIZE_M":{}}})", size); }

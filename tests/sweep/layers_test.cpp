@@ -1,5 +1,6 @@
 #include <random>
 
+#include "helpers/products.h"
 #include "helpers/testing.h"
 #include "sweep/layer_plan.h"
 
@@ -9,7 +10,7 @@ namespace {
 const DeviceInfo kH100{
     .backend = Backend::cuda, .arch = "sm90", .sm_count = 132, .cache_bytes = 50 << 20, .memory_gbps = 3352};
 
-const Problem kLayer{std::string(kGemmA16W16), DType::bf16, 0, 5120, 3072};
+const Problem kLayer = Product{.n = 5120, .k = 3072};
 
 std::vector<std::int64_t> tops_of(const LayerPlan& plan) {
   std::vector<std::int64_t> tops;
@@ -36,7 +37,7 @@ TEST_CASE("a layer is split until the config from each top is predicted to serve
 
   const LayerModel model(family, kLayer, kH100);
   const auto pick = [&](std::int64_t m) {
-    return family.best_estimate(dense_call(with_m(kLayer, m), {}), kH100);
+    return family.best_estimate(family.call_for(with_m(kLayer, m)), kH100);
   };
   std::mt19937 random(2);
   double total_loss = 0;

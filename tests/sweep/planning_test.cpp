@@ -2,6 +2,7 @@
 #include <random>
 #include <set>
 
+#include "helpers/problems.h"
 #include "helpers/testing.h"
 #include "sweep/device_choice.h"
 #include "sweep/final_round.h"
@@ -14,7 +15,8 @@ TEST_CASE("shards cover every problem once, evenly, whatever the order, and keep
   std::mt19937 random(5);
   Workload all;
   for (std::int64_t n = 1; n <= 40; ++n) {
-    for (const std::int64_t m : {1, 64, 4096}) all.problems.push_back({.m = m, .n = 256 * n, .k = 4096});
+    for (const std::int64_t m : {1, 64, 4096})
+      all.problems.push_back(Product{.m = m, .n = 256 * n, .k = 4096});
   }
   Workload shuffled = all;
   std::ranges::shuffle(shuffled.problems, random);
@@ -23,7 +25,7 @@ TEST_CASE("shards cover every problem once, evenly, whatever the order, and keep
   for (std::size_t index = 0; index < count; ++index) {
     const std::vector<Problem> part = shard_of(all, index, count).problems;
     CHECK(std::ranges::is_permutation(part, shard_of(shuffled, index, count).problems));
-    for (const Problem& problem : part) CHECK(std::ranges::count(part, problem.n, &Problem::n) == 3);
+    for (const Problem& problem : part) CHECK(std::ranges::count(part, problem.key, &Problem::key) == 3);
     if (count == 4) CHECK(part.size() == Approx(30).margin(3));
     covered.insert(part.begin(), part.end());
   }
@@ -45,7 +47,7 @@ TEST_CASE("a bucket's inner points are distinct, lie below its top and end with 
 
 TEST_CASE("a grouped layer's buckets end where its rows outgrow a batch") {
   CHECK(initial_buckets({}, {}).back().top == 16384);
-  CHECK(initial_buckets({.groups = 256}, {}).back().top == 512);
+  CHECK(initial_buckets(Product{.groups = 256}, {}).back().top == 512);
   CHECK(initial_buckets({}, {.max_m = 300}).back().top == 512);
 }
 

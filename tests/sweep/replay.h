@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "sweep/search/compile_budget.h"
 #include "sweep/search/search.h"
 
 struct Replay {
@@ -14,14 +15,16 @@ struct Replay {
   int compiles = 0;
 };
 
-// A time of 0 stands for a failure. `compiled` has the programs that are ready, and gains those wished for.
+// A time of 0 stands for a failure. `compiled` has the programs that are ready, and gains those asked for.
 inline Replay replay_search(tilesweep::Search& search, const std::vector<tilesweep::Candidate>& candidates,
-                            const std::vector<double>& times_us, std::set<int>& compiled) {
+                            const std::vector<double>& times_us, std::set<int>& compiled,
+                            const tilesweep::CompileBudget& budget = tilesweep::CompileBudget()) {
   const auto ready = [&](int program) { return compiled.contains(program); };
   Replay replay;
   for (bool progress = true; progress;) {
     progress = false;
-    for (const std::size_t i : search.programs_to_compile(3, ready)) {
+    for (const std::size_t i :
+         search.programs_to_compile(budget.programs_per_round(1, 64, 64), budget.least_gain(), ready)) {
       compiled.insert(candidates[i].program);
       ++replay.compiles;
       progress = true;

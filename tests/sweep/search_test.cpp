@@ -99,7 +99,7 @@ TEST_CASE("the incumbent is tried however bad it looks") {
   search.require(256);
   std::set<int> compiled;
   CHECK(replay_search(search, space.candidates, space.times_us, compiled).best_us == 1);
-  CHECK_FALSE(search.owes_any());
+  CHECK_FALSE(search.has_required_left());
 }
 
 TEST_CASE("on recorded H100 sweeps the winners are within 1% of the best on average") {
@@ -120,4 +120,38 @@ TEST_CASE("on recorded H100 sweeps the winners are within 1% of the best on aver
   }
   CHECK(loss < 1.01);
   CHECK(3 * tried < recorded);
+}
+
+TEST_CASE("at the usual cost of a compile, the budgets are those that were chosen on the H100") {
+  const CompileBudget usual(0.8);
+  CHECK(usual.least_gain() == 4e-3);
+  CHECK(usual.round_lag() == 14);
+  for (const std::size_t cores : {2, 16, 64}) {
+    for (std::size_t total = 1; total < 200; ++total) {
+      const std::size_t open = (total + 1) / 2;
+      REQUIRE(usual.programs_per_round(cores, open, total) ==
+              std::clamp<std::size_t>(std::max(cores / open, 6 * cores / total), 3, 16));
+    }
+  }
+}
+
+TEST_CASE("a slower compiler is used less, and its searches still end near the best") {
+  int previous_compiles = std::numeric_limits<int>::max();
+  for (const double seconds : {0.3, 2.0, 10.0}) {
+    CAPTURE(seconds);
+    int compiles = 0;
+    double loss = 0;
+    for (unsigned seed = 0; seed < 20; ++seed) {
+      const RecordedSpace space = synthetic_space(seed, true);
+      Search search(space.candidates, {});
+      std::set<int> compiled;
+      const Replay replay =
+          replay_search(search, space.candidates, space.times_us, compiled, CompileBudget(seconds));
+      compiles += replay.compiles;
+      loss += replay.best_us / std::ranges::min(space.times_us) / 20;
+    }
+    CHECK(compiles < std::exchange(previous_compiles, compiles));
+    CHECK(loss < 1.01);
+  }
+  CHECK(CompileBudget(10).programs_per_round(16, 2, 100) == 8);  // Idle cores are still used.
 }

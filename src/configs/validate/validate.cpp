@@ -22,6 +22,12 @@ bool has_key_that(const Document& document, Test test) {
   return std::any_of(items.begin(), items.end(), [&](const auto& item) { return test(item.key()); });
 }
 
+// As Table::written_by_tilesweep, which needs the file's name to have been read.
+bool looks_like_ours(const nlohmann::json& root) {
+  return (root.contains(kMetaKey) && root[kMetaKey].contains("format_version")) ||
+         (root.contains("any") && !kernel_name(root["any"]).empty());
+}
+
 // Kernel libraries keep other JSON, with similar names and keys, beside their GEMM tables.
 bool is_table(const TablePlace& place, const Document& document, bool named_by_user) {
   const bool has_buckets = has_key_that(document, Key::parse);
@@ -77,8 +83,9 @@ class TreeValidator {
   void check_file(const fs::path& path, bool named_by_user) {
     const fs::path full = fs::absolute(path).lexically_normal();
     if (!checked_.insert(full).second) return;
-    TablePlace place{path.lexically_normal(), parse_table_name(full), in_table_folder(full)};
     Document document = read_document(path);
+    const Loader loader = looks_like_ours(document.root) ? Loader::tilesweep : Loader::any;
+    TablePlace place{path.lexically_normal(), parse_table_name(full, loader), in_table_folder(full)};
     if (!is_table(place, document, named_by_user)) {
       ++result_.skipped;
       return;
@@ -86,7 +93,7 @@ class TreeValidator {
     const Table table(place.file, std::move(document), bounds_for(place.name.value_or(TableName{})));
     add(table.faults());
     check_coverage(table, result_.findings);
-    const auto verdict = place.name && kernel_rules_ ? kernel_rules_(table, place.name->set) : std::nullopt;
+    const auto verdict = place.name && kernel_rules_ ? kernel_rules_(table, *place.name) : std::nullopt;
     if (verdict) {
       add(*verdict);
     } else {

@@ -19,7 +19,7 @@ struct Validation {
 };
 
 // Checks a table's configs against its kernels, or gives nothing if it does not know them.
-using KernelRules = std::function<std::optional<std::vector<Finding>>(const Table&, const TableSet&)>;
+using KernelRules = std::function<std::optional<std::vector<Finding>>(const Table&, const TableName&)>;
 
 // Checks the files, and the tables under the folders. Throws UsageError if a path cannot be searched.
 Validation validate_tables(const std::vector<std::filesystem::path>& paths,

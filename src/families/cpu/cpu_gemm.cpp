@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "device/kernel_source.h"
-#include "families/code_hash.h"
 #include "families/cpu/cost.h"
 #include "families/gemm_traits.h"
 #include "kernels/cpu/arguments.h"
@@ -84,13 +83,13 @@ class GemmPlan final : public Plan {
 
 class GemmKernel final : public Kernel {
  public:
-  explicit GemmKernel(const Operation& operation) : operation_(operation) {}
+  explicit GemmKernel(const GemmFormat& format) : format_(format) {}
 
   std::string_view name() const override { return "cpu"; }
   bool runs_on(std::string_view arch) const override { return arch == "cpu"; }
 
   std::string hash() const override {
-    static const std::string hash = code_hash("cpu", kernel_source(kSource));
+    static const std::string hash = gemm_code_hash("cpu", kernel_source(kSource));
     return hash;
   }
 
@@ -135,7 +134,7 @@ class GemmKernel final : public Kernel {
 
   std::optional<Program> program(const Values& values, const Call& call) const override {
     return Program{
-        gemm_traits_macro(operation_, call) + parameter_macros(parameters(), values) + kernel_source(kSource),
+        gemm_traits_macro(format_, call) + parameter_macros(parameters(), values) + kernel_source(kSource),
         "gemm_cpu"};
   }
 
@@ -145,14 +144,14 @@ class GemmKernel final : public Kernel {
   }
 
  private:
-  Operation operation_;
+  GemmFormat format_;
 };
 
 }  // namespace
 }  // namespace cpu
 
-std::shared_ptr<const Kernel> cpu_gemm_kernel(const Operation& operation) {
-  return std::make_shared<cpu::GemmKernel>(operation);
+std::shared_ptr<const Kernel> cpu_gemm_kernel(const GemmFormat& format) {
+  return std::make_shared<cpu::GemmKernel>(format);
 }
 
 }  // namespace tilesweep

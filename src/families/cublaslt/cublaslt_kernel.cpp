@@ -1,8 +1,8 @@
 #include "families/cublaslt/cublaslt_kernel.h"
 
-#include "families/code_hash.h"
 #include "families/cublaslt/matmul.h"
 #include "families/fields.h"
+#include "families/gemm_traits.h"
 
 namespace tilesweep {
 namespace cublaslt {
@@ -46,7 +46,7 @@ class CublasLtKernel final : public Kernel {
   const std::vector<Parameter>& parameters() const override { return fields().parameters(); }
 
   std::string hash() const override {
-    static const std::string hash = code_hash("cublaslt", {});
+    static const std::string hash = gemm_code_hash("cublaslt", {});
     return hash;
   }
 
@@ -78,7 +78,7 @@ class CublasLtKernel final : public Kernel {
 
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& /*device*/,
                              std::shared_ptr<const Function> /*function*/) const override {
-    const auto matmul = std::make_shared<Matmul>(Operation{}, call);
+    const auto matmul = std::make_shared<Matmul>(GemmFormat{}, call);
     if (const auto ranked = ranked_algorithm(fields().read(values), call, *matmul))
       return make_plan(matmul, *ranked);
     const std::vector<Heuristic> offered = matmul->algorithms(Algorithms::exact, 1);

@@ -91,18 +91,18 @@ void Matmul::set(int attribute, const Value& value) {
   require(api_.set_attribute(description_.get(), attribute, &value, sizeof(Value)));
 }
 
-Matmul::Matmul(const Operation& operation, const Call& call)
+Matmul::Matmul(const GemmFormat& format, const Call& call)
     : api_(library().api),
       handle_(context_handle()),
-      scaled_(operation.scaling != Scaling::none),
+      scaled_(format.scale.has_value()),
       bias_(call.bias),
       description_(make_object(api_.describe, api_.destroy_description, kComputeFloat, kFloat)),
-      w_(layout(input_dtype(call, operation), call.k, call.n, call.ldw)),
-      a_(layout(input_dtype(call, operation), call.k, call.m, call.lda)),
+      w_(layout(format.input_dtype(call), call.k, call.n, call.ldw)),
+      a_(layout(format.input_dtype(call), call.k, call.m, call.lda)),
       d_(layout(call.dtype, call.n, call.m, call.ldd)) {
   set(kAttributeTransposeA, kTranspose);
   if (bias_) set(kAttributeEpilogue, kEpilogueBias);
-  if (operation.scaling == Scaling::block) {
+  if (format.block_scaled()) {
     set(kAttributeScaleModeA, kScalePer128x128);
     set(kAttributeScaleModeB, kScalePer128);
   } else if (scaled_) {

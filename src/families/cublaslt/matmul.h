@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "families/cublaslt/api.h"
+#include "families/gemm/format.h"
 #include "families/kernel.h"
 
 namespace tilesweep::cublaslt {
@@ -23,7 +24,7 @@ enum class Algorithms : bool {
 // It works in the context that is current when it is made. Everything here throws DeviceError on failure.
 class Matmul {
  public:
-  Matmul(const Operation& operation, const Call& call);
+  Matmul(const GemmFormat& format, const Call& call);
 
   // Up to `count`, its default first.
   std::vector<Heuristic> algorithms(Algorithms allowed, int count);

@@ -33,16 +33,16 @@ double resident_ctas(int cluster, int ctas_per_sm, const DeviceInfo& device) {
 
 class CostModel {
  public:
-  CostModel(const Tiling& tiling, const Operation& operation, const Call& call, const DeviceInfo& device,
+  CostModel(const Tiling& tiling, const GemmFormat& format, const Call& call, const DeviceInfo& device,
             const CostCoefficients& coefficients)
       : t_(tiling),
-        operation_(operation),
+        format_(format),
         call_(call),
         device_(device),
         c_(coefficients),
         partition_(tiling, call),
-        resources_(tiling, operation),
-        layout_(shared_layout(tiling, operation)),
+        resources_(tiling, format),
+        layout_(shared_layout(tiling, format)),
         cluster_(tiling.multicast_ctas() * partition_.splits),
         tiles_m_(expected_tiles_m()),
         ctas_(tiles_m_ * static_cast<double>(partition_.tiles_n) * cluster_),
@@ -52,7 +52,7 @@ class CostModel {
     tiles_per_sm_ = std::max(waves_, std::ceil(ctas_ / resident_ctas(cluster_, 1, device)));
     if (tiling.stream_k == 0) return;
     const auto clusters = static_cast<int>(resident_ctas(cluster_, per_sm, device)) / cluster_;
-    const StreamK schedule = schedule_tiles(tiling, operation, call, clusters);
+    const StreamK schedule = schedule_tiles(tiling, format, call, clusters);
     if (schedule.chains == 0) return;
     chain_length_ = schedule.length;
     busy_share_ = 1 - (1 - 1.0 * schedule.extra / schedule.length) / waves_;
@@ -93,7 +93,7 @@ class CostModel {
 
   // A group's last tile is half full on average, and every group has one.
   double expected_tiles_m() const {
-    if (!operation_.grouped) return static_cast<double>(partition_.tiles_m);
+    if (!format_.grouped) return static_cast<double>(partition_.tiles_m);
     const auto groups = static_cast<double>(call_.groups);
     const double full = static_cast<double>(call_.m) / (t_.block_m * t_.cluster_shape().m);
     return std::hypot(full + 0.4 * groups, 0.8 * groups / (1 + full / groups));
@@ -105,9 +105,8 @@ class CostModel {
     double block = 4 * std::max(columns / 2, c_.product_floor_cycles + columns / 4);
     if (resources_.partials > 0) {
       double promote = c_.promote_cycles;
-      if (operation_.scaling == Scaling::block)
-        promote += t_.swap != 0 ? c_.swapped_scale_cycles : c_.scale_cycles;
-      if (operation_.scaling == Scaling::block && t_.swap == 0)
+      if (format_.block_scaled()) promote += t_.swap != 0 ? c_.swapped_scale_cycles : c_.scale_cycles;
+      if (format_.block_scaled() && t_.swap == 0)
         promote += c_.scale_run_cycles / std::gcd(t_.columns(), kScaleBlock);
       block += ((resources_.carries ? c_.carried_drain_cycles : c_.drain_cycles) + promote * columns) /
                resources_.partials;
@@ -117,8 +116,8 @@ class CostModel {
 
   double busiest_sm_us() const {
     const double scale_cycles =
-        copies_a_scales(t_, operation_, call_) ? c_.copied_row_cycles : c_.scale_row_cycles;
-    const double scales = operation_.scaling == Scaling::block ? scale_cycles * real_rows() : 0;
+        copies_a_scales(t_, format_, call_) ? c_.copied_row_cycles : c_.scale_row_cycles;
+    const double scales = format_.block_scaled() ? scale_cycles * real_rows() : 0;
     const double ring =
         (c_.load_latency_cycles + c_.busy_stages * resources_.slices * tensor_cycles()) / free_slices();
     const double slice =
@@ -192,7 +191,7 @@ class CostModel {
 
   // Each band of tile rows reads W again, and each wave its band of A, unless L2 still holds them.
   double dram_bytes() const {
-    const double row_bytes = static_cast<double>(call_.k) * element_bytes(operation_);
+    const double row_bytes = static_cast<double>(call_.k) * format_.input_bytes();
     const double w = static_cast<double>(call_.n) * row_bytes;
     const double a = static_cast<double>(call_.m) * row_bytes;
     const double d = 2 * static_cast<double>(call_.m) * static_cast<double>(call_.n);
@@ -208,7 +207,7 @@ class CostModel {
         c_.far_band_weight * std::min(bands - 1, 3.0) / waves_;  // By the other half of L2.
     const double far_a_reads = c_.far_a_weight * (1 - 1 / static_cast<double>(partition_.tiles_n));
     // Streamed weights leave A and D in L2 if they fit, and otherwise find little room there.
-    const double crowding = missed(c_.crowding_weight * activation_bytes(operation_, call_));
+    const double crowding = missed(c_.crowding_weight * activation_bytes(format_, call_));
     const bool streamed = t_.stream_weights != 0;
     const double w_weight =
         streamed ? 1 - c_.streaming_gain + c_.crowded_cost * crowding / resources_.slices : 1;
@@ -233,7 +232,7 @@ class CostModel {
   // Warpgroups whose rows all lie past the end of M multiply nothing.
   double working_share() const {
     if (t_.swap != 0 || t_.team_warps() == 4 || partition_.splits > 1) return 1;
-    if (operation_.grouped || operation_.scaling == Scaling::block) return 1;
+    if (format_.grouped || format_.block_scaled()) return 1;
     const int warpgroups = t_.team_warps() / 4;
     const auto working =
         call_.m / t_.block_m * warpgroups + ceil_div(call_.m % t_.block_m, resources_.row_blocks * kMmaRows);
@@ -248,7 +247,7 @@ class CostModel {
   }
 
   const Tiling& t_;
-  const Operation& operation_;
+  const GemmFormat& format_;
   const Call& call_;
   const DeviceInfo& device_;
   const CostCoefficients& c_;
@@ -267,9 +266,9 @@ class CostModel {
 
 }  // namespace
 
-double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call,
-                   const DeviceInfo& device, const CostCoefficients& coefficients) {
-  return CostModel(specialize(tiling, call), operation, call, device, coefficients).total_us();
+double estimate_us(const Tiling& tiling, const GemmFormat& format, const Call& call, const DeviceInfo& device,
+                   const CostCoefficients& coefficients) {
+  return CostModel(specialize(tiling, call), format, call, device, coefficients).total_us();
 }
 
 }  // namespace tilesweep::hopper

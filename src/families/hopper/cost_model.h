@@ -1,6 +1,7 @@
 // Predicts a tiling's time from its waves, its bytes, its tensor-core time and its occupancy.
 #pragma once
 
+#include "families/gemm/format.h"
 #include "families/hopper/tiling.h"
 
 namespace tilesweep::hopper {
@@ -88,12 +89,12 @@ struct CostCoefficients {
 const CostCoefficients& cost_coefficients(std::string_view arch);
 
 // The time of a legal tiling with cold weights, in microseconds.
-double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call,
-                   const DeviceInfo& device, const CostCoefficients& coefficients);
+double estimate_us(const Tiling& tiling, const GemmFormat& format, const Call& call, const DeviceInfo& device,
+                   const CostCoefficients& coefficients);
 
-inline double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call,
+inline double estimate_us(const Tiling& tiling, const GemmFormat& format, const Call& call,
                           const DeviceInfo& device) {
-  return estimate_us(tiling, operation, call, device, cost_coefficients(device.arch));
+  return estimate_us(tiling, format, call, device, cost_coefficients(device.arch));
 }
 
 }  // namespace tilesweep::hopper

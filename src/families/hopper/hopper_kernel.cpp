@@ -1,7 +1,7 @@
 #include "families/hopper/hopper_kernel.h"
 
 #include "device/kernel_source.h"
-#include "families/code_hash.h"
+#include "families/gemm_traits.h"
 #include "families/hopper/cost_model.h"
 #include "families/hopper/plan.h"
 #include "families/hopper/program.h"
@@ -13,25 +13,25 @@ namespace {
 
 class HopperKernel final : public Kernel {
  public:
-  explicit HopperKernel(const Operation& operation) : operation_(operation) {}
+  explicit HopperKernel(const GemmFormat& format) : format_(format) {}
 
   std::string_view name() const override { return "hopper"; }
   bool runs_on(std::string_view arch) const override { return arch == "sm90"; }
   const std::vector<Parameter>& parameters() const override { return Tiling::parameters(); }
 
   std::string hash() const override {
-    static const std::string hash = code_hash("hopper", kernel_source(kSourceFile));
+    static const std::string hash = gemm_code_hash("hopper", kernel_source(kSourceFile));
     return hash;
   }
 
   std::optional<ConfigError> check_config(const Values& values, std::string_view /*arch*/) const override {
-    return check_tiling(Tiling::from(values), operation_);
+    return check_tiling(Tiling::from(values), format_);
   }
 
   std::optional<std::string> why_unsupported(const Call& call) const override {
     // Tile numbers are 32-bit, and the smallest tile has 64 outputs.
     constexpr std::int64_t kMostTiles = std::int64_t{1} << 30;
-    const int multiple = 16 / element_bytes(operation_);
+    const int multiple = 16 / format_.input_bytes();
     if (call.lda % multiple != 0 || call.ldw % multiple != 0) {
       return fmt::format("the row strides of A and W (K, if they are dense) must be multiples of {}",
                          multiple);
@@ -44,36 +44,36 @@ class HopperKernel final : public Kernel {
 
   std::vector<Values> candidates(const Call& call, const DeviceInfo& device) const override {
     std::vector<Values> all;
-    for (const Tiling& tiling : search_space(operation_, call, device)) all.push_back(tiling.values());
+    for (const Tiling& tiling : search_space(format_, call, device)) all.push_back(tiling.values());
     return all;
   }
 
   double estimate_us(const Values& values, const Call& call, const DeviceInfo& device) const override {
-    return hopper::estimate_us(Tiling::from(values), operation_, call, device);
+    return hopper::estimate_us(Tiling::from(values), format_, call, device);
   }
 
   Values default_values(std::int64_t m, std::string_view /*arch*/) const override {
-    return default_tiling(operation_, m).values();
+    return default_tiling(format_, m).values();
   }
 
   std::optional<Program> program(const Values& values, const Call& call) const override {
-    return write_program(specialize(Tiling::from(values), call), operation_, call);
+    return write_program(specialize(Tiling::from(values), call), format_, call);
   }
 
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& /*device*/,
                              std::shared_ptr<const Function> function) const override {
-    return make_plan(specialize(Tiling::from(values), call), operation_, call, std::move(function));
+    return make_plan(specialize(Tiling::from(values), call), format_, call, std::move(function));
   }
 
  private:
-  Operation operation_;
+  GemmFormat format_;
 };
 
 }  // namespace
 }  // namespace hopper
 
-std::shared_ptr<const Kernel> make_hopper_kernel(const Operation& operation) {
-  return std::make_shared<hopper::HopperKernel>(operation);
+std::shared_ptr<const Kernel> make_hopper_kernel(const GemmFormat& format) {
+  return std::make_shared<hopper::HopperKernel>(format);
 }
 
 }  // namespace tilesweep

@@ -40,7 +40,7 @@ class TmaOperand {
   cuda::TmaMatrix last_;
 };
 
-Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, const Call& call) {
+Arguments fixed_arguments(const Tiling& tiling, const GemmFormat& format, const Call& call) {
   const Partition partition(tiling, call);
   const int fragments_per_owner = ceil_div(tiling.fragments(), partition.splits);
   Arguments arguments{};
@@ -65,9 +65,9 @@ Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, cons
   arguments.w_scale_step = call.w_scale_per_row ? 1 : 0;
   arguments.evict_w_first = tiling.stream_weights;
   arguments.ticket_slot = -1;
-  arguments.shared = shared_layout(tiling, operation);
+  arguments.shared = shared_layout(tiling, format);
   arguments.ldd = call.ldd;
-  arguments.w_row_bytes = call.ldw * element_bytes(operation);
+  arguments.w_row_bytes = call.ldw * format.input_bytes();
   return arguments;
 }
 
@@ -87,16 +87,16 @@ Prefetch first_weights(const Arguments& arguments, std::int64_t clusters) {
 
 class HopperPlan final : public Plan {
  public:
-  HopperPlan(const Tiling& tiling, const Operation& operation, const Call& call,
+  HopperPlan(const Tiling& tiling, const GemmFormat& format, const Call& call,
              std::shared_ptr<const Function> function)
       : function_(std::move(function)),
-        arguments_(fixed_arguments(tiling, operation, call)),
+        arguments_(fixed_arguments(tiling, format, call)),
         dynamic_(tiling.dynamic != 0),
-        a_({call.m, call.k, call.lda, element_bytes(operation), tiling.block_m / arguments_.cluster_n},
-           operation.grouped),
-        w_({call.groups * call.n, call.k, call.ldw, element_bytes(operation),
+        a_({call.m, call.k, call.lda, format.input_bytes(), tiling.block_m / arguments_.cluster_n},
+           format.grouped),
+        w_({call.groups * call.n, call.k, call.ldw, format.input_bytes(),
             tiling.block_n / arguments_.cluster_m},
-           operation.grouped) {
+           format.grouped) {
     arguments_.a_last = a_.last_box();
     arguments_.w_last = w_.last_box();
     if (const int chunk = store_chunk(tiling); chunk > 0) {
@@ -104,13 +104,13 @@ class HopperPlan final : public Plan {
       d_ = cuda::TmaMatrix{
           call.m, call.n, call.ldd, 2, swap ? chunk : kWarpRows, 2 * (swap ? kWarpRows : chunk)};
     }
-    if (copies_a_scales(tiling, operation, call)) {
+    if (copies_a_scales(tiling, format, call)) {
       const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
       a_scales_ = cuda::TmaMatrix{call.m, blocks, blocks, 4, tiling.block_m, 4 * kScaleChunk};
     }
-    const int clusters = lay_out_grid(Resources(tiling, operation).threads);
-    if (!operation.grouped) arguments_.prefetch = first_weights(arguments_, clusters);
-    if (can_stream_k(tiling, operation)) plan_stream_k(tiling, operation, call, clusters);
+    const int clusters = lay_out_grid(Resources(tiling, format).threads);
+    if (!format.grouped) arguments_.prefetch = first_weights(arguments_, clusters);
+    if (can_stream_k(tiling, format)) plan_stream_k(tiling, format, call, clusters);
   }
 
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
@@ -140,10 +140,10 @@ class HopperPlan final : public Plan {
   }
 
  private:
-  void plan_stream_k(const Tiling& tiling, const Operation& operation, const Call& call, int clusters) {
-    arguments_.stream_k = schedule_tiles(tiling, operation, call, clusters);
+  void plan_stream_k(const Tiling& tiling, const GemmFormat& format, const Call& call, int clusters) {
+    arguments_.stream_k = schedule_tiles(tiling, format, call, clusters);
     const std::size_t warps = geometry_.grid.volume() * tiling.team_warps();
-    const std::size_t fragments = warps * Resources(tiling, operation).row_blocks * tiling.columns() / 8;
+    const std::size_t fragments = warps * Resources(tiling, format).row_blocks * tiling.columns() / 8;
     const std::size_t bytes = kFlagBytes + fragments * kFragmentBytes;
     const bool fits = bytes <= kMaxWorkspaceBytes && warps * sizeof(std::uint64_t) <= kFlagBytes;
     if (fits && arguments_.stream_k.chains > 0) workspace_bytes_ = bytes;
@@ -186,9 +186,9 @@ class HopperPlan final : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> make_plan(const Tiling& tiling, const Operation& operation, const Call& call,
+std::unique_ptr<Plan> make_plan(const Tiling& tiling, const GemmFormat& format, const Call& call,
                                 std::shared_ptr<const Function> function) {
-  return std::make_unique<HopperPlan>(tiling, operation, call, std::move(function));
+  return std::make_unique<HopperPlan>(tiling, format, call, std::move(function));
 }
 
 }  // namespace tilesweep::hopper

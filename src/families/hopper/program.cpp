@@ -36,11 +36,11 @@ std::string tail_macros(const Tiling& tiling, const Call& call) {
 
 }  // namespace
 
-Program write_program(const Tiling& tiling, const Operation& operation, const Call& call) {
-  const Resources resources(tiling, operation);
+Program write_program(const Tiling& tiling, const GemmFormat& format, const Call& call) {
+  const Resources resources(tiling, format);
   const int chunk = store_chunk(tiling);
-  std::string text = gemm_traits_macro(operation, call) +
-                     mma_macros(tiling.columns(), input_dtype(call, operation)) + tail_macros(tiling, call);
+  std::string text = gemm_traits_macro(format, call) +
+                     mma_macros(tiling.columns(), format.input_dtype(call)) + tail_macros(tiling, call);
   const auto define = [&text](const char* name, auto value) {
     text += fmt::format("#define TS_{} {:d}\n", name, value);
   };
@@ -56,7 +56,7 @@ Program write_program(const Tiling& tiling, const Operation& operation, const Ca
   define("CONSUMER_REGISTERS", resources.consumer_registers);
   define("PRODUCER_REGISTERS", resources.producer_registers);
   define("SPLIT_K", tiling.splits > 1);
-  define("STREAM_K", can_stream_k(tiling, operation));
+  define("STREAM_K", can_stream_k(tiling, format));
   define("PEEL_REMAINDER", tiling.peel_remainder);
   // Multicast is compiled in so that one program serves every cluster shape, except in the smallest tiles,
   // where its few instructions cost measurable time.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "families/gemm/format.h"
 #include "families/hopper/tiling.h"
 
 namespace tilesweep::hopper {
@@ -7,6 +8,6 @@ namespace tilesweep::hopper {
 inline constexpr std::string_view kSourceFile = "gemm_hopper.cu";
 
 // `tiling` is specialised for `call`.
-Program write_program(const Tiling& tiling, const Operation& operation, const Call& call);
+Program write_program(const Tiling& tiling, const GemmFormat& format, const Call& call);
 
 }  // namespace tilesweep::hopper

@@ -12,8 +12,8 @@ namespace {
 // The space grows from one tiling, an axis at a time. Each step says what a tiling may become.
 class SpaceBuilder {
  public:
-  SpaceBuilder(const Operation& operation, const Call& call, const DeviceInfo& device)
-      : operation_(operation), call_(call), device_(device), group_rows_(ceil_div(call.m, call.groups)) {}
+  SpaceBuilder(const GemmFormat& format, const Call& call, const DeviceInfo& device)
+      : format_(format), call_(call), device_(device), group_rows_(ceil_div(call.m, call.groups)) {}
 
   std::vector<Tiling> build() {
     tilings_ = {Tiling{.block_k = slice_k(), .group_size_m = 8}};
@@ -36,10 +36,10 @@ class SpaceBuilder {
   }
 
   void offer(const Tiling& tiling) {
-    if (!check_tiling(tiling, operation_)) tilings_.push_back(tiling);
+    if (!check_tiling(tiling, format_)) tilings_.push_back(tiling);
   }
 
-  int slice_k() const { return kRowBytes / element_bytes(operation_); }
+  int slice_k() const { return kRowBytes / format_.input_bytes(); }
 
   std::int64_t cta_count(const Tiling& tiling) const {
     const Partition partition(tiling, call_);
@@ -47,7 +47,7 @@ class SpaceBuilder {
   }
 
   bool shares_last_wave(const Tiling& tiling) const {
-    return schedule_tiles(tiling, operation_, call_, device_.sm_count / tiling.multicast_ctas()).chains > 0;
+    return schedule_tiles(tiling, format_, call_, device_.sm_count / tiling.multicast_ctas()).chains > 0;
   }
 
   // Sizes that cover `extent` in fewer tiles than the next smaller one does, and the whole blocks among the
@@ -63,17 +63,16 @@ class SpaceBuilder {
 
   void vary_tile(Tiling tiling) {
     // Uneven groups are often twice their mean.
-    const auto m = operation_.grouped
-                       ? static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(2 * group_rows_))
-                       : call_.m;
+    const auto m =
+        format_.grouped ? static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(2 * group_rows_)) : call_.m;
     for (const int swap : {0, 1}) {
       if (swap == 0 && m <= 32) continue;
-      const bool fine_m = swap != 0 && m <= 2048 && !operation_.grouped;
-      const bool fine_n = swap != 0 && m <= 64 && operation_.scaling != Scaling::block;
+      const bool fine_m = swap != 0 && m <= 2048 && !format_.grouped;
+      const bool fine_n = swap != 0 && m <= 64 && !format_.block_scaled();
       for (const int block_m : tight_sizes(m, fine_m || m <= 16 ? 8 : 16)) {
         if (swap == 0 && block_m % kMmaRows != 0 && block_m < m - 15 && m > 256) continue;
         // Routing is not known ahead, and is often padded to a power of two.
-        if (operation_.grouped && !std::has_single_bit(static_cast<unsigned>(block_m))) continue;
+        if (format_.grouped && !std::has_single_bit(static_cast<unsigned>(block_m))) continue;
         for (const int block_n : tight_sizes(call_.n, fine_n ? 8 : 16)) {
           tiling.swap = swap;
           tiling.block_m = block_m;
@@ -86,7 +85,7 @@ class SpaceBuilder {
 
   // Whether it takes many waves, although a tile of four times the size would still fill the GPU.
   bool is_needlessly_small(const Tiling& tiling) const {
-    return !operation_.grouped && call_.m > 128 && tiling.block_m * tiling.block_n < 96 * 96 &&
+    return !format_.grouped && call_.m > 128 && tiling.block_m * tiling.block_n < 96 * 96 &&
            cta_count(tiling) > 4 * device_.sm_count;
   }
 
@@ -142,7 +141,7 @@ class SpaceBuilder {
   bool staging_suits(const Tiling& tiling) const {
     if (tiling.store_columns == 0) return tiling.splits > 1 || !tiling.can_stage() || tiling.block_m < 64;
     if (tiling.store_columns == 64) return tiling.block_m > 16;
-    const int slab_columns = tiling.columns() * Resources(tiling, operation_).row_blocks;
+    const int slab_columns = tiling.columns() * Resources(tiling, format_).row_blocks;
     return cta_count(tiling) > device_.sm_count && tiling.block_m > 16 &&
            tiling.store_columns < 2 * slab_columns;
   }
@@ -155,7 +154,7 @@ class SpaceBuilder {
                            : std::max(2, ceil_div(partition.k_tiles, partition.splits));
     int previous = 0;
     for (const int shared_bytes : {kSharedLimit, kHalfSharedLimit}) {
-      tiling.stages = std::min(useful, most_stages(tiling, operation_, shared_bytes));
+      tiling.stages = std::min(useful, most_stages(tiling, format_, shared_bytes));
       if (tiling.stages >= std::min(useful, 3) && tiling.stages != previous) offer(tiling);
       previous = tiling.stages;
     }
@@ -166,12 +165,12 @@ class SpaceBuilder {
     Tiling shared = tiling;
     shared.stream_k = 1;
     const bool suits = cta_count(tiling) > device_.sm_count &&
-                       shared_layout(tiling, operation_).total > kHalfSharedLimit &&
-                       !check_tiling(shared, operation_);
+                       shared_layout(tiling, format_).total > kHalfSharedLimit &&
+                       !check_tiling(shared, format_);
     // Where it shares nothing at this M the two are one config, and stream-K is the better at other M.
     const bool differ = suits && shares_last_wave(shared);
     if (differ) tilings_.push_back(tiling);
-    tilings_.push_back(differ || (suits && can_stream_k(tiling, operation_)) ? shared : tiling);
+    tilings_.push_back(differ || (suits && can_stream_k(tiling, format_)) ? shared : tiling);
   }
 
   // Most tiles are hopeless for any one shape, by a margin far beyond the cost model's error.
@@ -181,7 +180,7 @@ class SpaceBuilder {
     std::vector<std::pair<double, std::size_t>> ranked;
     ranked.reserve(tilings_.size());
     for (const Tiling& tiling : tilings_)
-      ranked.emplace_back(estimate_us(tiling, operation_, call_, device_), ranked.size());
+      ranked.emplace_back(estimate_us(tiling, format_, call_, device_), ranked.size());
     std::ranges::sort(ranked);
     const std::vector<Tiling> all = std::exchange(tilings_, {});
     for (const auto& [us, index] : ranked) {
@@ -203,7 +202,7 @@ class SpaceBuilder {
         if (tiling.group_size_m < tiles_m) lower.push_back(tiling);
       }
       tiling = std::ranges::min(
-          lower, {}, [this](const Tiling& one) { return estimate_us(one, operation_, call_, device_); });
+          lower, {}, [this](const Tiling& one) { return estimate_us(one, format_, call_, device_); });
       offer(tiling);
     }
     tiling.dynamic = 1;
@@ -216,8 +215,8 @@ class SpaceBuilder {
   void vary_streaming(Tiling tiling) {
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m);
     const bool read_once = tiles_m <= std::min(8, tiling.group_size_m * tiling.cluster_shape().m);
-    const bool sure = !operation_.grouped &&
-                      8 * activation_bytes(operation_, call_) < static_cast<double>(device_.cache_bytes);
+    const bool sure =
+        !format_.grouped && 8 * activation_bytes(format_, call_) < static_cast<double>(device_.cache_bytes);
     if (!read_once || !sure) offer(tiling);
     tiling.stream_weights = 1;
     if (read_once) offer(tiling);
@@ -226,7 +225,7 @@ class SpaceBuilder {
   // A variant for one tail shortens the code, which shows only in the briefest kernels.
   void vary_tail(Tiling tiling) {
     constexpr double kBriefUs = 4;
-    const bool brief = estimate_us(tiling, operation_, call_, device_) < kBriefUs;
+    const bool brief = estimate_us(tiling, format_, call_, device_) < kBriefUs;
     for (const int peel : {0, 1}) {
       for (const int host_tail : {0, 1}) {
         tiling.peel_remainder = peel;
@@ -238,7 +237,7 @@ class SpaceBuilder {
     }
   }
 
-  const Operation& operation_;
+  const GemmFormat& format_;
   const Call& call_;
   const DeviceInfo& device_;
   std::int64_t group_rows_;
@@ -247,12 +246,12 @@ class SpaceBuilder {
 
 }  // namespace
 
-std::vector<Tiling> search_space(const Operation& operation, const Call& call, const DeviceInfo& device) {
-  return SpaceBuilder(operation, call, device).build();
+std::vector<Tiling> search_space(const GemmFormat& format, const Call& call, const DeviceInfo& device) {
+  return SpaceBuilder(format, call, device).build();
 }
 
-Tiling default_tiling(const Operation& operation, std::int64_t m) {
-  const bool fp8 = operation.scaling != Scaling::none;
+Tiling default_tiling(const GemmFormat& format, std::int64_t m) {
+  const bool fp8 = format.is_fp8();
   Tiling tiling{.block_k = fp8 ? 128 : 64, .warps = 8, .group_size_m = 8, .store_columns = 64};
   if (m <= 128) {
     tiling.swap = 1;
@@ -261,13 +260,13 @@ Tiling default_tiling(const Operation& operation, std::int64_t m) {
     tiling.block_k *= 2;
     tiling.warps = 4;
     tiling.store_columns = 0;
-    tiling.stream_weights = operation.grouped ? 0 : 1;
-    tiling.splits = operation.grouped ? 1 : 2;
+    tiling.stream_weights = format.grouped ? 0 : 1;
+    tiling.splits = format.grouped ? 1 : 2;
   } else if (m > 512) {
     (fp8 ? tiling.block_m : tiling.block_n) = 256;
     tiling.set_cluster(kPairAlongM);
   }
-  tiling.stages = most_stages(tiling, operation, m <= 32 ? kHalfSharedLimit : kSharedLimit);
+  tiling.stages = most_stages(tiling, format, m <= 32 ? kHalfSharedLimit : kSharedLimit);
   return tiling;
 }
 

@@ -44,31 +44,31 @@ const Fields<Tiling>& fields() {
   return all;
 }
 
-std::optional<ConfigError> check_tile(const Tiling& tiling, const Operation& operation) {
+std::optional<ConfigError> check_tile(const Tiling& tiling, const GemmFormat& format) {
   const char* row_size = tiling.swap != 0 ? "BLOCK_SIZE_N" : "BLOCK_SIZE_M";
   const char* column_size = tiling.swap != 0 ? "BLOCK_SIZE_M" : "BLOCK_SIZE_N";
   if (tiling.ping_pong != 0 && tiling.warps != 8) return {{"PING_PONG", "needs num_warps = 8"}};
-  const Resources resources(tiling, operation);
+  const Resources resources(tiling, format);
   if (resources.slices < 1 || resources.slices > 4) return {{"BLOCK_SIZE_K", "must span 128 to 512 bytes"}};
   if (resources.row_blocks > 2 || resources.max_rows - tiling.rows() >= kMmaRows) {
     return {{row_size,
              "must give each 4 warps of a tile one or two blocks of up to 64 rows; change it or num_warps"}};
   }
   if (!resources.registers_fit) return {{column_size, "gives more accumulators than the registers hold"}};
-  if (tiling.rows() % kWarpRows != 0 && tiling.swap != 0 && operation.scaling == Scaling::block) {
+  if (tiling.rows() % kWarpRows != 0 && tiling.swap != 0 && format.block_scaled()) {
     return {{row_size, "must be a multiple of 16 with block scales"}};
   }
   if (tiling.store_columns != 0 && !tiling.can_stage()) {
     return {{"STORE_COLUMNS",
              "must be 0 unless BLOCK_SIZE_N, and BLOCK_SIZE_M without SWAP_AB, are multiples of 16"}};
   }
-  if (tiling.peel_remainder != 0 && operation.scaling != Scaling::none) {
+  if (tiling.peel_remainder != 0 && format.is_fp8()) {
     return {{"K_REMAINDER", "must be \"masked\" for FP8"}};
   }
   return std::nullopt;
 }
 
-std::optional<ConfigError> check_cluster(const Tiling& tiling, const Operation& operation) {
+std::optional<ConfigError> check_cluster(const Tiling& tiling, const GemmFormat& format) {
   const auto [along_m, along_n] = tiling.cluster_shape();
   if ((tiling.pair != 0) != (tiling.cluster == kPairAlongM)) {
     return {{"PAIR_CTA", "must be true exactly when ctas_per_cga is [2,1,1]"}};
@@ -76,14 +76,14 @@ std::optional<ConfigError> check_cluster(const Tiling& tiling, const Operation& 
   if (tiling.block_n % (8 * along_m) != 0 || tiling.block_m % (8 * along_n) != 0) {
     return {{"ctas_per_cga", "must split each shared tile into runs of a multiple of 8 rows"}};
   }
-  if (tiling.stream_k != 0 && (operation.grouped || tiling.splits > 1 || tiling.dynamic != 0)) {
+  if (tiling.stream_k != 0 && (format.grouped || tiling.splits > 1 || tiling.dynamic != 0)) {
     return {{"STREAM_K", "must be false in a grouped family, with NUM_KSPLIT or with a dynamic SCHEDULER"}};
   }
   if (tiling.splits == 1) return std::nullopt;
   if (tiling.splits * along_m * along_n > kMaxClusterCtas) {
     return {{"NUM_KSPLIT", "times ctas_per_cga must not exceed 8 CTAs"}};
   }
-  if (operation.grouped) return {{"NUM_KSPLIT", "must be 1 in a grouped family"}};
+  if (format.grouped) return {{"NUM_KSPLIT", "must be 1 in a grouped family"}};
   if (tiling.ping_pong != 0 || tiling.dynamic != 0 || tiling.store_columns != 0) {
     return {{"NUM_KSPLIT", "must be 1 with PING_PONG, a dynamic SCHEDULER or STORE_COLUMNS"}};
   }
@@ -96,8 +96,8 @@ const std::vector<Parameter>& Tiling::parameters() { return fields().parameters(
 Tiling Tiling::from(const Values& values) { return fields().read(values); }
 Values Tiling::values() const { return fields().write(*this); }
 
-Resources::Resources(const Tiling& tiling, const Operation& operation)
-    : slices(tiling.block_k * element_bytes(operation) / kRowBytes),
+Resources::Resources(const Tiling& tiling, const GemmFormat& format)
+    : slices(tiling.block_k * format.input_bytes() / kRowBytes),
       row_blocks(ceil_div(tiling.rows(), tiling.team_warps() * kWarpRows)),
       max_rows(row_blocks * tiling.team_warps() * kWarpRows) {
   struct Budget {
@@ -108,8 +108,8 @@ Resources::Resources(const Tiling& tiling, const Operation& operation)
   constexpr std::array<Budget, 3> kBudgets{{{255, 255, 255}, {168, 232, 40}, {128, 160, 32}}};
   constexpr int kMaxPartials = 4;
   const Budget budget = kBudgets.at(tiling.warps / 4 - 1);
-  const bool fp8 = operation.scaling != Scaling::none;
-  const int addressing = operation.scaling == Scaling::block || operation.grouped || row_blocks > 1 ? 32 : 24;
+  const bool fp8 = format.is_fp8();
+  const int addressing = format.block_scaled() || format.grouped || row_blocks > 1 ? 32 : 24;
   const int accumulators = tiling.columns() / 2;
   if (fp8) {
     const int spare = (budget.consumer - addressing - 8) / accumulators - row_blocks;
@@ -126,7 +126,7 @@ Resources::Resources(const Tiling& tiling, const Operation& operation)
   registers_fit = registers <= budget.consumer && accumulators + 26 <= budget.at_launch;
 
   constexpr int kHeadroom = 16;  // With this many more, the compiler need not spill.
-  const int producer_warps = 2 + (operation.scaling == Scaling::block ? 1 : 0) + tiling.dynamic;
+  const int producer_warps = 2 + (format.block_scaled() ? 1 : 0) + tiling.dynamic;
   threads = 32 * (tiling.warps + producer_warps);
   if (registers + kHeadroom > budget.at_launch && tiling.warps > 4) {
     threads = 32 * (tiling.warps + 4);
@@ -137,16 +137,16 @@ Resources::Resources(const Tiling& tiling, const Operation& operation)
   }
 }
 
-SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
-  const Resources resources(tiling, operation);
+SharedLayout shared_layout(const Tiling& tiling, const GemmFormat& format) {
+  const Resources resources(tiling, format);
   const int max_m = tiling.swap != 0 ? tiling.columns() : resources.max_rows;
   const int max_n = tiling.swap != 0 ? resources.max_rows : tiling.columns();
   constexpr int kBoxAlignment = 128;
   SharedLayout layout{};
   layout.vectors = kControlBytes;
-  layout.vector_bytes = 4 * (operation.scaling == Scaling::row ? 2 * max_n + max_m : max_n);
+  layout.vector_bytes = 4 * (format.row_scaled() ? 2 * max_n + max_m : max_n);
   layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
-  if (operation.scaling == Scaling::block) {
+  if (format.block_scaled()) {
     const int w_bytes = run_scale_bytes(max_n, scale_run(tiling.swap != 0, tiling.columns()));
     layout.scales = round_up(layout.scales, kBoxAlignment);
     layout.scale_chunk_bytes = round_up(kScaleChunk * (4 * max_m + w_bytes), kBoxAlignment);
@@ -172,16 +172,16 @@ SharedLayout shared_layout(const Tiling& tiling, const Operation& operation) {
   return layout;
 }
 
-int most_stages(Tiling tiling, const Operation& operation, int shared_bytes) {
-  tiling.stages = std::min(kMaxStages, shared_bytes / shared_layout(tiling, operation).stage_bytes);
-  while (tiling.stages > 0 && shared_layout(tiling, operation).total > shared_bytes) --tiling.stages;
+int most_stages(Tiling tiling, const GemmFormat& format, int shared_bytes) {
+  tiling.stages = std::min(kMaxStages, shared_bytes / shared_layout(tiling, format).stage_bytes);
+  while (tiling.stages > 0 && shared_layout(tiling, format).total > shared_bytes) --tiling.stages;
   return tiling.stages;
 }
 
-std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation) {
-  if (auto error = check_tile(tiling, operation)) return error;
-  if (auto error = check_cluster(tiling, operation)) return error;
-  if (const int bytes = shared_layout(tiling, operation).total; bytes > kSharedLimit) {
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const GemmFormat& format) {
+  if (auto error = check_tile(tiling, format)) return error;
+  if (auto error = check_cluster(tiling, format)) return error;
+  if (const int bytes = shared_layout(tiling, format).total; bytes > kSharedLimit) {
     return {{"num_stages", fmt::format("needs {} bytes of shared memory with this tile; a CTA has {}", bytes,
                                        kSharedLimit)}};
   }
@@ -194,21 +194,20 @@ Partition::Partition(const Tiling& tiling, const Call& call)
       k_tiles(static_cast<int>(ceil_div(call.k, tiling.block_k))),
       splits(std::min(tiling.splits, k_tiles)) {}
 
-bool can_stream_k(const Tiling& tiling, const Operation& operation) {
-  const bool allowed =
-      !operation.grouped && tiling.splits == 1 && tiling.dynamic == 0 && tiling.host_tail == 0;
-  const bool spares_registers = operation.scaling != Scaling::block;
+bool can_stream_k(const Tiling& tiling, const GemmFormat& format) {
+  const bool allowed = !format.grouped && tiling.splits == 1 && tiling.dynamic == 0 && tiling.host_tail == 0;
+  const bool spares_registers = !format.block_scaled();
   return tiling.stream_k != 0 ||
          (allowed && spares_registers && tiling.block_m * tiling.block_n >= 128 * 160);
 }
 
-StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const Call& call, int clusters) {
+StreamK schedule_tiles(const Tiling& tiling, const GemmFormat& format, const Call& call, int clusters) {
   const Partition partition(tiling, call);
   const auto tiles = static_cast<int>(partition.tiles_m * partition.tiles_n);
   if (tiling.stream_k == 0) return whole_tiles(tiles, partition.k_tiles, clusters);
-  const int slices = Resources(tiling, operation).slices;
+  const int slices = Resources(tiling, format).slices;
   // TMA fetches block scales in whole, aligned chunks.
-  const int granule = operation.scaling == Scaling::block ? kScaleChunk / slices : 1;
+  const int granule = format.block_scaled() ? kScaleChunk / slices : 1;
   return share_last_wave(tiles, partition.k_tiles, clusters, slices, granule);
 }
 
@@ -222,12 +221,12 @@ Tiling specialize(Tiling tiling, const Call& call) {
   return tiling;
 }
 
-bool copies_a_scales(const Tiling& tiling, const Operation& operation, const Call& call) {
+bool copies_a_scales(const Tiling& tiling, const GemmFormat& format, const Call& call) {
   // TMA makes one L2 request for each row. With few scales, all SMs would queue for the same few lines.
   constexpr std::int64_t kFewestScales = 4096;
   const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
-  return operation.scaling == Scaling::block && tiling.swap == 0 && tiling.block_m <= call.m &&
-         blocks % kScaleChunk == 0 && call.m * blocks >= kFewestScales;
+  return format.block_scaled() && tiling.swap == 0 && tiling.block_m <= call.m && blocks % kScaleChunk == 0 &&
+         call.m * blocks >= kFewestScales;
 }
 
 int store_chunk(const Tiling& tiling) {

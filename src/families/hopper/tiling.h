@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "families/gemm/format.h"
 #include "families/kernel.h"
 #include "kernels/hopper/arguments.h"
 #include "launch/cluster.h"
@@ -60,16 +61,14 @@ struct Tiling {
   }
 };
 
-inline int element_bytes(const Operation& operation) { return operation.scaling == Scaling::none ? 2 : 1; }
-
 // The size of A and D together.
-inline double activation_bytes(const Operation& operation, const Call& call) {
-  return static_cast<double>(call.m) * static_cast<double>(call.k * element_bytes(operation) + 2 * call.n);
+inline double activation_bytes(const GemmFormat& format, const Call& call) {
+  return static_cast<double>(call.m) * static_cast<double>(call.k * format.input_bytes() + 2 * call.n);
 }
 
 // How a CTA's threads and registers are spent.
 struct Resources {
-  Resources(const Tiling& tiling, const Operation& operation);
+  Resources(const Tiling& tiling, const GemmFormat& format);
 
   int slices;      // In a K tile.
   int row_blocks;  // For each warpgroup.
@@ -83,11 +82,11 @@ struct Resources {
   int ctas_per_sm = 1;  // The most that the registers allow.
 };
 
-SharedLayout shared_layout(const Tiling& tiling, const Operation& operation);
+SharedLayout shared_layout(const Tiling& tiling, const GemmFormat& format);
 // The most stages that fit in `shared_bytes`.
-int most_stages(Tiling tiling, const Operation& operation, int shared_bytes);
+int most_stages(Tiling tiling, const GemmFormat& format, int shared_bytes);
 
-std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation);
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const GemmFormat& format);
 
 // How one call's work divides under a tiling.
 struct Partition {
@@ -101,16 +100,16 @@ struct Partition {
 
 // Whether the program has stream-K compiled in. Large tiles always have it, since they hide its extra
 // instructions, and then one program serves both values of STREAM_K.
-bool can_stream_k(const Tiling& tiling, const Operation& operation);
+bool can_stream_k(const Tiling& tiling, const GemmFormat& format);
 
 // How `clusters` that are resident together divide a dense call's tiles.
-StreamK schedule_tiles(const Tiling& tiling, const Operation& operation, const Call& call, int clusters);
+StreamK schedule_tiles(const Tiling& tiling, const GemmFormat& format, const Call& call, int clusters);
 
 // The tiling as it runs on one call: settings that the call cannot use, or does not need, are off.
 Tiling specialize(Tiling tiling, const Call& call);
 
 // Whether TMA can load A's block scales, given an aligned pointer.
-bool copies_a_scales(const Tiling& tiling, const Operation& operation, const Call& call);
+bool copies_a_scales(const Tiling& tiling, const GemmFormat& format, const Call& call);
 
 // The columns of one staged store, or 0 for stores from registers.
 int store_chunk(const Tiling& tiling);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/error.h"
+
 namespace tilesweep {
 namespace {
 
@@ -15,6 +17,11 @@ std::int64_t next_tested(std::int64_t m, const Bucket& range) {
   const std::int64_t tested = m + 1 - range.low;
   if (tested < kTestedInFull || tested % kTestedInFull != kTestedInARow) return m + 1;
   return std::max(m + 1, std::min(range.low + 2 * (tested - kTestedInARow), last - kTestedInARow));
+}
+
+// Constraints name nothing of a call but M, N and K.
+Call extents_of(const Problem& problem) {
+  return {.m = problem.m, .n = problem.key.integer(kFieldN, 1), .k = problem.key.integer(kFieldK, 1)};
 }
 
 std::optional<int> number_of(const nlohmann::json& spelling) {
@@ -71,7 +78,7 @@ Values ShapeConstraints::shape_values(Values values) const {
 }
 
 bool ShapeConstraints::takes(const Problem& problem) const {
-  const Call call = dense_call(problem, {});
+  const Call call = extents_of(problem);
   return std::ranges::any_of(
       distinct_, [&](const Values& values) { return first_broken(on_shape_, values, call) == nullptr; });
 }
@@ -84,40 +91,41 @@ std::optional<std::int64_t> ShapeConstraints::first_not_taken(const Problem& lay
   return std::nullopt;
 }
 
-std::optional<ShapeConstraints::Breach> ShapeConstraints::shape_breach(const Values& values,
-                                                                       const Problem& layer,
-                                                                       const Bucket& range) const {
+std::optional<ShapeConstraints::Violation> ShapeConstraints::shape_violation(const Values& values,
+                                                                             const Problem& layer,
+                                                                             const Bucket& range) const {
   if (!depends_on_shape()) return std::nullopt;
   const std::lock_guard lock(mutex_);
-  const auto [known, fresh] = breaches_.try_emplace({values, {layer.n, layer.k, range.low, range.high}});
-  Call call = dense_call(layer, {});
+  Call call = extents_of(layer);
+  const auto [known, fresh] = violations_.try_emplace({values, {call.n, call.k, range.low, range.high}});
+
   for (call.m = range.low; fresh && call.m != 0; call.m = next_tested(call.m, range)) {
     const manifest::Expression* const broken = first_broken(on_shape_, values, call);
     if (broken != nullptr && !broken->parameters().empty() && takes(with_m(layer, call.m)))
-      return known->second = Breach{call.m, broken->text()};
+      return known->second = Violation{call.m, broken->text()};
   }
   return known->second;
 }
 
-std::optional<ShapeConstraints::Breach> ShapeConstraints::first_breach(const nlohmann::json& config,
-                                                                       const Problem& layer,
-                                                                       const Bucket& range) const {
+std::optional<ShapeConstraints::Violation> ShapeConstraints::first_violation(const nlohmann::json& config,
+                                                                             const Problem& layer,
+                                                                             const Bucket& range) const {
   Values values;
   for (const Parameter& parameter : parameters_) {
     const auto given = config.find(parameter.name);
     const std::optional<int> value = given == config.end() ? std::nullopt : number_of(*given);
     if (!value && (any_names(on_shape_, parameter) || any_names(on_values_, parameter)))
-      return Breach{range.low, "on " + parameter.name};
+      return Violation{range.low, "on " + parameter.name};
     values.push_back(value.value_or(0));
   }
   if (const manifest::Expression* broken = first_broken(on_values_, values, {}))
-    return Breach{range.low, broken->text()};
-  return shape_breach(shape_values(std::move(values)), layer, range);
+    return Violation{range.low, broken->text()};
+  return shape_violation(shape_values(std::move(values)), layer, range);
 }
 
 bool ShapeConstraints::allows_any(const Problem& layer, const Bucket& range) const {
   return std::ranges::any_of(distinct_,
-                             [&](const Values& values) { return !shape_breach(values, layer, range); });
+                             [&](const Values& values) { return !shape_violation(values, layer, range); });
 }
 
 std::vector<nlohmann::json> ShapeConstraints::configs() const {

@@ -10,6 +10,7 @@
 
 #include "configs/buckets.h"
 #include "families/manifest/expression.h"
+#include "problem/problem.h"
 
 namespace tilesweep {
 
@@ -28,15 +29,15 @@ class ShapeConstraints {
 
   bool depends_on_shape() const { return !on_shape_.empty(); }
 
-  struct Breach {
+  struct Violation {
     std::int64_t m = 0;
     std::string constraint;
   };
   // The least M of `range` at which the config is illegal, with the N and K of `layer`.
-  std::optional<Breach> first_breach(const nlohmann::json& config, const Problem& layer,
-                                     const Bucket& range) const;
+  std::optional<Violation> first_violation(const nlohmann::json& config, const Problem& layer,
+                                           const Bucket& range) const;
   bool allows(const nlohmann::json& config, const Problem& layer, const Bucket& range) const {
-    return !first_breach(config, layer, range);
+    return !first_violation(config, layer, range);
   }
   // Whether one config is legal over the whole range.
   bool allows_any(const Problem& layer, const Bucket& range) const;
@@ -50,7 +51,8 @@ class ShapeConstraints {
  private:
   // The values with 0 for each parameter that no constraint on the shape names.
   Values shape_values(Values values) const;
-  std::optional<Breach> shape_breach(const Values& values, const Problem& layer, const Bucket& range) const;
+  std::optional<Violation> shape_violation(const Values& values, const Problem& layer,
+                                           const Bucket& range) const;
 
   std::vector<Parameter> parameters_;
   std::vector<manifest::Expression> on_shape_;
@@ -60,7 +62,7 @@ class ShapeConstraints {
   std::set<Values> distinct_;         // Their shape_values.
   mutable std::mutex mutex_;
   // By values, N, K and range.
-  mutable std::map<std::pair<Values, std::array<std::int64_t, 4>>, std::optional<Breach>> breaches_;
+  mutable std::map<std::pair<Values, std::array<std::int64_t, 4>>, std::optional<Violation>> violations_;
 };
 
 }  // namespace tilesweep

@@ -9,6 +9,8 @@
 #include <cmath>
 #include <functional>
 
+#include "support/error.h"
+
 namespace tilesweep::manifest {
 namespace {
 

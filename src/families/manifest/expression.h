@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "families/kernel.h"
+#include "families/search_space.h"
 
 namespace tilesweep::manifest {
 

@@ -7,8 +7,9 @@
 #include "configs/document.h"
 #include "configs/json_schema.h"
 #include "configs/names.h"
+#include "families/gemm/operation.h"
+#include "families/manifest/manifest_kernel.h"
 #include "families/manifest/source.h"
-#include "families/manifest/user_kernel.h"
 #include "support/files.h"
 
 namespace tilesweep {
@@ -96,27 +97,26 @@ Family read_family(const std::string& text, const std::filesystem::path& folder)
   const DType dtype = parse_dtype(root.at("dtype").get<std::string>());
   const std::vector<Parameter> parameters = read_parameters(root.at("params"));
   return {name,
-          {},
-          {dtype},
-          {make_user_kernel({.source = read_source(folder / root.at("source").get<std::string>()),
-                             .entry = root.at("entry").get<std::string>(),
-                             .dtype = dtype,
-                             .parameters = parameters,
-                             .constraints = read_expressions(root, "constraints", parameters),
-                             .grid = read_expressions(root, "grid", parameters),
-                             .block = read_expressions(root, "block", parameters),
-                             .shared_bytes = read_expressions(root, "shared_bytes", parameters),
-                             .ctas_per_cga = read_expressions(root, "ctas_per_cga", parameters),
-                             .num_ctas = read_expressions(root, "num_ctas", parameters)})}};
+          std::make_shared<GemmOperation>(GemmFormat{}, std::vector{dtype}),
+          {make_kernel({.source = read_source(folder / root.at("source").get<std::string>()),
+                        .entry = root.at("entry").get<std::string>(),
+                        .dtype = dtype,
+                        .parameters = parameters,
+                        .constraints = read_expressions(root, "constraints", parameters),
+                        .grid = read_expressions(root, "grid", parameters),
+                        .block = read_expressions(root, "block", parameters),
+                        .shared_bytes = read_expressions(root, "shared_bytes", parameters),
+                        .ctas_per_cga = read_expressions(root, "ctas_per_cga", parameters),
+                        .num_ctas = read_expressions(root, "num_ctas", parameters)})}};
 }
 
 }  // namespace
 }  // namespace manifest
 
-Family load_manifest(const std::filesystem::path& path) {
+UserKernel load_manifest(const std::filesystem::path& path) {
   const std::string text = read_file(path, manifest::kMaxManifestBytes);
   try {
-    return manifest::read_family(text, path.parent_path());
+    return {path, manifest::read_family(text, path.parent_path()), parse_constraints(text)};
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", path.string(), escape_controls(error.what()));
   }
@@ -131,10 +131,6 @@ std::shared_ptr<const ShapeConstraints> parse_constraints(const std::string& tex
   } catch (const nlohmann::json::exception& error) {
     throw UsageError("a manifest's constraints are damaged: {}", error.what());
   }
-}
-
-std::shared_ptr<const ShapeConstraints> load_constraints(const std::filesystem::path& path) {
-  return parse_constraints(read_file(path, manifest::kMaxManifestBytes));
 }
 
 }  // namespace tilesweep

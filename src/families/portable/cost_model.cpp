@@ -71,9 +71,9 @@ double soft_maximum(double a, double b, double c) {
 
 }  // namespace
 
-double estimate_us(const Tiling& tiling, const Operation& operation, const Call& call, const Target& target,
+double estimate_us(const Tiling& tiling, const GemmFormat& format, const Call& call, const Target& target,
                    const DeviceInfo& device) {
-  const Variant variant = variant_of(tiling, operation, rows_aligned(operation, call));
+  const Variant variant = variant_of(tiling, format, rows_aligned(format, call));
   const Layout layout(variant, target.unit);
   const Partition partition(tiling, call);
   const double groups = static_cast<double>(call.groups);
@@ -91,7 +91,7 @@ double estimate_us(const Tiling& tiling, const Operation& operation, const Call&
   const double busy = load * (slices * busy_clocks(variant, layout, target, rows) + epilogue);
   const double waiting = waves * slices * waiting_clocks(variant, layout);
   const double bytes = static_cast<double>(std::min(call.groups, call.m) * call.n + call.m) *
-                       static_cast<double>(call.k) * input_bytes(operation);
+                       static_cast<double>(call.k) * format.input_bytes();
   const double dram_us = bytes / ((device.memory_gbps > 0 ? device.memory_gbps : kUsualGbpsPerSm * sms) *
                                   1e3 * kUsableBandwidth);
   const double between_waves = (waves - 1) * kTileStart / per_sm;

@@ -8,7 +8,7 @@
 namespace tilesweep::portable {
 namespace {
 
-Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, const Call& call) {
+Arguments fixed_arguments(const Tiling& tiling, const GemmFormat& format, const Call& call) {
   const Partition partition(tiling, call);
   Arguments arguments{.m = static_cast<int>(call.m),
                       .n = static_cast<int>(call.n),
@@ -22,19 +22,19 @@ Arguments fixed_arguments(const Tiling& tiling, const Operation& operation, cons
   arguments.long_splits = partition.k_tiles % partition.splits;
   arguments.a_scale_step = call.a_scale_per_row ? 1 : 0;
   arguments.w_scale_step = call.w_scale_per_row ? 1 : 0;
-  arguments.a_row_bytes = call.lda * input_bytes(operation);
-  arguments.w_row_bytes = call.ldw * input_bytes(operation);
+  arguments.a_row_bytes = call.lda * format.input_bytes();
+  arguments.w_row_bytes = call.ldw * format.input_bytes();
   arguments.ldd = call.ldd;
   return arguments;
 }
 
 class PortablePlan final : public Plan {
  public:
-  PortablePlan(const Tiling& tiling, const Operation& operation, const Call& call, const DeviceInfo& device,
+  PortablePlan(const Tiling& tiling, const GemmFormat& format, const Call& call, const DeviceInfo& device,
                std::shared_ptr<const Function> function)
-      : function_(std::move(function)), arguments_(fixed_arguments(tiling, operation, call)) {
+      : function_(std::move(function)), arguments_(fixed_arguments(tiling, format, call)) {
     const Target target = Target::of(device.arch);
-    const Layout layout(variant_of(tiling, operation, rows_aligned(operation, call)), target.unit);
+    const Layout layout(variant_of(tiling, format, rows_aligned(format, call)), target.unit);
     overlap_ = target.clusters ? Overlap::with_previous : Overlap::none;  // Both came with sm90.
     geometry_.block = {layout.threads};
     geometry_.cluster = {1, arguments_.splits};
@@ -43,7 +43,7 @@ class PortablePlan final : public Plan {
     }
     std::int64_t clusters = std::int64_t{arguments_.tiles_m} * arguments_.tiles_n;
     // Persistent, so that each CTA reads the groups' offsets once.
-    if (operation.grouped) {
+    if (format.grouped) {
       clusters = std::min<std::int64_t>(clusters, std::max(1, function_->resident_clusters(geometry_)));
     }
     clusters = cap_grid_x(clusters, layout.threads, arguments_.splits,
@@ -75,9 +75,9 @@ class PortablePlan final : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> make_plan(const Tiling& tiling, const Operation& operation, const Call& call,
+std::unique_ptr<Plan> make_plan(const Tiling& tiling, const GemmFormat& format, const Call& call,
                                 const DeviceInfo& device, std::shared_ptr<const Function> function) {
-  return std::make_unique<PortablePlan>(tiling, operation, call, device, std::move(function));
+  return std::make_unique<PortablePlan>(tiling, format, call, device, std::move(function));
 }
 
 }  // namespace tilesweep::portable

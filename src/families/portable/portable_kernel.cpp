@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "device/kernel_source.h"
-#include "families/code_hash.h"
+#include "families/gemm_traits.h"
 #include "families/portable/cost_model.h"
 #include "families/portable/plan.h"
 #include "families/portable/program.h"
@@ -16,24 +16,24 @@ namespace {
 
 class PortableKernel final : public Kernel {
  public:
-  PortableKernel(const Operation& operation, std::shared_ptr<const Kernel> specialist)
-      : operation_(operation), specialist_(std::move(specialist)) {}
+  PortableKernel(const GemmFormat& format, std::shared_ptr<const Kernel> specialist)
+      : format_(format), specialist_(std::move(specialist)) {}
 
   std::string_view name() const override { return "portable"; }
   const std::vector<Parameter>& parameters() const override { return Tiling::fields().parameters(); }
 
   std::string hash() const override {
-    static const std::string hash = code_hash("portable", kernel_source(kSourceFile));
+    static const std::string hash = gemm_code_hash("portable", kernel_source(kSourceFile));
     return hash;
   }
 
   bool runs_on(std::string_view arch) const override {
     const std::optional<Target> target = Target::find(arch);
-    return target && (operation_.scaling == Scaling::none || target->fp8_rate > 0);
+    return target && (!format_.is_fp8() || target->fp8_rate > 0);
   }
 
   std::optional<ConfigError> check_config(const Values& values, std::string_view arch) const override {
-    return check_tiling(read(values), operation_, Target::of(arch));
+    return check_tiling(read(values), format_, Target::of(arch));
   }
 
   std::optional<std::string> why_unsupported(const Call& call) const override {
@@ -48,31 +48,31 @@ class PortableKernel final : public Kernel {
     constexpr std::size_t kBesideSpecialist = 3;
     std::vector<Values> all;
     for (const Tiling& tiling :
-         search_space(operation_, call, device, is_second(call, device) ? kBesideSpecialist : kAlone)) {
+         search_space(format_, call, device, is_second(call, device) ? kBesideSpecialist : kAlone)) {
       all.push_back(Tiling::fields().write(tiling));
     }
     return all;
   }
 
   double estimate_us(const Values& values, const Call& call, const DeviceInfo& device) const override {
-    return portable::estimate_us(read(values), operation_, call, Target::of(device.arch), device);
+    return portable::estimate_us(read(values), format_, call, Target::of(device.arch), device);
   }
 
   // Cached, because the library asks for every new M and a search takes milliseconds.
   Values default_values(std::int64_t m, std::string_view arch) const override {
     const std::lock_guard lock(mutex_);
     Values& values = defaults_[{m, std::string(arch)}];
-    if (values.empty()) values = Tiling::fields().write(default_tiling(operation_, m, Target::of(arch)));
+    if (values.empty()) values = Tiling::fields().write(default_tiling(format_, m, Target::of(arch)));
     return values;
   }
 
   std::optional<Program> program(const Values& values, const Call& call) const override {
-    return write_program(read(values), operation_, call);
+    return write_program(read(values), format_, call);
   }
 
   std::unique_ptr<Plan> plan(const Values& values, const Call& call, Device& device,
                              std::shared_ptr<const Function> function) const override {
-    return make_plan(read(values), operation_, call, device.info(), std::move(function));
+    return make_plan(read(values), format_, call, device.info(), std::move(function));
   }
 
  private:
@@ -82,7 +82,7 @@ class PortableKernel final : public Kernel {
     return specialist_ && specialist_->runs_on(device.arch) && !specialist_->why_unsupported(call);
   }
 
-  Operation operation_;
+  GemmFormat format_;
   std::shared_ptr<const Kernel> specialist_;
   mutable std::mutex mutex_;
   mutable std::map<std::pair<std::int64_t, std::string>, Values> defaults_;
@@ -91,9 +91,9 @@ class PortableKernel final : public Kernel {
 }  // namespace
 }  // namespace portable
 
-std::shared_ptr<const Kernel> make_portable_kernel(const Operation& operation,
+std::shared_ptr<const Kernel> make_portable_kernel(const GemmFormat& format,
                                                    std::shared_ptr<const Kernel> specialist) {
-  return std::make_shared<portable::PortableKernel>(operation, std::move(specialist));
+  return std::make_shared<portable::PortableKernel>(format, std::move(specialist));
 }
 
 }  // namespace tilesweep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "families/gemm/format.h"
 #include "families/portable/tiling.h"
 
 namespace tilesweep::portable {
@@ -7,6 +8,6 @@ namespace tilesweep::portable {
 constexpr const char* kSourceFile = "gemm_portable.cu";
 
 // The same text serves every GPU.
-Program write_program(const Tiling& tiling, const Operation& operation, const Call& call);
+Program write_program(const Tiling& tiling, const GemmFormat& format, const Call& call);
 
 }  // namespace tilesweep::portable

@@ -10,9 +10,9 @@ namespace tilesweep::portable {
 namespace {
 
 // Legal, and with few enough accumulators, fragments and tiles in flight that the compiler need not spill.
-bool is_sound(const Tiling& tiling, const Operation& operation, const Target& target, bool aligned) {
-  if (check_tiling(tiling, operation, target)) return false;
-  const Layout layout(variant_of(tiling, operation, aligned), target.unit);
+bool is_sound(const Tiling& tiling, const GemmFormat& format, const Target& target, bool aligned) {
+  if (check_tiling(tiling, format, target)) return false;
+  const Layout layout(variant_of(tiling, format, aligned), target.unit);
   return layout.registers <= kMaxRegisters && layout.ahead == tiling.stages - 1;
 }
 
@@ -29,16 +29,14 @@ void vary(std::vector<Tiling>& tilings, int Tiling::*member, Keep keep) {
   tilings = std::move(varied);
 }
 
-std::vector<Tiling> sound_tilings(const Operation& operation, const Call& call, const Target& target,
+std::vector<Tiling> sound_tilings(const GemmFormat& format, const Call& call, const Target& target,
                                   int sm_count) {
   const std::int64_t m = ceil_div(call.m, call.groups);
   const auto any = [](const Tiling&) { return true; };
-  const auto sound = [&](const Tiling& t) {
-    return is_sound(t, operation, target, rows_aligned(operation, call));
-  };
+  const auto sound = [&](const Tiling& t) { return is_sound(t, format, target, rows_aligned(format, call)); };
   std::vector<Tiling> tilings(1);
   vary(tilings, &Tiling::block_m, [&](const Tiling& t) {
-    return t.block_m <= std::max<std::int64_t>(kBlock, operation.grouped ? 4 * m : 2 * m - 1) &&
+    return t.block_m <= std::max<std::int64_t>(kBlock, format.grouped ? 4 * m : 2 * m - 1) &&
            (t.block_m >= 64 || 8 * t.block_m >= m);
   });
   vary(tilings, &Tiling::block_n,
@@ -61,14 +59,14 @@ std::vector<Tiling> sound_tilings(const Operation& operation, const Call& call, 
 
 }  // namespace
 
-std::vector<Tiling> search_space(const Operation& operation, const Call& call, const DeviceInfo& device,
+std::vector<Tiling> search_space(const GemmFormat& format, const Call& call, const DeviceInfo& device,
                                  std::size_t most) {
   constexpr double kHopeless = 2.0;   // Times the best estimate.
   constexpr int kMostForOneTile = 8;  // So that the cost model's favourite does not crowd out the rest.
   const Target target = Target::of(device.arch);
   std::vector<std::pair<double, Tiling>> ranked;
-  for (const Tiling& tiling : sound_tilings(operation, call, target, device.sm_count)) {
-    ranked.emplace_back(estimate_us(tiling, operation, call, target, device), tiling);
+  for (const Tiling& tiling : sound_tilings(format, call, target, device.sm_count)) {
+    ranked.emplace_back(estimate_us(tiling, format, call, target, device), tiling);
   }
   std::ranges::stable_sort(ranked, {}, &std::pair<double, Tiling>::first);
   std::vector<Tiling> kept;
@@ -81,14 +79,14 @@ std::vector<Tiling> search_space(const Operation& operation, const Call& call, c
 }
 
 // The best estimate for a typical layer on a typical GPU.
-Tiling default_tiling(const Operation& operation, std::int64_t m, const Target& target) {
+Tiling default_tiling(const GemmFormat& format, std::int64_t m, const Target& target) {
   constexpr std::int64_t kExtent = 4096;
   const DeviceInfo device{.sm_count = 100, .memory_gbps = 2000};
-  const std::int64_t groups = operation.grouped ? 8 : 1;
+  const std::int64_t groups = format.grouped ? 8 : 1;
   const Call call{
       std::clamp<std::int64_t>(m, 1, kExtent) * groups, kExtent, kExtent, groups, kExtent, kExtent, kExtent};
-  return std::ranges::min(sound_tilings(operation, call, target, device.sm_count), {},
-                          [&](const Tiling& t) { return estimate_us(t, operation, call, target, device); });
+  return std::ranges::min(sound_tilings(format, call, target, device.sm_count), {},
+                          [&](const Tiling& t) { return estimate_us(t, format, call, target, device); });
 }
 
 }  // namespace tilesweep::portable

@@ -7,10 +7,10 @@
 namespace tilesweep::portable {
 namespace {
 
-std::optional<ConfigError> check_layout(const Tiling& tiling, const Operation& operation,
+std::optional<ConfigError> check_layout(const Tiling& tiling, const GemmFormat& format,
                                         const Target& target) {
   constexpr int kMostBlocks = 16;
-  const Variant variant = variant_of(tiling, operation, true);
+  const Variant variant = variant_of(tiling, format, true);
   if (variant.slices == 0 || variant.slices % tiling.warps_k != 0 || tiling.warps_k > tiling.warps) {
     return {{"BLOCK_SIZE_K", "must span 128 bytes, or a multiple, for each of the WARP_KSPLIT warps"}};
   }
@@ -23,7 +23,7 @@ std::optional<ConfigError> check_layout(const Tiling& tiling, const Operation& o
   }
   // A config must also launch on rows that are not aligned.
   const int bytes =
-      std::max(layout.shared_bytes, Layout(variant_of(tiling, operation, false), target.unit).shared_bytes) +
+      std::max(layout.shared_bytes, Layout(variant_of(tiling, format, false), target.unit).shared_bytes) +
       (tiling.dynamic != 0 ? kSchedulerBytes : 0);
   if (bytes <= target.shared_limit) return std::nullopt;
   return {{layout.buffers > 2 ? "num_stages" : "BLOCK_SIZE_K",
@@ -48,31 +48,31 @@ const Fields<Tiling>& Tiling::fields() {
   return all;
 }
 
-bool rows_aligned(const Operation& operation, const Call& call) {
-  return call.inputs_aligned && (call.lda | call.ldw | call.k) * input_bytes(operation) % kChunkBytes == 0;
+bool rows_aligned(const GemmFormat& format, const Call& call) {
+  return call.inputs_aligned && (call.lda | call.ldw | call.k) * format.input_bytes() % kChunkBytes == 0;
 }
 
-Variant variant_of(const Tiling& tiling, const Operation& operation, bool aligned) {
+Variant variant_of(const Tiling& tiling, const GemmFormat& format, bool aligned) {
   return {.block_m = tiling.block_m,
           .block_n = tiling.block_n,
-          .slices = tiling.block_k * input_bytes(operation) / kSliceBytes,
+          .slices = tiling.block_k * format.input_bytes() / kSliceBytes,
           .stages = tiling.stages,
           .warps = tiling.warps,
           .warps_k = tiling.warps_k,
-          .fp8 = operation.scaling != Scaling::none,
-          .block_scaled = operation.scaling == Scaling::block,
+          .fp8 = format.is_fp8(),
+          .block_scaled = format.block_scaled(),
           .aligned = aligned};
 }
 
-std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation,
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const GemmFormat& format,
                                         const Target& target) {
   if (tiling.splits > 1 && !target.clusters) {
     return {{"NUM_KSPLIT", "must be 1 on a GPU without clusters; use WARP_KSPLIT"}};
   }
-  if (tiling.dynamic != 0 && (!target.launch_control || operation.grouped)) {
+  if (tiling.dynamic != 0 && (!target.launch_control || format.grouped)) {
     return {{"SCHEDULER", "must be \"static\" before sm100, on AMD and in a grouped family"}};
   }
-  return check_layout(tiling, operation, target);
+  return check_layout(tiling, format, target);
 }
 
 Partition::Partition(const Tiling& tiling, const Call& call)

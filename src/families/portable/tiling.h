@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "families/fields.h"
+#include "families/gemm/format.h"
 #include "families/portable/target.h"
 
 namespace tilesweep::portable {
@@ -23,15 +24,12 @@ struct Tiling {
   static const Fields<Tiling>& fields();
 };
 
-inline int input_bytes(const Operation& operation) { return operation.scaling == Scaling::none ? 2 : 1; }
-
 // Whether every row of A and W is made of whole, aligned chunks.
-bool rows_aligned(const Operation& operation, const Call& call);
+bool rows_aligned(const GemmFormat& format, const Call& call);
 
-Variant variant_of(const Tiling& tiling, const Operation& operation, bool aligned);
+Variant variant_of(const Tiling& tiling, const GemmFormat& format, bool aligned);
 
-std::optional<ConfigError> check_tiling(const Tiling& tiling, const Operation& operation,
-                                        const Target& target);
+std::optional<ConfigError> check_tiling(const Tiling& tiling, const GemmFormat& format, const Target& target);
 
 // How one call's work divides under a tiling.
 struct Partition {

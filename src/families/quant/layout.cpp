@@ -12,14 +12,16 @@ namespace {
 constexpr int kWarpThreads = 32;
 constexpr int kVectorElements = 8;
 
+int input_bytes(const Call& call) { return dtype_bits(call.dtype) / 8; }
+
 bool moves_whole_vectors(const Call& call) {
   return call.inputs_aligned && call.output_aligned && call.k % kVectorElements == 0 &&
-         call.lda * dtype_bytes(call.dtype) % 16 == 0 && call.ldd % kVectorElements == 0;
+         call.lda * input_bytes(call) % 16 == 0 && call.ldd % kVectorElements == 0;
 }
 
 // An element that is loaded alone takes a whole register.
 int data_registers(const Settings& settings, const Call& call) {
-  return settings.elements_per_thread * (moves_whole_vectors(call) ? dtype_bytes(call.dtype) : 4) / 4;
+  return settings.elements_per_thread * (moves_whole_vectors(call) ? input_bytes(call) : 4) / 4;
 }
 
 // The most teams along a row for which at most an eighth of them have no segment.
@@ -85,7 +87,7 @@ double estimate_microseconds(const Settings& settings, const Call& call, const D
   // A store of less than a 32-byte sector costs as much as a whole one.
   const int store_bytes = layout.team_lanes * (layout.aligned ? kVectorElements : 1);
   const double bytes = static_cast<double>(call.m) * static_cast<double>(call.k) *
-                       (dtype_bytes(call.dtype) * reads / pieces + std::max(1.0, 32.0 / store_bytes));
+                       (input_bytes(call) * reads / pieces + std::max(1.0, 32.0 / store_bytes));
   const double memory_us = bytes / (1e3 * (device.memory_gbps > 0 ? 0.9 * device.memory_gbps : 1000));
   // The limits that do not bind still cost a little, which also breaks ties.
   const double slowest = std::max({latency_us, issue_us, memory_us});

@@ -4,7 +4,10 @@
 
 namespace tilesweep {
 
-// QUANT_ROWWISE, with its kernels "gpu" and "cpu".
-Family quant_rowwise_family();
+inline constexpr std::string_view kQuantRowwise = "QUANT_ROWWISE";
+
+// Quantises an M x K matrix, with a scale for each row or for each `group_size` elements of one. The key's
+// dtype is the input's. Its kernels are "gpu" and "cpu".
+const Family& quant_rowwise_family();
 
 }  // namespace tilesweep

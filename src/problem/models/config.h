@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "problem/dtype.h"
 #include "problem/problem.h"
 
 namespace tilesweep {

@@ -241,7 +241,7 @@ class LayerList {
     return layer;
   }
 
-  bool cuts_blocks(std::int64_t part) const { return tp_ > 1 && part % kScaleBlock != 0; }
+  bool cuts_blocks(std::int64_t part) const { return tp_ > 1 && part % kFp8Block != 0; }
 
   const ModelConfig& config_;
   std::int64_t tp_;

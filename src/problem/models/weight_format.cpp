@@ -12,7 +12,7 @@ using nlohmann::json;
 
 WeightFormat fp8_with_blocks(const json& block_size) {
   if (block_size.is_null()) return WeightFormat::fp8_row;
-  return block_size == json{kScaleBlock, kScaleBlock} ? WeightFormat::fp8_block : WeightFormat::other;
+  return block_size == json{kFp8Block, kFp8Block} ? WeightFormat::fp8_block : WeightFormat::other;
 }
 
 WeightFormat fp4_with_groups(const json& group_size) {

@@ -9,9 +9,9 @@
 namespace tilesweep {
 namespace {
 
-// The expected gain, as a share of the best time, that pays for a measurement and for a compile.
+// The expected gain, as a share of the best time, that pays for a measurement.
 constexpr double kGainToMeasure = 1e-4;
-constexpr double kGainToCompile = 4e-3;
+
 // With no cost model, every config promises a little.
 constexpr double kGainToMeasureBlind = 4e-4;
 constexpr int kMaxTrials = 160;
@@ -47,7 +47,7 @@ Search::Search(std::vector<Candidate> candidates, const Limits& limits)
 
 void Search::require_every_value() {
   std::set<std::tuple<int, std::size_t, int>> covered;
-  const auto news = [&](const Candidate& candidate) {
+  const auto new_values = [&](const Candidate& candidate) {
     int count = 0;
     for (std::size_t p = 0; p < candidate.levels.size(); ++p) {
       count += covered.contains({candidate.kernel, p, candidate.levels[p]}) ? 0 : 1;
@@ -55,8 +55,8 @@ void Search::require_every_value() {
     return count;
   };
   while (true) {
-    const auto pick = std::ranges::max_element(candidates_, {}, news);
-    if (news(*pick) == 0) return;
+    const auto pick = std::ranges::max_element(candidates_, {}, new_values);
+    if (new_values(*pick) == 0) return;
     states_[pick - candidates_.begin()] = State::required;
     for (std::size_t p = 0; p < pick->levels.size(); ++p) covered.emplace(pick->kernel, p, pick->levels[p]);
   }
@@ -64,7 +64,7 @@ void Search::require_every_value() {
 
 void Search::require(std::size_t i) { states_[i] = std::max(states_[i], State::required); }
 void Search::suggest(std::size_t i) { states_[i] = std::max(states_[i], State::suggested); }
-bool Search::owes_any() const { return std::ranges::count(states_, State::required) > 0; }
+bool Search::has_required_left() const { return std::ranges::count(states_, State::required) > 0; }
 
 void Search::observe(std::size_t i, std::optional<double> us, double seconds) {
   states_[i] = State::tried;
@@ -113,16 +113,17 @@ std::optional<std::size_t> Search::next(const Ready& ready) const {
     return std::nullopt;
   };
   if (const auto required = first_ready(State::required)) return required;
-  // Each wave of compiles leaves part of the time to those after it.
+  // Each round of compiles leaves part of the time to those after it.
   const double share =
-      found() && waves_ < limits_.compile_rounds ? (waves_ + 1.0) / (limits_.compile_rounds + 1) : 1;
+      found() && rounds_ < limits_.compile_rounds ? (rounds_ + 1.0) / (limits_.compile_rounds + 1) : 1;
   if (spent() >= share) return std::nullopt;
   if (const auto suggested = first_ready(State::suggested)) return suggested;
   const double least_gain = surrogate_.has_cost_model() ? kGainToMeasure : kGainToMeasureBlind;
   return most_promising(surrogate_, best_, found() ? least_gain : 0, ready);
 }
 
-std::vector<std::size_t> Search::programs_to_compile(std::size_t count, const Ready& ready) {
+std::vector<std::size_t> Search::programs_to_compile(std::size_t count, double least_gain,
+                                                     const Ready& ready) {
   std::vector<std::size_t> picks;
   std::set<int> chosen;
   const Ready missing = [&](int program) { return !chosen.contains(program) && !ready(program); };
@@ -130,30 +131,29 @@ std::vector<std::size_t> Search::programs_to_compile(std::size_t count, const Re
     picks.push_back(i);
     chosen.insert(candidates_[i].program);
   };
-  // What must be measured anyway comes in larger waves, once there is a first result.
+  // What must be measured anyway comes in larger rounds, once there is a first result.
   const std::size_t most_required = found() ? 8 * count : count;
   for (std::size_t i = 0; i < states_.size() && picks.size() < most_required; ++i) {
     if (states_[i] == State::required && missing(candidates_[i].program)) choose(i);
   }
-  if (picks.size() >= count || spent() >= 1 || (found() && waves_ >= limits_.compile_rounds)) return picks;
+  if (picks.size() >= count || spent() >= 1 || (found() && rounds_ >= limits_.compile_rounds)) return picks;
 
-  // Each pick is taken as measured, which steers the next one elsewhere. So are the leaders that need no
-  // compile, when nothing has been measured.
-  ++waves_;
+  // Each pick is taken as measured, which steers the next one elsewhere. Before the first result, a pick that
+  // is compiled already counts towards the round too.
+  ++rounds_;
   Surrogate planned = surrogate_;
   double best = best_;
   const Ready unchosen = [&](int program) { return !chosen.contains(program); };
   for (std::size_t step = picks.size(); step < count; ++step) {
-    const auto pick =
-        most_promising(planned, best, found() ? kGainToCompile : 0, found() ? missing : unchosen);
+    const auto pick = most_promising(planned, best, found() ? least_gain : 0, found() ? missing : unchosen);
     if (!pick) break;
     best = std::min(best, planned.mean(*pick));
     planned.assume(*pick);
     choose(*pick);
   }
   std::erase_if(picks, [&](std::size_t i) { return ready(candidates_[i].program); });
-  // No wave follows, so the rest of the time is free.
-  if (picks.empty() && found()) waves_ = limits_.compile_rounds;
+  // No round follows, so the rest of the time is free.
+  if (picks.empty() && found()) rounds_ = limits_.compile_rounds;
   return picks;
 }
 

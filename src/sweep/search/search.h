@@ -40,10 +40,11 @@ class Search {
   void observe(std::size_t i, std::optional<double> us, double seconds);
 
   std::optional<std::size_t> next(const Ready& ready) const;
-  // One candidate for each of about `count` programs that are worth compiling.
-  std::vector<std::size_t> programs_to_compile(std::size_t count, const Ready& ready);
+  // One candidate for each of about `count` programs that are expected to gain `least_gain`, as a share of
+  // the best time.
+  std::vector<std::size_t> programs_to_compile(std::size_t count, double least_gain, const Ready& ready);
   // Whether any candidate that must be measured has not been.
-  bool owes_any() const;
+  bool has_required_left() const;
   // Whether any candidate has been right.
   bool found() const { return best_ < std::numeric_limits<double>::infinity(); }
   // 0 until then.
@@ -66,7 +67,7 @@ class Search {
   std::vector<State> states_;
   double best_ = std::numeric_limits<double>::infinity();  // The logarithm of the least time.
   int trials_ = 0;
-  int waves_ = 0;
+  int rounds_ = 0;
   double seconds_ = 0;
 };
 

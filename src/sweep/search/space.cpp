@@ -14,7 +14,7 @@ std::vector<Config> ranked_configs(const Family& family, const Call& call, const
                                    bool whole) {
   std::vector<std::pair<double, Config>> ranked;
   for (Config& config : family.candidates(call, device)) {
-    const double us = config.kernel->estimate_us(config.values, call, device);
+    const double us = config.space->estimate_us(config.values, call, device);
     ranked.emplace_back(us, std::move(config));
   }
   // Ties in the order of enumeration would all share their first parameters.
@@ -28,15 +28,15 @@ std::vector<Config> ranked_configs(const Family& family, const Call& call, const
 }
 
 int kernel_index(const Family& family, const Config& config) {
-  const auto kernel = std::ranges::find(family.kernels, config.kernel, [](const auto& k) { return k.get(); });
-  return static_cast<int>(kernel - family.kernels.begin());
+  const auto kernel = std::ranges::find(family.spaces, config.space, [](const auto& k) { return k.get(); });
+  return static_cast<int>(kernel - family.spaces.begin());
 }
 
 Candidate describe_candidate(const Family& family, const Config& config, const Call& call,
                              const DeviceInfo& device) {
   Candidate candidate{.kernel = kernel_index(family, config),
-                      .estimate_us = config.kernel->estimate_us(config.values, call, device)};
-  const std::vector<Parameter>& parameters = config.kernel->parameters();
+                      .estimate_us = config.space->estimate_us(config.values, call, device)};
+  const std::vector<Parameter>& parameters = config.space->parameters();
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const std::vector<int>& allowed = parameters[i].values;
     candidate.levels.push_back(

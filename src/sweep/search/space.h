@@ -12,7 +12,7 @@ namespace tilesweep {
 std::vector<Config> ranked_configs(const Family& family, const Call& call, const DeviceInfo& device,
                                    bool whole);
 
-// The place of the config's kernel in Family::kernels.
+// The place of the config's kernel in Family::spaces.
 int kernel_index(const Family& family, const Config& config);
 
 // Everything about a candidate but its program.

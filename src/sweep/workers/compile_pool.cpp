@@ -4,13 +4,13 @@
 
 namespace tilesweep {
 
-CompilePool::CompilePool(const DeviceInfo& device, double timeout, Progress& progress,
-                         std::function<void()> on_finished)
-    : device_(device),
+CompilePool::CompilePool(const KernelProvider& kernels, const DeviceInfo& device, double timeout,
+                         Progress& progress, std::function<void()> on_finished)
+    : kernels_(kernels),
+      device_(device),
       timeout_(timeout),
       progress_(progress),
-      on_finished_(std::move(on_finished)),
-      cache_(device.compiler) {
+      on_finished_(std::move(on_finished)) {
   for (int core = 0; core < usable_cores(); ++core) threads_.emplace_back([this] { work(); });
 }
 
@@ -23,26 +23,45 @@ CompilePool::~CompilePool() {
   threads_.clear();
 }
 
-CompilePool::Entry& CompilePool::entry_for(const Program& program) {
-  const std::string key = cache_.key(program);
-  std::unique_lock lock(mutex_);
-  if (const auto known = entries_.find(key); known != entries_.end()) return known->second;
-  lock.unlock();
-  const bool cached = cache_.contains(key);
-  lock.lock();
-  const auto [entry, fresh] = entries_.try_emplace(key);
-  if (fresh) entry->second.build.finished = cached;
+CompilePool::Entry& CompilePool::entry_for(const CompileJob& job) {
+  const std::lock_guard lock(mutex_);
+  const auto [entry, fresh] = entries_.try_emplace(job.id);
+  if (fresh) entry->second.build.finished = job.cached;
   return entry->second;
 }
 
-const Build& CompilePool::find(const Program& program) { return entry_for(program).build; }
+const Build& CompilePool::find(const Config& config, const Problem& problem, const Call& call) {
+  const std::optional<std::string> id = config.space->compile_id(config.values, call);
+  if (!id) return entry_for({.cached = true}).build;
+  if (const std::lock_guard lock(mutex_); entries_.contains(*id)) return entries_.at(*id).build;
+  return entry_for(kernels_.compile_job(config, problem, device_)).build;
+}
 
-const Build& CompilePool::request(Program program, double rank) {
-  Entry& entry = entry_for(program);
+const Build& CompilePool::request(const Config& config, const Problem& problem, double rank) {
+  return enqueue(kernels_.compile_job(config, problem, device_), rank, false);
+}
+
+std::vector<const Build*> CompilePool::request_setup(const Family& family) {
+  std::vector<const Build*> builds;
+  for (CompileJob& job : kernels_.setup_jobs(family, device_))
+    builds.push_back(&enqueue(std::move(job), -1, true));
+  return builds;
+}
+
+CompileBudget CompilePool::budget() const {
+  // One or two may have been unlucky, or have found that another process had just cached them.
+  constexpr std::size_t kFewestSamples = 3;
+  const std::lock_guard lock(mutex_);
+  return seconds_.size() < kFewestSamples ? CompileBudget() : CompileBudget(seconds_[seconds_.size() / 2]);
+}
+
+const Build& CompilePool::enqueue(CompileJob job, double rank, bool is_setup) {
+  Entry& entry = entry_for(job);
   const std::lock_guard lock(mutex_);
   if (entry.build.finished) return entry.build;
   if (!std::exchange(entry.requested, true)) {
-    queue_.emplace(rank, std::pair(&entry, std::move(program)));
+    entry.is_setup = is_setup;
+    queue_.emplace(rank, std::pair(&entry, std::move(job.request)));
     ++progress_.compiles.total;
     wake_.notify_one();
     return entry.build;
@@ -60,20 +79,16 @@ std::shared_ptr<void> CompilePool::hold(const Deadline& deadline) {
     wake_.notify_all();
   });
   std::unique_lock lock(mutex_);
-  for (++holds_; running_ > 0; rested_.wait_for(lock, kPollInterval)) {
+  for (++holds_; running_ > 0; idle_.wait_for(lock, kPollInterval)) {
     if (deadline.passed()) throw Stopped();
   }
   return token;
 }
 
-std::optional<Attempt> CompilePool::compile(Worker& worker, const Program& program) const {
+std::variant<double, Attempt> CompilePool::compile(Worker& worker, nlohmann::json request) const {
+  request.update({{"op", WorkerOp::compile}, {"backend", device_.backend}, {"arch", device_.arch}});
   try {
-    worker.ask({{"op", WorkerOp::compile},
-                {"backend", device_.backend},
-                {"arch", device_.arch},
-                {"program", program}},
-               closing_, timeout_);
-    return std::nullopt;
+    return worker.ask(request, closing_, timeout_).value("seconds", CompileBudget::kUsualSeconds);
   } catch (const WorkerFailure& failure) {
     return Attempt{.status = failure.status == Status::timeout ? Status::timeout : Status::compile_error,
                    .log = failure.what()};
@@ -83,25 +98,29 @@ std::optional<Attempt> CompilePool::compile(Worker& worker, const Program& progr
 }
 
 void CompilePool::work() {
-  Worker worker({"TMPDIR=" + scratch_.path().string()});
+  Worker worker(kernels_.worker_command(), {"TMPDIR=" + scratch_.path().string()});
   while (true) {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [this] { return (!queue_.empty() && holds_ == 0) || closing_.passed(); });
     if (closing_.passed()) return;
-    const auto [entry, program] = std::move(queue_.extract(queue_.begin()).mapped());
+    auto [entry, request] = std::move(queue_.extract(queue_.begin()).mapped());
     ++running_;
     lock.unlock();
+    std::variant<double, Attempt> outcome;
     try {
-      entry->build.failure = compile(worker, program);
+      outcome = compile(worker, std::move(request));
     } catch (const Stopped&) {
       return;
     }
+    if (const auto* failure = std::get_if<Attempt>(&outcome)) entry->build.failure = *failure;
     entry->build.finished = true;
     ++progress_.compiles.done;
     lock.lock();
+    if (const auto* seconds = std::get_if<double>(&outcome); seconds != nullptr && !entry->is_setup)
+      seconds_.insert(std::ranges::upper_bound(seconds_, *seconds), *seconds);
     --running_;
     lock.unlock();
-    rested_.notify_all();
+    idle_.notify_all();
     on_finished_();
   }
 }

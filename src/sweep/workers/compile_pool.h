@@ -8,14 +8,17 @@
 #include <mutex>
 #include <thread>
 #include <unordered_map>
+#include <variant>
 
 #include "support/folders.h"
+#include "sweep/kernel_provider.h"
 #include "sweep/progress.h"
+#include "sweep/search/compile_budget.h"
 #include "sweep/workers/worker.h"
 
 namespace tilesweep {
 
-// One program's way into the compile cache.
+// The state of one compile.
 struct Build {
   std::atomic<bool> finished = false;
   std::optional<Attempt> failure;  // To be read once it has finished.
@@ -26,16 +29,22 @@ class CompilePool {
  public:
   // `on_finished` is called, from another thread, after each compile. A launch's `timeout` applies to a
   // compile only if it is longer than the usual limit.
-  CompilePool(const DeviceInfo& device, double timeout, Progress& progress,
+  CompilePool(const KernelProvider& kernels, const DeviceInfo& device, double timeout, Progress& progress,
               std::function<void()> on_finished);
   CompilePool(const CompilePool&) = delete;
   CompilePool& operator=(const CompilePool&) = delete;
   ~CompilePool();
 
-  // The same object for equal programs. It has finished already if the cache holds the program.
-  const Build& find(const Program& program);
-  // Queues the program if need be. Lower ranks go first.
-  const Build& request(Program program, double rank);
+  // The same object for configs that share a compile. It has finished already if its result is cached, or if
+  // nothing needs compiling.
+  const Build& find(const Config& config, const Problem& problem, const Call& call);
+  // Queues the compile if need be. Lower ranks go first.
+  const Build& request(const Config& config, const Problem& problem, double rank);
+  // Queues the family's setup_jobs ahead of all others.
+  std::vector<const Build*> request_setup(const Family& family);
+
+  // Follows the median time that the configs' compiles have taken so far.
+  CompileBudget budget() const;
   // Waits for the compiles that are running, and starts no more until the result is dropped. Throws Stopped.
   [[nodiscard]] std::shared_ptr<void> hold(const Deadline& deadline);
 
@@ -43,27 +52,32 @@ class CompilePool {
   struct Entry {
     Build build;
     bool requested = false;
+    bool is_setup = false;
   };
 
-  Entry& entry_for(const Program& program);
+  Entry& entry_for(const CompileJob& job);
+  const Build& enqueue(CompileJob job, double rank, bool is_setup);
   void work();
-  std::optional<Attempt> compile(Worker& worker, const Program& program) const;
+  // Returns the seconds that it took, or else why it failed.
+  std::variant<double, Attempt> compile(Worker& worker, nlohmann::json request) const;
 
+  const KernelProvider& kernels_;
   DeviceInfo device_;
   double timeout_;
   Progress& progress_;
   std::function<void()> on_finished_;
-  CompileCache cache_;
+
   TemporaryFolder scratch_;  // For the compilers' files, which a killed one leaves behind.
   Deadline closing_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable wake_;
-  std::condition_variable rested_;
+  std::condition_variable idle_;
   int running_ = 0;
   int holds_ = 0;
   std::unordered_map<std::string, Entry> entries_;
-  std::multimap<double, std::pair<Entry*, Program>> queue_;
+  std::multimap<double, std::pair<Entry*, nlohmann::json>> queue_;
+  std::vector<double> seconds_;  // Of each config's compile, in ascending order.
   std::vector<std::jthread> threads_;
 };
 

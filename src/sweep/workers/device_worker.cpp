@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "families/manifest/manifest.h"
 #include "families/vendor.h"
 #include "sweep/workers/deadline.h"
 
@@ -14,16 +13,17 @@ constexpr double kShortUs = 50;
 constexpr double kLongUs = 500;
 constexpr double kLongCpuUs = 5000;
 // A long kernel that is this much slower than the best while it is being checked is not launched again.
-constexpr double kHopeless = 1.25;
+constexpr double kClearlySlower = 1.25;
 constexpr int kConfirmingRuns = 3;
 // Launches may take this many times as long as expected before they count as hung.
-constexpr double kPatience = 4;
+constexpr double kTimeoutFactor = 4;
 
 }  // namespace
 
-DeviceWorker::DeviceWorker(const std::string& device, const std::string& manifest, Enter enter)
+DeviceWorker::DeviceWorker(const std::string& device, std::shared_ptr<const KernelProvider> kernels,
+                           Enter enter)
     : enter_(std::move(enter)),
-      own_family_(manifest.empty() ? std::nullopt : std::optional(load_manifest(manifest))),
+      kernels_(std::move(kernels)),
       device_(open_device(device)),
       harness_(*device_) {}
 
@@ -33,7 +33,7 @@ nlohmann::json DeviceWorker::answer(const nlohmann::json& request) {
   nlohmann::json result;
   if (op == WorkerOp::open) {
     // Starting the vendor's library takes a while, which the first compiles hide.
-    vendor_plans(device_->info(), {}, dense_call({.m = 64, .n = 64, .k = 64}, {}), 1);
+    start_vendor_library(device_->info());
   } else {
     select(request.at("problem"), request.at("kernel_hash"));
     if (op == WorkerOp::time_in_turn) {
@@ -51,14 +51,14 @@ void DeviceWorker::select(const Problem& problem, const std::string& kernel_hash
   if (testbed_ && problem == problem_) return;
   testbed_.reset();
   prepared_.clear();
-  family_ = own_family_ ? &*own_family_ : &family_named(problem.family);
+  family_ = &kernels_->family(problem.family);
   if (family_->hash(device_->info().arch) != kernel_hash)
     throw Error("the kernel's source changed during the run");
   problem_ = problem;
-  call_ = dense_call(problem, family_->operation);
+  call_ = family_->call_for(problem);
   // A user's kernel gets inputs of its own size, after which any read finds NaNs.
-  if (own_family_) test_data_.clear();
-  testbed_.emplace(harness_, call_, test_data_.find(family_->operation, call_));
+  if (family_->is_users()) test_data_.clear();
+  testbed_.emplace(harness_, call_, test_data_.find(*family_->operation, call_));
 }
 
 void DeviceWorker::prepare(DataSet set) {
@@ -72,14 +72,14 @@ void DeviceWorker::prepare(DataSet set) {
 
 std::unique_ptr<Plan> DeviceWorker::plan_for(const nlohmann::json& config) {
   enter_(Stage::load, 0);
-  return harness_.plan({family_->kernels.at(config.at("kernel")).get(), config.at("values")}, call_);
+  return harness_.plan({family_->spaces.at(config.at("kernel")).get(), config.at("values")}, call_);
 }
 
 void DeviceWorker::expect(int launches, double us) const {
-  enter_(Stage::run, kPatience * launches * us * 1e-6);
+  enter_(Stage::run, kTimeoutFactor * launches * us * 1e-6);
 }
 
-Attempt DeviceWorker::refuse(const Mismatch& mismatch) {
+Attempt DeviceWorker::report_wrong(const Mismatch& mismatch) {
   // A kernel that is wrong may have written to its inputs too.
   testbed_.reset();
   test_data_.clear();
@@ -90,14 +90,14 @@ Attempt DeviceWorker::refuse(const Mismatch& mismatch) {
 Attempt DeviceWorker::screen(const Plan& plan, double best_us) {
   prepare(DataSet::exact);
   const double long_us = device_->info().backend == Backend::cpu ? kLongCpuUs : kLongUs;
-  // A user's kernel runs twice, so that one that spoils its inputs gets the blame, and not the next.
-  const int runs = own_family_ ? 2 : 1;
+  // A user's kernel runs twice, so that one that overwrites its inputs fails itself, and not the next one.
+  const int runs = family_->is_users() ? 2 : 1;
   for (int run = 0; run < runs; ++run) {
     expect(0, 0);
-    if (const auto mismatch = testbed_->verify(plan, DataSet::exact)) return refuse(*mismatch);
+    if (const auto mismatch = testbed_->verify(plan, DataSet::exact)) return report_wrong(*mismatch);
   }
   const double us = testbed_->verified_us();
-  if (best_us > long_us && us > kHopeless * best_us) return {.timing = {.us = us, .samples = 1}};
+  if (best_us > long_us && us > kClearlySlower * best_us) return {.timing = {.us = us, .samples = 1}};
   // The first launch after loading can be far slower than the rest.
   const double likely_us = best_us > 0 ? std::min(us, 2 * best_us) : us;
   const int launches = likely_us < kShortUs ? 7 : likely_us < long_us ? 3 : 1;
@@ -111,7 +111,7 @@ Attempt DeviceWorker::confirm(const Plan& plan, double us, bool all_sets) {
     prepare(set);
     const int runs = set == DataSet::random ? kConfirmingRuns : 1;
     expect(runs, us);
-    if (const auto mismatch = testbed_->verify(plan, set, runs)) return refuse(*mismatch);
+    if (const auto mismatch = testbed_->verify(plan, set, runs)) return report_wrong(*mismatch);
   }
   return {};
 }
@@ -125,7 +125,7 @@ RoundResult DeviceWorker::time_in_turn(const nlohmann::json& request) {
   enter_(Stage::setup, 0);
   if (request.at("vendor")) {
     const std::string vendor = vendor_name(device_->info());
-    for (auto& plan : vendor_plans(device_->info(), family_->operation, call_, 1)) {
+    for (auto& plan : family_->operation->vendor_plans(device_->info(), call_, 1)) {
       if (const auto mismatch = testbed_->verify(*plan, DataSet::vendor)) {
         result.vendor_fault = fmt::format("{} is left out: {}", vendor, mismatch->log);
       } else {

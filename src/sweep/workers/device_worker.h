@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "harness/testbed.h"
+#include "sweep/kernel_provider.h"
 #include "sweep/workers/protocol.h"
 
 namespace tilesweep {
@@ -15,8 +16,7 @@ class DeviceWorker {
   // Tells the parent what comes next, and how much longer than one launch it should take.
   using Enter = std::function<void(Stage stage, double expected_seconds)>;
 
-  // `manifest` is the path of a user's kernel, or empty.
-  DeviceWorker(const std::string& device, const std::string& manifest, Enter enter);
+  DeviceWorker(const std::string& device, std::shared_ptr<const KernelProvider> kernels, Enter enter);
 
   nlohmann::json answer(const nlohmann::json& request);
 
@@ -29,11 +29,11 @@ class DeviceWorker {
 
   Attempt screen(const Plan& plan, double best_us);
   Attempt confirm(const Plan& plan, double us, bool all_sets);
-  Attempt refuse(const Mismatch& mismatch);
+  Attempt report_wrong(const Mismatch& mismatch);
   RoundResult time_in_turn(const nlohmann::json& request);
 
   Enter enter_;
-  std::optional<Family> own_family_;
+  std::shared_ptr<const KernelProvider> kernels_;
   std::unique_ptr<Device> device_;
   Harness harness_;
   TestDataCache test_data_{harness_};

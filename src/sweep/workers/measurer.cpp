@@ -11,9 +11,8 @@ constexpr double kUsualTimeout = 5;
 
 // Enough for a plain loop, at a few operations a nanosecond on a CPU and a few hundred on a GPU.
 double automatic_timeout(const Subject& subject) {
-  const Call call = dense_call(subject.problem, subject.family->operation);
-  const double operations =
-      2 * static_cast<double>(call.m) * static_cast<double>(call.n) * static_cast<double>(call.k);
+  const Work work = subject.family->operation->work(subject.call);
+  const double operations = std::max(work.flops, work.bytes);
   const bool cpu = subject.provenance.device.backend == Backend::cpu;
   return std::max(kUsualTimeout, operations / (cpu ? 1e9 : 5e11));
 }
@@ -24,11 +23,10 @@ nlohmann::json config_message(const Family& family, const Config& config) {
 
 }  // namespace
 
-Measurer::Measurer(Worker worker, std::string device, std::string manifest, std::optional<double> timeout,
-                   const Deadline& deadline)
+Measurer::Measurer(Worker worker, std::string device, std::optional<double> timeout, const Deadline& deadline)
     : worker_(std::move(worker)),
       device_(std::move(device)),
-      manifest_(std::move(manifest)),
+
       timeout_(timeout),
       deadline_(deadline) {}
 
@@ -36,7 +34,7 @@ nlohmann::json Measurer::ask(WorkerOp op, const Subject* subject, nlohmann::json
   // Each request is complete, since any may be the first that a new worker sees.
   request["op"] = op;
   request["device"] = device_;
-  request["manifest"] = manifest_;
+
   double timeout = 0;
   if (subject != nullptr) {
     request["problem"] = subject->problem;

@@ -14,6 +14,7 @@ namespace tilesweep {
 struct Subject {
   const Family* family = nullptr;
   Problem problem;
+  Call call;  // That the problem stands for.
   Provenance provenance;
   const ShapeConstraints* constraints = nullptr;  // Of a user's kernel, if any depends on the shape.
   Bucket serves;                                  // The M at which its winner must meet them.
@@ -27,10 +28,8 @@ struct Subject {
 // problem could not be set up, and Stopped that the deadline has passed.
 class Measurer {
  public:
-  // `manifest` is the path of a user's kernel, or empty. Without a `timeout`, the limit on a launch is 5 s,
-  // or more where the reference is slow.
-  Measurer(Worker worker, std::string device, std::string manifest, std::optional<double> timeout,
-           const Deadline& deadline);
+  // Without a `timeout`, the limit on a launch is 5 s, or more for a huge problem.
+  Measurer(Worker worker, std::string device, std::optional<double> timeout, const Deadline& deadline);
 
   const std::string& device() const { return device_; }
   // Opens the device and the vendor's library now. Otherwise their first use does.
@@ -52,7 +51,7 @@ class Measurer {
 
   Worker worker_;
   std::string device_;
-  std::string manifest_;
+
   std::optional<double> timeout_;
   const Deadline& deadline_;
   double reference_seconds_ = 0;

@@ -1,7 +1,8 @@
 // What a worker and its parent say to each other: MessagePack objects, each after its length.
 //
-// A request names its "op". The worker answers with any number of {"stage"} notes, which say what a crash or
-// a hang from then on is to be blamed on, and then with one reply.
+// A request names its "op". The worker answers with any number of {"stage", "expected_seconds"} notes, which
+// say what a crash or a hang from then on is charged to, and then with one reply. docs/architecture.md lists
+// the members of each.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -16,6 +17,7 @@
 namespace tilesweep {
 
 inline constexpr const char* kWorkerCommand = "worker";
+inline constexpr const char* kWorkerKernelOption = "--kernel";  // It names a manifest.
 
 enum class WorkerOp : std::uint8_t { discover, compile, open, screen, confirm, time_in_turn };
 
@@ -41,7 +43,12 @@ struct RoundResult {
   DeviceConditions conditions;
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, family, dtype, m, n, k, groups, bias)
+inline void to_json(nlohmann::json& json, const ProblemKey& key) { json = key.text(); }
+inline void from_json(const nlohmann::json& json, ProblemKey& key) {
+  key = ProblemKey::parse(json.get<std::string>());
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, family, m, key)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, text, entry, headers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, id, backend, name, arch, uuid, sm_count, cache_bytes,
                                    memory_bytes, memory_gbps, driver, compiler)

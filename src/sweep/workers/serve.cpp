@@ -1,4 +1,5 @@
-// The worker process.
+#include "sweep/workers/serve.h"
+
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -7,8 +8,9 @@
 #include <cstdio>
 #include <system_error>
 
+#include "support/process.h"
+#include "sweep/workers/deadline.h"
 #include "sweep/workers/device_worker.h"
-#include "sweep/workers/worker.h"
 
 namespace tilesweep {
 namespace {
@@ -20,7 +22,9 @@ constexpr int kCompilerNiceness = 10;
 class Server {
  public:
   // What kernels and libraries print goes to standard error, and so stays out of the replies.
-  Server() : replies_(fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w"), std::fclose) {
+  explicit Server(const LoadKernels& load_kernels)
+      : load_kernels_(load_kernels),
+        replies_(fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w"), std::fclose) {
     if (!replies_ || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) throw Error("cannot reply to the parent");
   }
 
@@ -61,7 +65,7 @@ class Server {
     if (op == WorkerOp::discover) return {{"discoveries", discover_devices()}};
     if (op == WorkerOp::compile) return compile(request);
     if (!device_worker_) {
-      device_worker_.emplace(request.at("device"), request.at("manifest"),
+      device_worker_.emplace(request.at("device"), load_kernels_(),
                              [this](Stage stage, double seconds) { enter(stage, seconds); });
     }
     return device_worker_->answer(request);
@@ -74,10 +78,12 @@ class Server {
       compiler_ = open_compiler(request.at("backend"), request.at("arch").get<std::string>());
     }
     enter(Stage::load, 0);
+    const WallClock clock;
     CompileCache(compiler_->identity()).get(request.at("program"), *compiler_);
-    return json::object();
+    return {{"seconds", clock.seconds()}};
   }
 
+  const LoadKernels& load_kernels_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> replies_;
   std::unique_ptr<Compiler> compiler_;
   std::optional<DeviceWorker> device_worker_;
@@ -85,13 +91,13 @@ class Server {
 
 }  // namespace
 
-void serve_requests() {
+void serve_requests(const LoadKernels& load_kernels) {
   die_with_parent();
   prctl(PR_SET_NAME, "tilesweep");  // Not "exe".
   // Crashes are routine here.
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  Server server;
+  Server server(load_kernels);
   for (std::string bytes; read_available(STDIN_FILENO, bytes);) {
     while (const auto request = take_message(bytes)) server.serve(*request);
   }

@@ -36,9 +36,8 @@ nlohmann::json Worker::ask_once(const nlohmann::json& request, const Deadline& d
                                 double launch_seconds) {
   if (deadline.passed()) throw Stopped();
   if (!process_) {
-    // This path names the running program even after its file has been replaced.
-    process_ = std::make_unique<Process>(std::vector<std::string>{"/proc/self/exe", kWorkerCommand},
-                                         ProcessOptions{.own_group = true, .environment = environment_});
+    process_ =
+        std::make_unique<Process>(command_, ProcessOptions{.own_group = true, .environment = environment_});
     received_.clear();
   }
   printed_.clear();

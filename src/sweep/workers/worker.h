@@ -20,12 +20,13 @@ class WorkerFailure : public Error {
   Stage stage;
 };
 
-// Another process of this program, which serves requests. It starts at the first request, and again after it
+// A child process that serves requests. It starts at the first request, and again after it
 // has died or been killed. It does not outlive the thread that started it.
 class Worker {
  public:
   // `environment` has "NAME=value" entries.
-  explicit Worker(std::vector<std::string> environment = {}) : environment_(std::move(environment)) {}
+  explicit Worker(std::vector<std::string> command, std::vector<std::string> environment = {})
+      : command_(std::move(command)), environment_(std::move(environment)) {}
 
   // Returns the reply. Throws WorkerFailure, also if one launch of a candidate takes over `launch_seconds`,
   // or Stopped. If a signal from outside ends the process, a new one is asked.
@@ -37,13 +38,11 @@ class Worker {
   nlohmann::json receive(Stage stage, double seconds, const Deadline& deadline);
   [[noreturn]] void fail(Status status, Stage stage, const std::string& cause);
 
+  std::vector<std::string> command_;
   std::vector<std::string> environment_;
   std::unique_ptr<Process> process_;
   std::string received_;
   std::string printed_;  // The end of its standard error, since the request.
 };
-
-// The body of a worker process. It returns when its input ends.
-void serve_requests();
 
 }  // namespace tilesweep

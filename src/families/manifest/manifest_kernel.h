@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "families/kernel.h"
 #include "families/manifest/expression.h"
 #include "families/manifest/source.h"
 
@@ -24,6 +25,6 @@ struct Description {
 };
 
 // Throws UsageError if the constraints leave no config.
-std::shared_ptr<const Kernel> make_user_kernel(Description description);
+std::shared_ptr<const Kernel> make_kernel(Description description);
 
 }  // namespace tilesweep::manifest

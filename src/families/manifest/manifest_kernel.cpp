@@ -1,4 +1,4 @@
-#include "families/manifest/user_kernel.h"
+#include "families/manifest/manifest_kernel.h"
 
 #include <fmt/ranges.h>
 
@@ -29,9 +29,9 @@ extern "C" void tilesweep_entry(void** tilesweep_at) {{
 // A prime: constraints that hold for this N and K ask nothing of their divisors.
 constexpr std::int64_t kAwkwardExtent = 4099;
 
-class UserPlan final : public Plan {
+class ManifestPlan final : public Plan {
  public:
-  UserPlan(const Geometry& geometry, const Call& call, std::shared_ptr<const Function> function)
+  ManifestPlan(const Geometry& geometry, const Call& call, std::shared_ptr<const Function> function)
       : geometry_(geometry), call_(call), function_(std::move(function)) {}
 
   void launch(const Operands& operands, Stream stream) const override {
@@ -47,9 +47,9 @@ class UserPlan final : public Plan {
   std::shared_ptr<const Function> function_;
 };
 
-class UserKernel final : public Kernel {
+class ManifestKernel final : public Kernel {
  public:
-  explicit UserKernel(Description description)
+  explicit ManifestKernel(Description description)
       : given_(std::move(description)), legal_(all_combinations(given_.parameters)) {
     for (const Expression& constraint : given_.constraints) {
       if (constraint.uses_shape()) continue;
@@ -66,7 +66,7 @@ class UserKernel final : public Kernel {
     hash_ = content_hash(identity + given_.source.contents()).substr(0, 16);
   }
 
-  std::string_view name() const override { return {}; }
+  std::string_view name() const override { return given_.entry; }
   Origin origin() const override { return Origin::user; }
   bool runs_on(std::string_view arch) const override { return (arch == "cpu") == given_.grid.empty(); }
   std::string hash() const override { return hash_; }
@@ -115,8 +115,8 @@ class UserKernel final : public Kernel {
     try {
       if (const Expression* broken = broken_by(values, call))
         throw UsageError("it breaks the constraint {}", broken->text());
-      return std::make_unique<UserPlan>(geometry(values, call, device.info().backend), call,
-                                        std::move(function));
+      return std::make_unique<ManifestPlan>(geometry(values, call, device.info().backend), call,
+                                            std::move(function));
     } catch (const UsageError& error) {
       throw DeviceError("{}", error.what());
     }
@@ -162,8 +162,8 @@ class UserKernel final : public Kernel {
 
 }  // namespace
 
-std::shared_ptr<const Kernel> make_user_kernel(Description description) {
-  return std::make_shared<UserKernel>(std::move(description));
+std::shared_ptr<const Kernel> make_kernel(Description description) {
+  return std::make_shared<ManifestKernel>(std::move(description));
 }
 
 }  // namespace tilesweep::manifest

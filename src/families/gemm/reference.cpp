@@ -1,0 +1,123 @@
+#include "families/gemm/reference.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace tilesweep {
+namespace {
+
+static_assert(harness::kScaleWidth == kScaleBlock);
+
+constexpr HarnessJob kMultiplyJob{"Multiply"};
+
+// A power of two that keeps the sum of K positive terms within the range of fp16.
+double positive_gain(std::int64_t k) {
+  return 1.0 / static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(ceil_div(k, 1 << 16))));
+}
+
+harness::Matrix rows_of(harness::Matrix matrix, std::int64_t first, std::int64_t count) {
+  matrix.data = static_cast<std::byte*>(matrix.data) + first * matrix.stride * dtype_bits(matrix.type) / 8;
+  matrix.rows = count;
+  return matrix;
+}
+
+// One operand's scales on the device, if it has any.
+struct ScaleData {
+  const Operand* operand = nullptr;
+  const void* data = nullptr;
+
+  std::int64_t rows() const { return operand == nullptr ? 0 : operand->extent.rows; }
+
+  harness::Scales from_row(std::int64_t first) const {
+    if (operand == nullptr) return {};
+    const std::int64_t stride = rows() == 1 ? 0 : operand->extent.stride;
+    const int shift = std::countr_zero(static_cast<unsigned>(std::max(operand->block.rows, 1)));
+    return {static_cast<const float*>(data) + first * stride, stride, shift,
+            operand->block.columns != 0 ? 1 : 0};
+  }
+};
+
+// A stride that is aligned as `stride` is.
+std::int64_t stride_like(std::int64_t stride, std::int64_t old_width, std::int64_t width) {
+  return width + (stride - old_width) % 16;
+}
+
+}  // namespace
+
+std::vector<HarnessJob> GemmReference::jobs() const { return {kMultiplyJob}; }
+
+void GemmReference::make_data(TestDataBuilder& builder, const Call& call, DataSet set) const {
+  using harness::kReferenceTile;
+  using harness::Pattern;
+
+  const double gain = set == DataSet::positive ? positive_gain(call.k) : 1;
+  // Terms cancel only if their scales are equal, so whole blocks mirror each other.
+  const std::int64_t mirrored_blocks = format_.block_scaled() ? call.k / kScaleBlock : 0;
+  const std::int64_t mirrored = mirrored_blocks * kScaleBlock;
+  const auto scales = [&](std::string_view name, double scale_gain) {
+    const TestDataBuilder::Contents equal{Pattern::ones, 0, 0.75, true};
+    const TestDataBuilder::Contents varied{set == DataSet::exact ? Pattern::exact_scales : Pattern::scales,
+                                           mirrored_blocks, scale_gain};
+    return ScaleData{builder.find(name), builder.fill(name, set == DataSet::vendor ? equal : varied).data};
+  };
+
+  const harness::Matrix a =
+      builder.fill("A", {pattern_for(set, Pattern::exact_a), mirrored, format_.scale ? 1 : gain});
+  const harness::Matrix w = builder.fill("W", {pattern_for(set, Pattern::exact_w), mirrored});
+  const harness::Matrix bias = builder.fill("bias", {pattern_for(set, Pattern::exact_w)});
+  const ScaleData a_scales = scales("A scale", gain);
+  const ScaleData w_scales = scales("W scale", 1);
+  float* const expected = builder.zeros("D");
+
+  const std::span<const std::int32_t> ends = builder.group_ends();
+  for (std::int64_t group = 0; group < std::ssize(ends); ++group) {
+    const std::int64_t first_row = group == 0 ? 0 : ends[group - 1];
+    const std::int64_t rows = ends[group] - first_row;
+    if (rows <= 0) continue;
+    const std::int64_t tiles = ceil_div(rows, kReferenceTile) * ceil_div(call.n, kReferenceTile);
+    // K is cut into enough slices to fill the device several times over.
+    const std::int64_t slices = ceil_div(8 * builder.device().sm_count, tiles);
+    harness::Multiply job{.a = rows_of(a, first_row, rows),
+                          .w = rows_of(w, group * call.n, call.n),
+                          .bias = bias,
+                          .a_scales = a_scales.from_row(first_row),
+                          .w_scales = w_scales.from_row(group * w_scales.rows() / call.groups),
+                          .output = expected + first_row * call.n,
+                          .slice = round_up(ceil_div(call.k, slices), kScaleBlock)};
+    builder.launch(kMultiplyJob, &job, tiles * ceil_div(call.k, job.slice));
+  }
+}
+
+Tolerance GemmReference::tolerance(const Call& call, DataSet set) const {
+  if (set == DataSet::exact) return {};
+  const auto k = static_cast<double>(call.k);
+  const double root = std::sqrt(k);
+  const double rounding = unit_roundoff(call.dtype);
+  const bool fp8 = format_.is_fp8();
+  // The error relative to the accumulator. Tensor cores truncate it once in 8 or more terms, so those errors
+  // add up. The errors of rounded additions, in the kernel and in the reference, mostly cancel.
+  const double accumulation = (k / 8 + 4 * root + 8) * 0x1p-23;
+  // FP8 tensor cores keep about 14 bits of an accumulator, and truncate each of its 128 terms to them.
+  if (set == DataSet::positive) return {rounding + accumulation + (fp8 ? 0x1p-9 : 0), kSubnormalStep};
+
+  // Both bounds lie 9 standard deviations out, for products of values that are uniform in (-1, 1).
+  const double accumulator = 1 + std::min(k, 3 * root);
+  const double magnitudes = std::min(k, k / 4 + 2 * root);
+  // The vendor's split-K may round its partial results to the output's type.
+  const double partial_rounding = set == DataSet::vendor ? rounding : 0;
+  return {rounding, (accumulation + partial_rounding) * accumulator + (fp8 ? 0x1p-11 * (magnitudes + 4) : 0)};
+}
+
+Call GemmReference::narrowed(const Call& call) const {
+  Call small = call;
+  small.groups = std::min<std::int64_t>(call.groups, 4);
+  small.n = shrunk_extent(call.n, 512);
+  small.k = shrunk_extent(call.k, 4096);
+  small.lda = stride_like(call.lda, call.k, small.k);
+  small.ldw = stride_like(call.ldw, call.k, small.k);
+  small.ldd = stride_like(call.ldd, call.n, small.n);
+  return small;
+}
+
+}  // namespace tilesweep

@@ -2,6 +2,7 @@
 #include "families/family.h"
 #include "families/gemm/gemm.h"
 #include "families/quant/quant.h"
+#include "families/silu_mul/silu_mul.h"
 
 namespace tilesweep {
 
@@ -9,6 +10,7 @@ const std::vector<std::reference_wrapper<const Family>>& bundled_families() {
   static const auto families = [] {
     std::vector<std::reference_wrapper<const Family>> all(gemm_families().begin(), gemm_families().end());
     all.emplace_back(quant_rowwise_family());
+    all.emplace_back(silu_mul::family());
     return all;
   }();
   return families;

@@ -48,6 +48,15 @@ TEST_CASE("misses appended to another list leave both readable") {
   CHECK(shapes[1] == kLoggedShape);
 }
 
+TEST_CASE("a key's other fields follow the family, under the same header") {
+  const ScratchFolder folder;
+  append_to_miss_log(folder / "log", {"MOE", 2, ProblemKey::parse("N=8 K=9 dtype=bf16 top_k=4 E=32")});
+  append_to_miss_log(folder / "log",
+                     {"QUANT_ROWWISE", 2, ProblemKey::parse("K=9 dtype=fp32 group_size=128")});
+  CHECK(read_file(folder / "log", kMaxShapeFileBytes) ==
+        kLoggedHeader + "MOE E=32 top_k=4,bf16,2,8,9,1,false\nQUANT_ROWWISE,fp32,2,128,9,1,false\n");
+}
+
 TEST_CASE("misses are not appended to a file that is not text") {
   CHECK_THROWS_WITH(after_two_misses(std::string("SQLite format 3\0\1", 17)), mentions("binary"));
 }

@@ -47,7 +47,7 @@ TableQuery completed_query(const LookupOptions& options) {
   const Family* const family = find_family(query.family);
   const bool lacks_n = query.k != 0 && query.n == 0;
   if (lacks_n && (family == nullptr || family->operation->fields().has(kFieldN)))
-    throw UsageError("--k needs --n");
+    throw UsageError("--k requires --n");
   if (options.set.empty() && !lacks_n) return query;
   if (query.k == 0) throw UsageError("--set needs --k");
 

@@ -57,7 +57,7 @@ Problem bundled_problem(const LookupOptions& options) {
       fields.push_back({kFieldGroups, std::to_string(std::max<std::int64_t>(query.b, 1))});
     problem.key = known.make_key(fields);
   } catch (const UsageError& error) {
-    throw UsageError("{} cannot take that: {}", family.name, error.what());
+    throw UsageError("{} cannot take this problem: {}", family.name, error.what());
   }
   if (problem.m > kMaxExtent / problem.groups())
     throw UsageError("--m times --b must be at most {}", kMaxExtent);

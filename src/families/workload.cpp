@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <tuple>
 
 #include "families/shape_matcher.h"
@@ -11,6 +10,7 @@
 #include "problem/files/shape_file.h"
 #include "problem/models/model.h"
 #include "problem/text.h"
+#include "support/distinct_list.h"
 #include "support/files.h"
 
 namespace tilesweep {
@@ -32,6 +32,13 @@ bool named_like_quantised_list(const std::filesystem::path& path) {
   return std::ranges::any_of(std::array{"a8w8", "a4w4", "fp8", "fp4"},
                              [&](const char* mark) { return name.find(mark) != std::string::npos; });
 }
+
+struct ProblemIdentity {
+  static std::size_t hash(const Problem& problem) {
+    return std::hash<std::string_view>()(problem.key.text()) + problem.m;
+  }
+  static bool equal(const Problem& a, const Problem& b) { return a == b; }
+};
 
 class WorkloadBuilder {
  public:
@@ -91,7 +98,11 @@ class WorkloadBuilder {
     }
   }
 
-  Workload take() { return std::move(workload_); }
+  Workload take() {
+    workload_.problems = std::move(problems_).take();
+    workload_.layers = std::move(layers_).take();
+    return std::move(workload_);
+  }
 
  private:
   // [M,] N and K. For a family that has no N it may be left out, and is then 0.
@@ -110,10 +121,7 @@ class WorkloadBuilder {
     return shapes;
   }
 
-  void add(const Problem& problem) {
-    if (known_.insert(problem).second)
-      (problem.m == 0 ? workload_.layers : workload_.problems).push_back(problem);
-  }
+  void add(const Problem& problem) { (problem.m == 0 ? layers_ : problems_).add(problem); }
 
   void add_typed(const Shape& shape, const std::string& text) {
     const auto match = matcher_.match_typed(shape);
@@ -152,7 +160,8 @@ class WorkloadBuilder {
 
   std::vector<std::int64_t> ms_;
   Workload workload_;
-  std::set<Problem> known_;
+  DistinctList<Problem, ProblemIdentity> problems_;
+  DistinctList<Problem, ProblemIdentity> layers_;
   std::map<std::tuple<std::string, std::int64_t, std::int64_t, std::int64_t, std::string>, std::size_t>
       skipped_index_;
 };

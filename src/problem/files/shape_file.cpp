@@ -1,11 +1,12 @@
 #include "problem/files/shape_file.h"
 
-#include <set>
+#include <array>
 #include <utility>
 
 #include "problem/files/line_formats.h"
 #include "problem/files/shape_table.h"
 #include "problem/text.h"
+#include "support/distinct_list.h"
 #include "support/error.h"
 
 namespace tilesweep {
@@ -45,20 +46,27 @@ class ShapeFileReader {
   std::vector<ListedShape> read() && {
     for_each_text_line(text_, [&](std::string_view line, std::size_t number) { join(line, number); });
     finish_entry();
-    if (shapes_.empty() && !table_ && !known_line_seen_) {
+    std::vector<ListedShape> shapes = std::move(shapes_).take();
+    if (shapes.empty() && !table_ && !known_line_seen_) {
       throw UsageError("no line names the columns M, N and K, as in the header M,N,K, or is of a known log{}",
                        unread_.lines == 0 ? "" : "; " + unread_.shape.unservable);
     }
-    if (shapes_.empty() && unread_.lines > 0) throw UsageError("{}", unread_.shape.unservable);
+    if (shapes.empty() && unread_.lines > 0) throw UsageError("{}", unread_.shape.unservable);
     if (unread_.lines > 1) unread_.shape.unservable.insert(0, "the first is ");
-    if (unread_.lines > 0) shapes_.push_back(std::move(unread_));
-    return std::move(shapes_);
+    if (unread_.lines > 0) shapes.push_back(std::move(unread_));
+    return shapes;
   }
 
  private:
-  struct ByShape {
-    const std::vector<ListedShape>& shapes;
-    bool operator()(std::size_t a, std::size_t b) const { return shapes[a].shape < shapes[b].shape; }
+  struct ShapeIdentity {
+    static std::size_t hash(const ListedShape& listed) {
+      const Shape& shape = listed.shape;
+      const std::hash<std::string_view> of_bytes;
+      const std::array sizes{shape.m, shape.n, shape.k, shape.groups.value_or(0)};
+      return of_bytes({reinterpret_cast<const char*>(sizes.data()), sizeof sizes}) + of_bytes(shape.family) +
+             of_bytes(shape.unservable);
+    }
+    static bool equal(const ListedShape& a, const ListedShape& b) { return a.shape == b.shape; }
   };
 
   void join(std::string_view line, std::size_t number) {
@@ -135,10 +143,7 @@ class ShapeFileReader {
   }
 
   void add(Shape shape) {
-    shapes_.push_back({std::move(shape)});
-    const auto [index, fresh] = distinct_.insert(shapes_.size() - 1);
-    if (!fresh) shapes_.pop_back();
-    ++shapes_[*index].lines;
+    ++shapes_.add({std::move(shape)}).lines;
     if (shapes_.size() > kMaxDistinctShapes) {
       throw UsageError("more than the limit of {} distinct shapes", kMaxDistinctShapes);
     }
@@ -151,8 +156,7 @@ class ShapeFileReader {
       table_;          // Files that were joined have a header each, and not always the same one.
   std::string entry_;  // The lines so far of an entry that may have more.
   std::size_t entry_number_ = 0;
-  std::vector<ListedShape> shapes_;
-  std::set<std::size_t, ByShape> distinct_{ByShape{shapes_}};
+  DistinctList<ListedShape, ShapeIdentity> shapes_;
   ListedShape unread_;
 };
 

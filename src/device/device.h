@@ -34,7 +34,8 @@ class DeviceFault : public DeviceError {
 // Device memory, aligned to 256 bytes and freed with its last owner.
 using Buffer = std::shared_ptr<std::byte>;
 
-// Whether a launch may begin before the kernel ahead of it has finished. Such a kernel waits for itself.
+// Whether a launch may begin before the kernel ahead of it has finished. This is CUDA's programmatic
+// dependent launch, and the kernel must call griddepcontrol.wait before it reads.
 enum class Overlap : bool { none, with_previous };
 
 // A loaded kernel. On the CPU its entry is `void entry(void** arguments)`, called once whatever the grid.

@@ -19,8 +19,8 @@ class SelfCheck {
   explicit SelfCheck(Device& device) : device_(device) {}
 
   // Throws Error if the config's program for this call is wrong. The first time, it runs that program on a
-  // stream and memory of its own, and waits. That would spoil a graph, so if `stream` is being captured then,
-  // it throws instead.
+  // stream and memory of its own, and waits. That would invalidate a capture, so if `stream` is being
+  // captured then, it throws instead.
   void require(const Family& family, const Config& config, const Call& call, Stream stream);
 
  private:

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kApplicationId = 0x54535750;  // "TSWP"
 // Long enough to outwait a large merge.
-constexpr std::chrono::milliseconds kLockPatience = std::chrono::minutes(5);
+constexpr std::chrono::milliseconds kLockTimeout = std::chrono::minutes(5);
 
 bool is_on_network(const std::filesystem::path& path) {
   // NFS, Lustre, GPFS, BeeGFS, Ceph, CIFS, SMB2, AFS, PanFS, Weka, 9P, and FUSE, which serves many more.
@@ -57,7 +57,7 @@ Connection::~Connection() {
 void Connection::end_write_ahead_log() noexcept {
   sqlite3_busy_timeout(sql_.getHandle(), 0);
   sql_.tryExec("PRAGMA journal_mode = DELETE");
-  sqlite3_busy_timeout(sql_.getHandle(), static_cast<int>(kLockPatience.count()));
+  sqlite3_busy_timeout(sql_.getHandle(), static_cast<int>(kLockTimeout.count()));
 }
 
 bool Connection::is_unreadable_in_place() {
@@ -121,7 +121,7 @@ SQLite::Database Connection::open(const std::filesystem::path& path) const {
   const int flags =
       SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (access_ == Access::read ? 0 : SQLITE_OPEN_CREATE);
   try {
-    return {file.string(), flags, static_cast<int>(kLockPatience.count())};
+    return {file.string(), flags, static_cast<int>(kLockTimeout.count())};
   } catch (const SQLite::Exception& failure) {
     fail(failure);
   }
@@ -168,7 +168,7 @@ void Connection::migrate() {
 
 void Connection::start_write_ahead_log() {
   // A change of mode upgrades a read lock, for which SQLite does not wait by itself.
-  const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kLockTimeout;
   int outcome = SQLITE_OK;
   while ((outcome = sql_.tryExec("PRAGMA journal_mode = WAL")) == SQLITE_BUSY &&
          std::chrono::steady_clock::now() < deadline) {

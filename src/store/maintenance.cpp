@@ -26,7 +26,7 @@ class Merger {
   }
 
  private:
-  // Blames the target, and not the source, for what goes wrong in `work`.
+  // An error in `work` then names the target, and not the source.
   template <typename Work>
   auto into_target(const Work& work) {
     return target_->use([&](SQLite::Database&) { return work(); });

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kMostSplits = 2;
 
-bool is_searched_out(const SearchHistory& top) {
+bool has_finished_search(const SearchHistory& top) {
   return top.winner() && top.verdict()->effort != Effort::cut_short;
 }
 
@@ -22,7 +22,7 @@ LayerComparison::LayerComparison(const LayerPlan& plan, Histories& histories, co
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const LayerBucket& bucket = entries[i].bucket;
     const SearchHistory& top = at(bucket.top);
-    if ((entries[i].compared && !top.changed()) || !is_searched_out(top)) continue;
+    if ((entries[i].compared && !top.changed()) || !has_finished_search(top)) continue;
     std::vector<const SearchHistory*> neighbours;
     for (const std::size_t other : {i - 1, i + 1}) {
       if (other < entries.size()) neighbours.push_back(&at(entries[other].bucket.top));
@@ -93,7 +93,7 @@ bool LayerComparison::check_replacements(Measurer& measurer) {
   if (!any_failed) return false;
   for (const LayerPlan::Entry& entry : plan_.entries()) {
     const SearchHistory& top = at(entry.bucket.top);
-    if (!is_searched_out(top)) continue;
+    if (!has_finished_search(top)) continue;
     const auto anywhere_inside = [&](const Config& config, const auto& condition) {
       return std::ranges::any_of(inner_of(entry.bucket, {&config, 1}),
                                  [&](const SearchHistory* point) { return condition(point->find(config)); });

@@ -21,8 +21,8 @@ std::string count_text(const Progress::Count& count, const char* noun) {
   return fmt::format("{} of {} {}", count.done.load(), count.total.load(), noun);
 }
 
-// The time for `left` more, at the pace of the `done` that took `seconds`.
-double at_same_pace(double seconds, std::int64_t done, double left) {
+// The time for `left` more, at the rate of the `done` that took `seconds`.
+double at_same_rate(double seconds, std::int64_t done, double left) {
   return done > 0 ? seconds / static_cast<double>(done) * left : 0;
 }
 
@@ -36,11 +36,11 @@ ProgressText::Phase ProgressText::phase() const {
 double ProgressText::seconds_left() const {
   const Progress::Count& buckets = progress_.buckets;
   if (progress_.comparing && buckets.done > 0)
-    return at_same_pace(spent_[kComparing], buckets.done, buckets.left());
+    return at_same_rate(spent_[kComparing], buckets.done, buckets.left());
   // Searches share most of their kernels, so the waits for the first ones do not recur.
   const double searches_left = progress_.searches.left() + kBucketCost * buckets.left();
-  return at_same_pace(spent_[kSearching], progress_.searches.done - progress_.reused, searches_left) +
-         at_same_pace(spent_[kCompiling], progress_.compiles.done, progress_.compiles.left());
+  return at_same_rate(spent_[kSearching], progress_.searches.done - progress_.reused, searches_left) +
+         at_same_rate(spent_[kCompiling], progress_.compiles.done, progress_.compiles.left());
 }
 
 std::string ProgressText::at(double seconds, double budget_left) {
@@ -51,12 +51,12 @@ std::string ProgressText::at(double seconds, double budget_left) {
       fmt::format("compiling: {}, {}", count_text(progress_.compiles, "kernels"), searches),
       "searching: " + searches, "comparing buckets: " + count_text(progress_.buckets, "buckets")};
   const double estimate = seconds_left();
-  const bool has_pace = progress_.comparing || progress_.searches.done > progress_.reused;
+  const bool has_rate = progress_.comparing || progress_.searches.done > progress_.reused;
   std::string left = "time left not known yet";
-  if (std::isfinite(budget_left) && (!has_pace || estimate == 0 || estimate > budget_left)) {
+  if (std::isfinite(budget_left) && (!has_rate || estimate == 0 || estimate > budget_left)) {
     left = fmt::format("at most {} left", duration_text(budget_left));
   } else if (estimate > 0) {
-    left = fmt::format("{} {} left", has_pace ? "about" : "at least", duration_text(estimate));
+    left = fmt::format("{} {} left", has_rate ? "about" : "at least", duration_text(estimate));
   }
   return fmt::format("{}; {} so far, {}", headings.at(now), duration_text(seconds), left);
 }

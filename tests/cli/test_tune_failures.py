@@ -19,7 +19,7 @@ EXPECTED = {
     Fault.SKIPS_AN_ELEMENT: ("wrong", "D[4, 23] is unwritten"),
     Fault.WRITES_PAST_THE_END: ("wrong", "past the end"),
     Fault.UNREPEATABLE: ("wrong", "differs from one launch to the next"),
-    Fault.SPOILS_ITS_INPUT: ("wrong", "on exact data"),
+    Fault.OVERWRITES_ITS_INPUT: ("wrong", "on exact data"),
 }
 
 

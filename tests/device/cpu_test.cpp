@@ -32,7 +32,7 @@ CompileCache cache_in(const std::filesystem::path& folder, const std::string& id
   return cache;
 }
 
-TEST_CASE("CPU kernels never stand in for each other") {
+TEST_CASE("one CPU kernel is never loaded in place of another") {
   const auto device = open_device("cpu");
   const auto compiler = open_compiler(Backend::cpu, "cpu");
   CHECK(device->info().compiler == compiler->identity());

@@ -27,7 +27,7 @@ bool offers(const std::vector<Tiling>& space, Predicate predicate) {
   return std::ranges::any_of(space, predicate);
 }
 
-std::string blamed_for(const nlohmann::json& edit) {
+std::string refused_parameter(const nlohmann::json& edit) {
   const Family& family = family_named(kGemmA16W16);
   nlohmann::json config = family.default_config(4096, "sm90").to_json();
   config.merge_patch(edit);
@@ -84,15 +84,15 @@ TEST_CASE("PAIR_CTA is pruned where the pair has no two tiles to work on") {
 }
 
 TEST_CASE("an illegal Hopper config names the parameter to change") {
-  CHECK(blamed_for(nlohmann::json::object()).empty());
-  CHECK(blamed_for({{"num_stages", 9}}) == "num_stages");
-  CHECK(blamed_for({{"num_stages", nullptr}}) == "num_stages");
-  CHECK(blamed_for({{"num_stage", 3}}) == "num_stage");
-  CHECK(blamed_for({{"BLOCK_SIZE_N", 100}}) == "BLOCK_SIZE_N");
-  CHECK(blamed_for({{"BLOCK_SIZE_M", 256}}) == "BLOCK_SIZE_N");
-  CHECK(blamed_for({{"BLOCK_SIZE_M", 64}}) == "BLOCK_SIZE_M");
-  CHECK(blamed_for({{"ctas_per_cga", {1, 2, 1}}}) == "PAIR_CTA");
-  CHECK(blamed_for({{"NUM_KSPLIT", 8}}) == "NUM_KSPLIT");
+  CHECK(refused_parameter(nlohmann::json::object()).empty());
+  CHECK(refused_parameter({{"num_stages", 9}}) == "num_stages");
+  CHECK(refused_parameter({{"num_stages", nullptr}}) == "num_stages");
+  CHECK(refused_parameter({{"num_stage", 3}}) == "num_stage");
+  CHECK(refused_parameter({{"BLOCK_SIZE_N", 100}}) == "BLOCK_SIZE_N");
+  CHECK(refused_parameter({{"BLOCK_SIZE_M", 256}}) == "BLOCK_SIZE_N");
+  CHECK(refused_parameter({{"BLOCK_SIZE_M", 64}}) == "BLOCK_SIZE_M");
+  CHECK(refused_parameter({{"ctas_per_cga", {1, 2, 1}}}) == "PAIR_CTA");
+  CHECK(refused_parameter({{"NUM_KSPLIT", 8}}) == "NUM_KSPLIT");
 }
 
 TEST_CASE("the cost model reads every coefficient of its data file, and each can be fitted") {

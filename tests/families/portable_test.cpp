@@ -69,19 +69,19 @@ TEST_CASE("on sm90 the portable kernel is the fallback, and otherwise a few more
 }
 
 TEST_CASE("a portable config that the GPU cannot run is refused by parameter") {
-  const auto blamed = [](const Tiling& tiling, const char* arch, bool grouped = false) {
+  const auto refused_parameter = [](const Tiling& tiling, const char* arch, bool grouped = false) {
     return check_tiling(tiling, {.grouped = grouped}, Target::of(arch)).value_or(ConfigError{}).parameter;
   };
-  CHECK(blamed({.splits = 2}, "sm90").empty());
-  CHECK(blamed({.splits = 2}, "sm80") == "NUM_KSPLIT");
-  CHECK(blamed({.dynamic = 1}, "sm100").empty());
-  CHECK(blamed({.dynamic = 1}, "sm90") == "SCHEDULER");
-  CHECK(blamed({.dynamic = 1}, "sm100", true) == "SCHEDULER");
-  CHECK(blamed({.warps_k = 4}, "sm90") == "BLOCK_SIZE_K");
-  CHECK(blamed({.block_m = 16, .block_n = 16}, "sm90") == "num_warps");
-  CHECK(blamed({.stages = 4}, "sm86") == "num_stages");
-  CHECK(blamed({.block_k = 256}, "gfx942") == "BLOCK_SIZE_K");
-  CHECK(blamed({.block_k = 256}, "gfx950").empty());
+  CHECK(refused_parameter({.splits = 2}, "sm90").empty());
+  CHECK(refused_parameter({.splits = 2}, "sm80") == "NUM_KSPLIT");
+  CHECK(refused_parameter({.dynamic = 1}, "sm100").empty());
+  CHECK(refused_parameter({.dynamic = 1}, "sm90") == "SCHEDULER");
+  CHECK(refused_parameter({.dynamic = 1}, "sm100", true) == "SCHEDULER");
+  CHECK(refused_parameter({.warps_k = 4}, "sm90") == "BLOCK_SIZE_K");
+  CHECK(refused_parameter({.block_m = 16, .block_n = 16}, "sm90") == "num_warps");
+  CHECK(refused_parameter({.stages = 4}, "sm86") == "num_stages");
+  CHECK(refused_parameter({.block_k = 256}, "gfx942") == "BLOCK_SIZE_K");
+  CHECK(refused_parameter({.block_k = 256}, "gfx950").empty());
 }
 
 TEST_CASE("the portable grid stays under HIP's 2^32 threads, and strides over the rest") {

@@ -40,7 +40,7 @@ void set_element(void* data, DType dtype, std::int64_t index, float value) {
   if (dtype == DType::int8) static_cast<i8*>(data)[index] = from_float<i8>(value);
 }
 
-// A GEMM in double precision, written from the definition, with faults to order.
+// A GEMM in double precision, written from the definition, into which a test can inject faults.
 struct HostGemm : Plan {
   HostGemm(GemmFormat format_in, Call call_in) : format(format_in), call(call_in) {}
 

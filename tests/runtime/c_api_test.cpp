@@ -99,9 +99,9 @@ TEST_CASE("a bad argument is named, and nothing is written") {
       {"groups is 0", [](Args& args) { args.offsets = &end; }},
       {"not row scales", [](Args& args) { args.groups = args.scaling = TILESWEEP_ROW_SCALED; }},
   };
-  for (const auto& [message, spoil] : faults) {
+  for (const auto& [message, damage] : faults) {
     OnesTimesTwos product(2);
-    spoil(product.args);
+    damage(product.args);
     CHECK(tilesweep_gemm(&product.args, nullptr) == TILESWEEP_INVALID_ARGUMENT);
     CHECK_THAT(tilesweep_last_error(), mentions(message));
     CHECK(product.holds(kBf16Poison));

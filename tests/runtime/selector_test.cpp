@@ -155,7 +155,7 @@ TEST_CASE("a table from another kernel or SM count is used, but not taken for tu
   CHECK_FALSE(selection.tuned);
 }
 
-TEST_CASE("a table from a sister model is used without a warning, but not taken for tuned") {
+TEST_CASE("a table from another model with as many SMs is used without a warning, but not taken for tuned") {
   const bool same = GENERATE(false, true);
   json meta = meta_note(4, plain_gemm().hash("cpu"));
   meta["device_model"] = same ? device_model(kFourCores) : "cpu-4core-Another CPU";

@@ -39,7 +39,7 @@ class Products {
   }
 
   Stream stream(int i) const { return streams_.at(i).get(); }
-  // Each starts at another row of A, so that one launch's partial sums are wrong for the next.
+  // Each starts at another row of A, so that one launch's partial accumulators are wrong for the next.
   Operands operands(int i) const { return {a_.get() + i * row_bytes_, w_.get(), outputs_.at(i).get()}; }
   // Reads the output and clears it.
   std::string take(int i) {

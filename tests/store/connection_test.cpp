@@ -62,11 +62,11 @@ TEST_CASE("eight processes that create and write one file lose nothing") {
   for (int process = 0; process < 8; ++process) {
     children.push_back(in_child([&] {
       // Each opening and closing races with the others' changes of journal mode.
-      for (int visit = 0; visit < 4; ++visit) {
+      for (int opening = 0; opening < 4; ++opening) {
         Database database(folder / "a.db", Access::tune);
         for (int m = 1; m <= 10; ++m) {
           database.resume(gpu(), shape(m));
-          finish(database, gpu(), shape(m), {timed(process * 4 + visit, 1)});
+          finish(database, gpu(), shape(m), {timed(process * 4 + opening, 1)});
         }
       }
     }));

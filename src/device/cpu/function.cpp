@@ -13,7 +13,7 @@ namespace tilesweep {
 namespace {
 
 // The loader returns a library that it holds for any later request with the same path, and descriptors'
-// numbers recur. So the path also spells out the file's inode number, in steps that lead nowhere.
+// numbers recur. So the path also spells out the file's inode number, a bit in each "./" or ".//".
 std::string unique_path(int descriptor, ino_t inode) {
   std::string path = "/proc/self/fd/";
   for (; inode != 0; inode /= 2) path += inode % 2 == 0 ? "./" : ".//";

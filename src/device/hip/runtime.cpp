@@ -70,7 +70,8 @@ void check(Result result, const char* doing) {
   if (result == 0) return;
   const char* name = "an unknown error";
   runtime().error_name(result, &name);
-  runtime().forget_error();  // Or else the caller's framework would take it for one of its own.
+  // Otherwise the caller's framework would report HIP's last error as its own.
+  runtime().forget_error();
   constexpr std::array kFaults{kErrorIllegalAddress, kErrorLaunchTimeout, kErrorAssert, kErrorLaunchFailed};
   if (std::ranges::find(kFaults, result) != kFaults.end()) throw DeviceFault("a kernel faulted: {}", name);
   throw DeviceError("HIP could not {}: {}", doing, name);

@@ -22,7 +22,7 @@ double soft_max(std::initializer_list<double> limits, double sharpness) {
   return largest * std::pow(static_cast<float>(sum), static_cast<float>(1 / sharpness));
 }
 
-// A cluster must fit in one group of SMs, and the groups are of uneven size. An H100 holds this many CTAs in
+// A cluster must fit in one GPC, and GPCs differ in size. An H100 holds this many CTAs in
 // clusters of 1 to 8, at one and at two CTAs an SM.
 double resident_ctas(int cluster, int ctas_per_sm, const DeviceInfo& device) {
   constexpr std::array<std::array<int, kMaxClusterCtas>, 2> kOf132Sms{
@@ -150,8 +150,8 @@ class CostModel {
            (partition_.splits > 1 ? reduction : 0);
   }
 
-  // Clusters are dealt to the groups of SMs in turn, and a group's requests for one tile are partly merged.
-  // This gives the share of one group's first requests for A, and for W, that are for different tiles.
+  // Clusters go to the GPCs round-robin, and a GPC's requests for one tile are partly merged.
+  // This gives the share of one GPC's first requests for A, and for W, that are for different tiles.
   std::pair<double, double> distinct_shares(int sm_groups) const {
     const int tiles_m = static_cast<int>(std::ceil(tiles_m_ / static_cast<double>(call_.groups)));
     const int tiles_n = static_cast<int>(partition_.tiles_n);
@@ -169,7 +169,7 @@ class CostModel {
     return {static_cast<double>(rows.count()) / requests, static_cast<double>(columns.count()) / requests};
   }
 
-  // The groups are uneven, and differ from card to card, so the dealing may go round 8 of them or 7.
+  // GPCs differ in size from card to card, so the round-robin may cover 8 of them or 7.
   double merged_share(double of_8, double of_7, double merging) const {
     const double unsteadiness =
         (t_.ping_pong != 0 ? c_.ping_pong_unmerging : c_.unmerging) * (1 - 1 / waves_);
@@ -239,7 +239,7 @@ class CostModel {
     return static_cast<double>(working) / (tiles_m_ * t_.cluster_shape().m * warpgroups);
   }
 
-  // Under full load the clock falls to what the power allows, so work that is spared anywhere is time gained.
+  // Under full load the power limit sets the clock, so any saving of energy is also a saving of time.
   double power_us() const {
     const double tensor = (resources_.partials > 0 ? c_.fp8_energy : c_.tensor_energy) * tensor_cycles();
     const double on_sms = ctas_ * working_share() * slices_ * (tensor + c_.shared_energy * operand_bytes());

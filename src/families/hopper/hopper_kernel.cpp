@@ -29,7 +29,7 @@ class HopperKernel final : public Kernel {
   }
 
   std::optional<std::string> why_unsupported(const Call& call) const override {
-    // Tile numbers are 32-bit, and the smallest tile has 64 outputs.
+    // Tile indices are 32-bit, and the smallest tile has 64 outputs.
     constexpr std::int64_t kMostTiles = std::int64_t{1} << 30;
     const int multiple = 16 / format_.input_bytes();
     if (call.lda % multiple != 0 || call.ldw % multiple != 0) {

@@ -160,20 +160,21 @@ class SpaceBuilder {
     }
   }
 
-  // Two CTAs on an SM fill each other's gaps, so stream-K is for tiles that have an SM to themselves.
+  // Two CTAs on an SM hide each other's idle time, so stream-K is for tiles that have an SM to themselves.
   void vary_last_wave(Tiling tiling) {
     Tiling shared = tiling;
     shared.stream_k = 1;
     const bool suits = cta_count(tiling) > device_.sm_count &&
                        shared_layout(tiling, format_).total > kHalfSharedLimit &&
                        !check_tiling(shared, format_);
-    // Where it shares nothing at this M the two are one config, and stream-K is the better at other M.
+    // If stream-K splits no tile at this M, it launches the same work. So only it is offered, since it is
+    // faster at other M.
     const bool differ = suits && shares_last_wave(shared);
     if (differ) tilings_.push_back(tiling);
     tilings_.push_back(differ || (suits && can_stream_k(tiling, format_)) ? shared : tiling);
   }
 
-  // Most tiles are hopeless for any one shape, by a margin far beyond the cost model's error.
+  // Most tiles are too slow for any one shape, by a margin far beyond the cost model's error.
   void keep_plausible() {
     constexpr double kMargin = 1.3;
     constexpr std::size_t kMost = 400;
@@ -210,8 +211,8 @@ class SpaceBuilder {
     if (cta_count(tiling) > 3 * device_.sm_count && !has_twin) offer(tiling);
   }
 
-  // Streaming suits weights that a few neighbouring CTAs read once. It surely pays if A and D then stay in
-  // L2.
+  // Evict-first loads suit weights that a few neighbouring CTAs read once. They always pay if A and D then
+  // stay in L2.
   void vary_streaming(Tiling tiling) {
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m);
     const bool read_once = tiles_m <= std::min(8, tiling.group_size_m * tiling.cluster_shape().m);

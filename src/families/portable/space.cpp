@@ -61,8 +61,8 @@ std::vector<Tiling> sound_tilings(const GemmFormat& format, const Call& call, co
 
 std::vector<Tiling> search_space(const GemmFormat& format, const Call& call, const DeviceInfo& device,
                                  std::size_t most) {
-  constexpr double kHopeless = 2.0;   // Times the best estimate.
-  constexpr int kMostForOneTile = 8;  // So that the cost model's favourite does not crowd out the rest.
+  constexpr double kSlowestKept = 2.0;  // Times the best estimate.
+  constexpr int kMostForOneTile = 8;    // So that the cost model's favourite does not crowd out the rest.
   const Target target = Target::of(device.arch);
   std::vector<std::pair<double, Tiling>> ranked;
   for (const Tiling& tiling : sound_tilings(format, call, target, device.sm_count)) {
@@ -72,7 +72,7 @@ std::vector<Tiling> search_space(const GemmFormat& format, const Call& call, con
   std::vector<Tiling> kept;
   std::map<std::pair<int, int>, int> with_tile;
   for (const auto& [us, tiling] : ranked) {
-    if (kept.size() == most || us > kHopeless * ranked.front().first) break;
+    if (kept.size() == most || us > kSlowestKept * ranked.front().first) break;
     if (++with_tile[{tiling.block_m, tiling.block_n}] <= kMostForOneTile) kept.push_back(tiling);
   }
   return kept;

@@ -22,7 +22,7 @@ inline constexpr const char* kWorkerKernelOption = "--kernel";  // It names a ma
 enum class WorkerOp : std::uint8_t { discover, compile, open, screen, confirm, time_in_turn };
 
 enum class Stage : std::uint8_t {
-  setup,  // The harness or the vendor's library is at work, and no candidate is to blame.
+  setup,  // The harness or the vendor's library is at work, so a failure is no candidate's.
   load,   // A candidate is being compiled or loaded.
   run,    // A candidate is being launched. The note's "expected_seconds" add to the limit on a launch.
 };

@@ -15,7 +15,7 @@ constexpr double kCompileSeconds = 60;
 constexpr int kMostTries = 3;
 
 // Any other signal was sent by a user, a scheduler or a system that is short of memory.
-bool is_own_doing(const ExitStatus& end) {
+bool ended_by_itself(const ExitStatus& end) {
   constexpr std::array kFaults{0, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
   return std::ranges::count(kFaults, end.signal) > 0;
 }
@@ -81,7 +81,7 @@ nlohmann::json Worker::receive(Stage stage, double seconds, const Deadline& dead
     if (!read_available(streams[0].fd, received_)) {
       process_->kill();  // A process that is already ending keeps its status.
       const ExitStatus end = process_->wait();
-      if (is_own_doing(end)) fail(Status::crash, stage, "the worker " + end.text());
+      if (ended_by_itself(end)) fail(Status::crash, stage, "the worker " + end.text());
       fail(Status::launch_error, stage, fmt::format("{}the worker {}", kEndedFromOutside, end.text()));
     }
   }

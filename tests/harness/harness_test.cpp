@@ -6,6 +6,7 @@
 
 #include "families/quant/quant.h"
 #include "harness/testbed.h"
+#include "helpers/gpu.h"
 #include "helpers/products.h"
 #include "helpers/testing.h"
 
@@ -252,12 +253,8 @@ TEST_CASE("uneven routing places every row and leaves some groups empty") {
 
 TEST_CASE("the harness compiles for GPUs") {
   const auto [backend, arch] = GENERATE(std::pair(Backend::cuda, "sm90"), std::pair(Backend::hip, "gfx942"));
-  std::unique_ptr<Compiler> compiler;
-  try {
-    compiler = open_compiler(backend, arch);
-  } catch (const Error& error) {
-    SKIP_TEST(error.what());
-  }
+  const std::unique_ptr<Compiler> compiler = gpu_compiler(backend, arch);
+  if (!compiler) SKIP_TEST(fmt::format("there is no compiler for {}", arch));
   std::set<std::string> compiled;
   for (const Family& family : bundled_families()) {
     for (const Program& program : harness_programs(*family.operation)) {

@@ -22,6 +22,15 @@ inline Harness* gpu_harness() {
   return harness;
 }
 
+// Null if it is not installed.
+inline std::unique_ptr<Compiler> gpu_compiler(Backend backend, std::string_view arch) {
+  try {
+    return open_compiler(backend, arch);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 struct KernelCase {
   Config config;
   Call call;

@@ -96,12 +96,8 @@ TEST_CASE("a mutant of the gated activation is caught", "[silu_mul]") {
 
 TEST_CASE("the gated activation compiles for GPUs", "[silu_mul]") {
   const auto [backend, arch] = GENERATE(std::pair(Backend::cuda, "sm90"), std::pair(Backend::hip, "gfx942"));
-  std::unique_ptr<Compiler> compiler;
-  try {
-    compiler = open_compiler(backend, arch);
-  } catch (const Error& error) {
-    SKIP_TEST(error.what());
-  }
+  const std::unique_ptr<Compiler> compiler = gpu_compiler(backend, arch);
+  if (!compiler) SKIP_TEST(fmt::format("there is no compiler for {}", arch));
   for (const char* key : {"K=4096", "K=7 dtype=fp16 layout=interleaved"})
     CHECK_FALSE(
         compiler->compile(*family().default_config(512, arch).program(activation_call(1, key))).empty());

@@ -82,6 +82,18 @@ typedef struct tilesweep_quantize_args {
   int64_t ldx, ldq; /* 0 for dense rows. */
 } tilesweep_quantize_args;
 
+/* One layer of any family: a bundled one, your own, or one such as "aiter:GEMM-A16W16" or "vllm:fused_moe".
+ */
+typedef struct tilesweep_config_query {
+  size_t size; /* sizeof(tilesweep_config_query) */
+  const char* family;
+  int64_t n, k;
+  const char* fields;      /* The rest of the problem's key, as in "dtype=bf16 E=128". */
+  const char* configs;     /* The folder of tables. The default is TILESWEEP_CONFIG_DIR. */
+  const char* arch;        /* Such as "sm90". The default is the first GPU's, or else "cpu". */
+  const char* device_name; /* In place of `arch`, for vLLM's and SGLang's files. */
+} tilesweep_config_query;
+
 /* `stream` is a CUstream, cudaStream_t or hipStream_t. The CPU ignores it, and has finished on return. The
  * first call that needs a kernel compiles it, or loads it from the cache on disk. */
 TILESWEEP_API tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream);
@@ -106,6 +118,11 @@ TILESWEEP_API tilesweep_status tilesweep_explain_gemm(const tilesweep_gemm_args*
                                                       const char** json);
 TILESWEEP_API tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args, void* stream,
                                                           const char** json);
+
+/* For a caller that launches a kernel itself. Reads the layer's table, and sets *json to {"file", "ranges"}.
+ * The ranges ascend and cover every M. Each is {"to", "key", "tuned", "config"}, where "to" is its last M.
+ * The text lasts until this thread calls the function again. It creates no context on a GPU. */
+TILESWEEP_API tilesweep_status tilesweep_get_configs(const tilesweep_config_query* query, const char** json);
 
 /* Has later calls, in every thread, search the tables in `folder` before all others, and read every table
  * again. Graphs that are already captured keep their kernels. */

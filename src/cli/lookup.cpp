@@ -4,9 +4,11 @@
 
 #include "cli/command.h"
 #include "cli/lookup_library.h"
+#include "cli/lookup_nearest.h"
 #include "configs/explain.h"
 #include "export/kernel_rules.h"
 #include "families/family.h"
+#include "runtime/selector.h"
 #include "support/files.h"
 
 namespace tilesweep::cli {
@@ -69,12 +71,20 @@ TableQuery completed_query(const LookupOptions& options) {
 }
 
 void run_lookup(LookupOptions options) {
-  if (options.query.arch.empty()) options.query.arch = arch_of_device(options);
-  const TableQuery query = completed_query(options);
+  const auto [library, bare] = FamilyName::parse(options.query.family);
+  const bool names_file = !options.configs.empty() && !std::filesystem::is_directory(options.configs);
   if (options.configs.empty()) options.configs = environment("TILESWEEP_CONFIG_DIR").value_or("");
+  if (takes_nearest_m(library) || names_file) return print_nearest_choice(options);
+  if (!options.device_name.empty() || !options.triton_version.empty())
+    throw UsageError("--device-name and --triton-version are for the vllm: and sglang: families");
+  if (options.query.n != 0 && options.query.k == 0) throw UsageError("--n requires --k");
+  if (options.query.arch.empty()) options.query.arch = arch_of_device(options);
+  TableQuery query = completed_query(options).as_asked_by(library);
+  query.family = bare;
   std::optional<TableChoice> choice;
   if (!options.configs.empty())
     choice = ConfigTree(tree_root(options.configs), OnFault::proceed).lookup(query);
+  if (choice && library == Library::aiter) check_table_is_for(library, *choice->table, choice->set);
   if (choice) report_table_faults(*choice);
   if (is_librarys_call(options, query, choice)) return print_librarys_choice(options, query, choice);
   if (options.configs.empty()) throw UsageError("give --configs, or else a bundled family with --n and --k");
@@ -100,18 +110,21 @@ const Command kLookupCommand([](CLI::App& program) {
   query.family = default_family().name;
   const CLI::Range extent(std::int64_t{1}, kMaxExtent);
   CLI::App& command = *program.add_subcommand("lookup", "Show which config a shape gets, and why");
-  command.add_option("--configs", options->configs, "The root of the tree (default: TILESWEEP_CONFIG_DIR)")
-      ->check(CLI::ExistingDirectory);
+  command
+      .add_option("--configs", options->configs,
+                  "The root of the tree, or one of vLLM's or SGLang's files (default: TILESWEEP_CONFIG_DIR)")
+      ->check(CLI::ExistingPath);
   command.add_option("--arch", query.arch, "Such as sm90, gfx942 or cpu (default: the device's)");
   command.add_option("--device", options->device, "auto, cuda:I, hip:I or cpu")->capture_default_str();
-  command.add_option("--family", query.family, "The family, as the file names spell it")
+  command
+      .add_option("--family", query.family,
+                  "As the file names spell it, or such as aiter:GEMM-A8W8 or vllm:fused_moe")
       ->capture_default_str();
   command.add_option("--m", query.m, "Rows; in a grouped family, the mean rows a group")
       ->required()
       ->check(CLI::Range(std::int64_t{0}, kMaxExtent));
   CLI::Option* n = command.add_option("--n", query.n, "Columns of the output")->check(extent);
   CLI::Option* k = command.add_option("--k", query.k, "Columns of the input")->check(extent);
-  n->needs(k);
   command.add_option("--b", query.b, "The batch or group count")->check(extent);
   command.add_option("--dtype", options->dtype,
                      "bf16, fp16 or fp32: the type that is not 8-bit (default: bf16)");
@@ -120,6 +133,10 @@ const Command kLookupCommand([](CLI::App& program) {
   command.add_option("--backend", query.backend, "Search this back end's folders, such as gluon's");
   command.add_option("--suffix", query.suffix, "A fused family's file suffix, such as N8=512-N16=256-K=7168")
       ->excludes(n, k);
+  command.add_option("--device-name", options->device_name,
+                     "The GPU, in vLLM's and SGLang's file names (default: the device's)");
+  command.add_option("--triton-version", options->triton_version,
+                     "The one that SGLang runs with (default: the newest that has the file)");
   command.add_flag("--json", options->json, "Print JSON");
   command.callback([options] { run_lookup(*options); });
 });

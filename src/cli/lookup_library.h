@@ -12,6 +12,8 @@ struct LookupOptions {
   std::string configs;  // May be empty.
   TableQuery query;
   std::string device = "auto";
+  std::string device_name;     // For vLLM's and SGLang's files.
+  std::string triton_version;  // For SGLang's.
   std::string dtype;
   bool bias = false;
   std::vector<std::string> set;

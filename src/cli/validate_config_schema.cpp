@@ -29,7 +29,8 @@ void run_validate(const ValidateOptions& options) {
 
 const Command kValidateCommand([](CLI::App& program) {
   const auto options = std::make_shared<ValidateOptions>();
-  CLI::App& command = *program.add_subcommand("validate-config-schema", "Check tables, ours or AITER's");
+  CLI::App& command =
+      *program.add_subcommand("validate-config-schema", "Check tables: ours, AITER's, vLLM's or SGLang's");
   command.add_option("PATH", options->paths, "Tables, or folders to search for them")->required();
   command.add_option("--format", options->format, "How to print the findings (default: text)")
       ->check(CLI::IsMember({"text", "json", "github"}));

@@ -34,6 +34,7 @@ class Outliner final : public nlohmann::json::json_sax_t {
     if (open_.size() == 1) top_key_ = name;
     if (open_.size() <= 2) document_.lines[{top_key_, open_.size() == 1 ? "" : name}] = here;
     const auto [earlier, fresh] = open_.back().try_emplace(name, here);
+    if (fresh && open_.size() == 1) document_.keys.push_back(name);
     if (!fresh) {
       add_fault("duplicate-key",
                 fmt::format("{} is also on line {}, and a loader sees only the last", name,

@@ -23,7 +23,8 @@ struct Document {
   // does.
   nlohmann::json root;
   bool parsed = false;
-  std::vector<Finding> faults;  // Why it was not parsed, or its repeated keys. They name no file.
+  std::vector<Finding> faults;    // Why it was not parsed, or its repeated keys. They name no file.
+  std::vector<std::string> keys;  // The top-level ones, in the order in which they first appear.
   std::map<std::pair<std::string, std::string>, int> lines;
 
   // The line of a top-level key, or of one of its members. Failing that, the line of what encloses it.

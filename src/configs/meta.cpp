@@ -56,6 +56,8 @@ TableMeta TableMeta::from_json(const nlohmann::json& note) {
   if (meta.format_version > kTableFormat) {
     throw Error("format_version is {}, but this tilesweep reads only {}", meta.format_version, kTableFormat);
   }
+  // Any other value is a user's note.
+  if (note.value("library", nlohmann::json()) == library_id(Library::aiter)) meta.library = Library::aiter;
   meta.device = text_field(note, "device");
   meta.device_model = text_field(note, "device_model");
   meta.sm_count = static_cast<int>(count_field(note, "sm_count", 0, kLargestCount));
@@ -78,6 +80,7 @@ nlohmann::ordered_json TableMeta::to_json() const {
                               {"device_model", device_model},
                               {"sm_count", sm_count},
                               {"kernel_hash", kernel_hash}};
+  if (library != Library::tilesweep) note["library"] = library_id(library);
   if (!bounds.empty()) note["bounds"] = bounds;
   for (const Bucket& range : estimated) {
     nlohmann::ordered_json ends{{"from", range.low}};

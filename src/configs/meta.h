@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "configs/buckets.h"
+#include "configs/library.h"
 
 namespace tilesweep {
 
@@ -14,6 +15,7 @@ inline constexpr int kTableFormat = 1;
 // A table's `_meta` note. Fields that it lacks are empty or zero.
 struct TableMeta {
   int format_version = 0;
+  Library library = Library::tilesweep;  // Whose kernels the configs are for.
   std::string device;
   std::string device_model;  // The same for a renamed device.
   int sm_count = 0;

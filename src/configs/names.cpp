@@ -18,6 +18,8 @@ bool made_of(std::string_view text, std::string_view characters) {
 }
 
 bool is_arch(std::string_view text) {
+  // AITER's name for an NVIDIA GPU.
+  if (made_of(text, kDigits)) return text.size() == 2 || text.size() == 3;
   return text == "cpu" || (text.starts_with("sm") && made_of(text.substr(2), kDigits)) ||
          (text.starts_with("gfx") && made_of(text.substr(3), "0123456789abcdef"));
 }
@@ -27,10 +29,6 @@ std::string_view take_part(std::string_view& text) {
   const std::string_view part = text.substr(0, text.find('-'));
   text.remove_prefix(std::min(text.size(), part.size() + 1));
   return part;
-}
-
-bool is_family(std::string_view text) {
-  return made_of(family_folder(text), "abcdefghijklmnopqrstuvwxyz0123456789_");
 }
 
 // N-K, B-N-K, or a fused family's N8-N16-K.
@@ -82,7 +80,7 @@ bool read_family_and_suffix(std::string_view text, Loader loader, TableName& nam
   if (end != std::string_view::npos) name.suffix = text.substr(end + 1);
   std::string_view extents = name.suffix;
   if (loader == Loader::tilesweep) name.other_fields = take_other_fields(extents);
-  return is_family(name.set.family) && (extents.empty() || is_suffix(extents));
+  return is_family_name(name.set.family) && (extents.empty() || is_suffix(extents));
 }
 
 std::optional<TableName> parse_nested_name(const std::filesystem::path& folder, const std::string& stem,
@@ -107,6 +105,10 @@ std::string TableSet::file(std::string_view suffix) const {
   }
   return fmt::format("{}/{}/gemm/{}/{}.json", arch, backend, family_folder(family),
                      suffix.empty() ? "DEFAULT" : stem);
+}
+
+bool is_family_name(std::string_view text) {
+  return made_of(family_folder(text), "abcdefghijklmnopqrstuvwxyz0123456789_");
 }
 
 std::string family_folder(std::string_view family) {

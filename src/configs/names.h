@@ -31,6 +31,8 @@ struct TableSet {
   bool operator==(const TableSet&) const = default;
 };
 
+// Whether it is letters, digits, '-' and '_'.
+bool is_family_name(std::string_view text);
 // "GEMM-A16W16" gives "gemm_a16w16".
 std::string family_folder(std::string_view family);
 // "N=n-K=k", or "B=b-N=n-K=k" if `b` is not 0, and then "-NAME=VALUE" for each of the shape's other fields.

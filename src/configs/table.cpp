@@ -6,7 +6,6 @@
 #include <charconv>
 
 #include "configs/bounds.h"
-#include "configs/names.h"
 #include "support/error.h"
 
 namespace tilesweep {
@@ -76,6 +75,7 @@ Finding Table::dead_key(const Key& key) const {
 }
 
 bool Table::written_by_tilesweep() const {
+  if (meta_.library != Library::tilesweep) return false;
   return meta_.format_version != 0 ||
          std::ranges::any_of(keys_, [&](const Key& key) { return !kernel_name(config(key)).empty(); });
 }
@@ -94,6 +94,11 @@ Finding Table::finding(Severity severity, std::string_view rule, const std::stri
 Finding Table::uncovered(const Bucket& range) const {
   return finding(Severity::error, "uncovered-range", "any", "no key serves " + range.text(),
                  "add a config under any");
+}
+
+bool is_own_table(const Table& table, const TableSet& set) {
+  if (table.meta().library != Library::tilesweep) return false;
+  return table.written_by_tilesweep() || set.arch.starts_with("sm") || set.arch == "cpu";
 }
 
 std::string kernel_name(const nlohmann::json& config) {

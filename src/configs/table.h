@@ -6,6 +6,7 @@
 #include "configs/buckets.h"
 #include "configs/document.h"
 #include "configs/meta.h"
+#include "configs/names.h"
 
 namespace tilesweep {
 
@@ -28,7 +29,7 @@ class Table {
   bool readable() const { return !spans_.empty(); }
   // What makes a loader refuse it: bad JSON, a bad `_meta`, and duplicate, misspelt and dead keys.
   const std::vector<Finding>& faults() const { return faults_; }
-  // Whether it has our `_meta`, or a config that names its kernel as ours do.
+  // Whether it has our `_meta` and that names no other library, or a config that names its kernel as ours do.
   bool written_by_tilesweep() const;
 
   // A finding at a top-level key, or at one parameter of it.
@@ -50,6 +51,9 @@ class Table {
   std::vector<Span> spans_;
   std::vector<Finding> faults_;
 };
+
+// Whether the table is for tilesweep's kernels. AITER has tables for its own under the same family names.
+bool is_own_table(const Table& table, const TableSet& set);
 
 // The value of "kernel" in a config, or empty.
 std::string kernel_name(const nlohmann::json& config);

@@ -15,6 +15,15 @@ TableQuery TableQuery::of(const Problem& problem, std::string arch) {
           .other_fields = std::move(shape.other_fields)};
 }
 
+TableQuery TableQuery::as_asked_by(Library library) const {
+  TableQuery query = *this;
+  if (library != Library::aiter) return query;
+  query.arch = arch_in_names(library, arch);
+  if (backend.empty()) query.backend = kUsualBackends[0];
+  query.other_fields = {};
+  return query;
+}
+
 std::vector<std::string> TableQuery::suffixes() const {
   if (!suffix.empty()) return {suffix, {}};
   if (n == 0 || k == 0) return {std::string()};

@@ -29,6 +29,10 @@ struct TableQuery {
 
   static TableQuery of(const Problem& problem, std::string arch);
 
+  // As that library's loader would ask it. AITER has its own name for the architecture, tables of the same
+  // names for other back ends, and no fields after K.
+  TableQuery as_asked_by(Library library) const;
+
   // The suffixes of the files that could serve it, best first. The last is empty, for the default file.
   std::vector<std::string> suffixes() const;
 };

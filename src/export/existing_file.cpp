@@ -1,40 +1,20 @@
 #include "export/existing_file.h"
 
-#include "export/kernel_rules.h"
 #include "families/family.h"
 #include "support/error.h"
 #include "support/files.h"
 
 namespace tilesweep {
-namespace {
-
-std::vector<RangeChange> changes_between(const Segments& before, const Segments& after) {
-  std::vector<RangeChange> changes;
-  for (const auto& [range, was, now] : align_segments(before, after)) {
-    if (was->config == now->config) continue;
-    RangeChange change{range, differing_part(was->config, now->config),
-                       differing_part(now->config, was->config)};
-    if (!changes.empty() && changes.back().range.high + 1 == range.low &&
-        changes.back().before == change.before && changes.back().after == change.after) {
-      changes.back().range.high = range.high;
-    } else {
-      changes.push_back(std::move(change));
-    }
-  }
-  return changes;
-}
-
-}  // namespace
 
 ExistingFile::ExistingFile(const std::filesystem::path& root, const TableSet& set, const std::string& suffix,
-                           Bounds family_bounds)
+                           Bounds family_bounds, Library library)
     : file_(set.file(suffix)), family_bounds_(std::move(family_bounds)) {
   const std::filesystem::path path = root / file_;
   if (!is_present(path)) return;
   text_ = read_file(path, kMaxTableBytes);
   const Table table(path.string(), parse_document(*text_), family_bounds_);
   if (!table.faults().empty()) throw UsageError("nothing was exported: {}", table.faults().back().text());
-  if (find_family(set.family) != nullptr && !is_own_table(table, set)) {
+  if (library == Library::tilesweep && find_family(set.family) != nullptr && !is_own_table(table, set)) {
     throw UsageError("nothing was exported: {} is for another library's kernels; export to a tree of its own",
                      path.string());
   }

@@ -10,7 +10,7 @@ class ExistingFile {
  public:
   // Throws UsageError if the file is broken or another library's, since writing over it would lose it.
   ExistingFile(const std::filesystem::path& root, const TableSet& set, const std::string& suffix,
-               Bounds family_bounds);
+               Bounds family_bounds, Library library);
 
   const std::string& file() const { return file_; }
   const Segments& segments() const { return segments_; }

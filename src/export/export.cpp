@@ -4,6 +4,8 @@
 
 #include "configs/bounds.h"
 #include "export/family_export.h"
+#include "export/nearest_export.h"
+#include "export/tree_owner.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/folders.h"
@@ -51,8 +53,21 @@ void check_request(const ExportRequest& request) {
   }
 }
 
+void check_options_for(Library reader, const ExportRequest& request) {
+  if (takes_nearest_m(reader) && !request.bounds.empty())
+    throw UsageError("{}'s files have no --bounds: each measured M is a key", library_title(reader));
+  if (!takes_nearest_m(reader) && !(request.device_name.empty() && request.choice.empty()))
+    throw UsageError("--device-name and --set are for the layouts vllm and sglang");
+  if (reader != Library::sglang && !request.triton_version.empty())
+    throw UsageError("--triton-version is for --layout sglang");
+}
+
 ExportPlan plan_export(const Database& database, const ExportRequest& request) {
   const std::vector<Run> runs = database.runs();
+  const Library library = library_to_export(runs, request);
+  const Library reader = request.nearest_layout.value_or(library);
+  check_options_for(reader, request);
+  check_tree_owner(request.root, reader);
   ExportPlan plan;
   for (const DeviceInfo& device : devices_to_export(database, request.device)) {
     std::map<std::string, std::vector<Run>> by_family;
@@ -60,11 +75,22 @@ ExportPlan plan_export(const Database& database, const ExportRequest& request) {
       if (device_model(run.provenance.device) == device_model(device)) by_family[run.family].push_back(run);
     }
     for (const auto& [name, family_runs] : by_family) {
+      if (FamilyName::parse(name).library != library) {
+        if (!request.library)
+          plan.warnings.push_back(name + " is left out, as it needs another layout and tree");
+        continue;
+      }
       FamilyResults family = read_family_results(database, device, family_runs, request.bundled_only);
       warn_of_unused(family, plan.warnings);
-      plan_family(database, family, request, plan);
+      if (takes_nearest_m(reader)) {
+        plan_nearest_family(database, family, reader, request, plan);
+      } else {
+        plan_family(database, family, request, plan);
+      }
     }
   }
+  if (reader == Library::aiter)
+    plan.notes.emplace_back("AITER reads tables only from aiter/ops/triton/configs in its package");
   return plan;
 }
 
@@ -90,6 +116,7 @@ ExportPlan export_tables(const Database& database, const ExportRequest& request)
   ExportPlan plan = plan_export(database, request);
   remove_table_drafts(request.root);
   for (const PlannedFile& planned : plan.files) {
+    if (!in_table_folder(planned.file)) remove_drafts_of(request.root / planned.file);
     if (planned.action != PlannedFile::Action::keep)
       write_file_atomically(request.root / planned.file, planned.text);
   }

@@ -95,12 +95,33 @@ class RecordedUserKernel final : public ExportedKernels {
   std::shared_ptr<const ShapeConstraints> constraints_;
 };
 
+// Another library's kernel takes every M, and more configs than were searched: those that it ships, for one.
+class LibraryKernel final : public ExportedKernels {
+ public:
+  explicit LibraryKernel(const Run& newest) : hash_(newest.provenance.kernel_hash) {}
+
+  std::string hash() const override { return hash_; }
+  bool is_unchanged(const std::string& /*config*/, const std::string& old_hash) const override {
+    return old_hash == hash_;
+  }
+
+  bool is_legal(const nlohmann::json& /*config*/, const nlohmann::json& /*sample*/) const override {
+    return true;
+  }
+  nlohmann::json spelt_in_full(const nlohmann::json& config) const override { return without_notes(config); }
+
+ private:
+  std::string hash_;
+};
+
 }  // namespace
 
 std::shared_ptr<const ExportedKernels> exported_kernels(const Database& database, const DeviceInfo& device,
                                                         const Run& newest, bool bundled_only) {
   if (const Family* family = find_family(newest.family))
     return std::make_shared<BundledKernels>(*family, device, bundled_only);
+  if (FamilyName::parse(newest.family).library != Library::tilesweep)
+    return std::make_shared<LibraryKernel>(newest);
   return std::make_shared<RecordedUserKernel>(database, newest);
 }
 

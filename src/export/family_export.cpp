@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "configs/bounds.h"
+#include "configs/tree.h"
 #include "export/choices.h"
 #include "export/existing_file.h"
 #include "export/file_bounds.h"
@@ -16,10 +17,12 @@ bool has_config(const Segment& segment) { return !segment.config.is_null(); }
 
 TableSet target_set(const FamilyResults& family, const ExportRequest& request,
                     std::vector<std::string>& warnings) {
-  const std::optional<TableSet> present = find_table_set(request.root, family.device.arch, family.name, {});
+  const auto [library, bare] = FamilyName::parse(family.name);
+  const TableQuery query = TableQuery{family.device.arch, bare}.as_asked_by(library);
+  const std::optional<TableSet> present = find_table_set(request.root, query.arch, bare, query.backend);
   if (present && present->layout == request.layout.value_or(present->layout)) return *present;
 
-  TableSet set{request.layout.value_or(Layout::flat), family.device.arch, {}, family.name};
+  TableSet set{request.layout.value_or(Layout::flat), query.arch, {}, bare};
   if (set.layout == Layout::nested) set.backend = kUsualBackends[0];
   // A merged database may hold any text, which must not become a path outside the tree.
   const std::string sample = set.file(shape_suffix({}));
@@ -35,6 +38,13 @@ TableSet target_set(const FamilyResults& family, const ExportRequest& request,
   return set;
 }
 
+// AITER's names have no fields after K.
+TableShape shape_of_file(const FamilyResults& family, const ProblemKey& key) {
+  TableShape shape = table_shape(key);
+  if (family.library() != Library::tilesweep) shape.other_fields = {};
+  return shape;
+}
+
 class FamilyExport {
  public:
   FamilyExport(const Database& database, FamilyResults& family, const ExportRequest& request,
@@ -45,8 +55,9 @@ class FamilyExport {
         plan_(plan),
         bounds_given_(!request.bounds.empty()),
         set_(target_set(family, request, plan.warnings)),
-        family_bounds_(FamilyBounds(root_).of(family.name)),
+        family_bounds_((is_foreign() ? FamilyBounds() : FamilyBounds(root_)).of(set_.family)),
         meta_{.format_version = kTableFormat,
+              .library = family.library(),
               .device = family.device.name,
               .device_model = device_model(family.device),
               .sm_count = family.device.sm_count,
@@ -57,11 +68,16 @@ class FamilyExport {
   bool add_default(const PointList& points) {
     const Problem layer = layer_for_default(family_, points);
     const std::optional<Segments> built_in = family_.kernels->built_in_defaults(meta_.bounds);
-    const Segments fresh = built_in ? *built_in : measured_default(database_, family_, points, layer);
+    Segments fresh = built_in ? *built_in : measured_default(database_, family_, points, layer);
+    // A split suits only the K that it was measured at, and AITER's default serves every K.
+    if (is_foreign() && fresh.front().config.contains("NUM_KSPLIT")) fresh.front().config["NUM_KSPLIT"] = 1;
     sample_ = fresh.front().config;
-    const ExistingFile old(root_, set_, {}, family_bounds_);
-    // A built-in default is right on every shape by design, so a failure is no reason to drop it here.
-    const std::set<ConfigId> banned = built_in ? std::set<ConfigId>() : faulty_configs(points);
+    const ExistingFile old = existing({});
+    // A built-in default is right on every shape by design, so a failure is no reason to drop it here. Nor
+    // is it for the default that another library has.
+    const std::set<ConfigId> banned = built_in || (is_foreign() && is_present(root_ / set_.file()))
+                                          ? std::set<ConfigId>()
+                                          : faulty_configs(points);
     if (banned.contains(family_.pool.id(sample_.dump()))) {
       plan_.warnings.push_back(
           fmt::format("{}: every config was wrong on some shape, and so is this file's", set_.file()));
@@ -85,7 +101,7 @@ class FamilyExport {
   }
 
   void add_layer(const PointList& points) {
-    const TableShape shape = table_shape(points.front()->problem.key);
+    const TableShape shape = shape_of_file(family_, points.front()->problem.key);
     const std::set<ConfigId> banned = faulty_configs(points);
     add_specialised(shape_suffix(shape), points, banned);
 
@@ -99,6 +115,20 @@ class FamilyExport {
   }
 
  private:
+  bool is_foreign() const { return family_.library() != Library::tilesweep; }
+  ExistingFile existing(const std::string& suffix) const {
+    return {root_, set_, suffix, family_bounds_, family_.library()};
+  }
+
+  // A new file replaces the default whole, so it repeats the library's own wherever nothing was measured.
+  Segments librarys_default(const std::set<ConfigId>& banned, const Problem& layer) {
+    const ExistingFile file = existing({});
+    if (!file.kernel_hash().empty()) return Segments(1);
+    Segments segments = usable_part(file, banned, layer);
+    for (Segment& segment : segments) segment.estimated = true;
+    return segments;
+  }
+
   void add_specialised(const std::string& suffix, const PointList& points, const std::set<ConfigId>& banned) {
     TableMeta meta = meta_;
     if (!bounds_given_) meta.bounds = file_bounds(family_, points, family_bounds_);
@@ -108,7 +138,7 @@ class FamilyExport {
         !banned.empty() || family_.constraints() != nullptr || family_.kernels->leaves_any_out();
     if (!any_measured && !(may_drop && is_present(root_ / set_.file(suffix)))) return;
 
-    const ExistingFile old(root_, set_, suffix, family_bounds_);
+    const ExistingFile old = existing(suffix);
     const Problem& layer = points.front()->problem;
     Segments kept = usable_part(old, banned, layer);
     if (!any_measured && std::ranges::all_of(kept, has_config)) return;
@@ -117,6 +147,7 @@ class FamilyExport {
     // A search that was cut short replaces no finished one.
     Segments segments =
         overlay(overlay(measured_part(measured), measured_part(kept)), overlay(measured, kept));
+    if (is_foreign()) segments = overlay(segments, librarys_default(banned, layer));
     segments = with_estimates(segments, family_, points, banned, meta.bounds);
     segments = with_legal_configs(segments, family_, points, banned, layer);
     if (std::ranges::all_of(segments, has_config)) {
@@ -205,19 +236,20 @@ class FamilyExport {
 
 void plan_family(const Database& database, FamilyResults& family, const ExportRequest& request,
                  ExportPlan& plan) {
-  std::vector<PointList> layers;
+  std::map<TableShape, PointList> layers;
   PointList everything;
   for (const auto& [shape, points] : family.layers) {
-    PointList& layer = layers.emplace_back();
-    for (const MeasuredPoint& point : points) layer.push_back(&point);
-    everything.insert(everything.end(), layer.begin(), layer.end());
+    for (const MeasuredPoint& point : points) {
+      layers[shape_of_file(family, point.problem.key)].push_back(&point);
+      everything.push_back(&point);
+    }
   }
   if (std::ranges::all_of(everything, [](const MeasuredPoint* point) { return point->losses.empty(); }))
     return;
 
   FamilyExport files(database, family, request, plan);
   if (!files.add_default(everything)) return;
-  for (const PointList& layer : layers) files.add_layer(layer);
+  for (const auto& [shape, layer] : layers) files.add_layer(layer);
 }
 
 }  // namespace tilesweep

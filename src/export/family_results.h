@@ -19,6 +19,7 @@ struct FamilyResults {
   std::shared_ptr<const ExportedKernels> kernels;
   std::string kernel_hash;  // Of today's kernels.
   std::string tuned_hash;   // What the results are stored under. Some of its kernels may have changed.
+  std::string compiler;     // That the current results were tuned with.
   std::optional<ConfigId> vendor_default;
 
   ConfigPool pool;
@@ -29,6 +30,7 @@ struct FamilyResults {
   std::size_t without_winner = 0;  // The current problems whose search is unfinished or found nothing right.
   std::size_t cut_short = 0;       // Those that have a winner, but whose search ran out of time.
 
+  Library library() const { return FamilyName::parse(name).library; }
   const ShapeConstraints* constraints() const { return kernels->constraints(); }
   // The same point with the screened configs too, which are most of a database and so read only on demand.
   MeasuredPoint in_full(const Database& database, const MeasuredPoint& point);

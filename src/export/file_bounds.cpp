@@ -9,7 +9,7 @@ namespace tilesweep {
 
 Bounds file_bounds(const FamilyResults& family, const PointList& points, const Bounds& family_bounds) {
   // These are what another loader asks for.
-  if (family_bounds != standard_bounds()) return family_bounds;
+  if (family_bounds != standard_bounds() || family.library() != Library::tilesweep) return family_bounds;
 
   std::vector<Bucket> finished;
   std::set<std::int64_t> bounds;

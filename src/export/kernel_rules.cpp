@@ -59,10 +59,6 @@ void check_hash(const Table& table, const std::set<const SearchSpace*>& used,
 
 }  // namespace
 
-bool is_own_table(const Table& table, const TableSet& set) {
-  return table.written_by_tilesweep() || !set.arch.starts_with("gfx");
-}
-
 std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, const TableName& name) {
   const TableSet& set = name.set;
   if (!is_own_table(table, set)) return std::nullopt;

@@ -1,5 +1,7 @@
 #include "export/segments.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -97,6 +99,22 @@ std::vector<Bucket> estimated_part(const Segments& segments) {
   return ranges;
 }
 
+std::vector<RangeChange> changes_between(const Segments& before, const Segments& after) {
+  std::vector<RangeChange> changes;
+  for (const auto& [range, was, now] : align_segments(before, after)) {
+    if (was->config == now->config) continue;
+    RangeChange change{range, differing_part(was->config, now->config),
+                       differing_part(now->config, was->config)};
+    if (!changes.empty() && changes.back().range.high + 1 == range.low &&
+        changes.back().before == change.before && changes.back().after == change.after) {
+      changes.back().range.high = range.high;
+    } else {
+      changes.push_back(std::move(change));
+    }
+  }
+  return changes;
+}
+
 std::string table_text(const Segments& segments, TableMeta meta, const Bounds& family_bounds,
                        const nlohmann::json& notes) {
   const Segments runs =
@@ -109,6 +127,10 @@ std::string table_text(const Segments& segments, TableMeta meta, const Bounds& f
   }
   meta.bounds.assign(bounds.begin(), bounds.end());
   if (!valid_bounds(meta.bounds)) throw UsageError("old and new bounds together must be {}", kBoundsRule);
+  if (meta.library != Library::tilesweep && meta.bounds != family_bounds) {
+    throw UsageError("nothing was exported: {}'s loader asks only for the bounds {}",
+                     library_title(meta.library), fmt::join(family_bounds, ","));
+  }
   if (meta.bounds == standard_bounds() && meta.bounds == family_bounds) meta.bounds.clear();
 
   meta.estimated = estimated_part(segments);

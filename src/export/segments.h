@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "configs/table.h"
+#include "export/export.h"
 
 namespace tilesweep {
 
@@ -35,6 +36,8 @@ Segments overlay(const Segments& top, const Segments& below);
 // The segments with no config wherever it was estimated.
 Segments measured_part(Segments segments);
 std::vector<Bucket> estimated_part(const Segments& segments);
+
+std::vector<RangeChange> changes_between(const Segments& before, const Segments& after);
 
 // The file that gives each M its segment's config, with the fewest keys. `meta.bounds` are the bounds to use;
 // more are added if the segments need them, and they are left out if every loader knows them already.

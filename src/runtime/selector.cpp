@@ -99,6 +99,25 @@ void use_tables(const fs::path& folder) {
 
 std::uint64_t tables_generation() { return generation; }
 
+void check_table_is_for(Library library, const Table& table, const TableSet& set) {
+  // Only a name that both have leaves any doubt about a table that says nothing of itself.
+  const bool aiters = table.meta().library == Library::aiter ||
+                      (find_family(set.family) != nullptr && !is_own_table(table, set));
+  if (library == Library::aiter ? !table.written_by_tilesweep() : !aiters) return;
+  throw TableError(
+      "{} is for another library's kernels, not {}'s; keep each library's tables in a tree of its own",
+      table.file(), library_title(library));
+}
+
+Config parse_chosen_config(const Family& family, const TableChoice& choice, std::string_view arch) {
+  auto parsed = family.parse(choice.config(), arch);
+  if (const auto* errors = std::get_if<std::vector<ConfigError>>(&parsed)) {
+    throw TableError("{}: {}: {} {}", choice.table->file(), choice.key.text(), errors->front().parameter,
+                     errors->front().reason);
+  }
+  return std::get<Config>(std::move(parsed));
+}
+
 Selector::Selector(const DeviceInfo& device) : Selector(device, users_roots()) {
   for (const ConfigTree& tree : trees_) {
     const auto has_tables = [&](const Family& family) {
@@ -182,12 +201,8 @@ std::optional<ConfigChoice> Selector::from_tree(const ConfigTree& tree, const Fa
   if (!choice) return std::nullopt;
 
   ConfigChoice selection{.file = tree.root() / choice->file, .key = choice->key.text(), .table = choice};
-  auto parsed = family.parse(choice->config(), device_.arch);
-  if (const auto* errors = std::get_if<std::vector<ConfigError>>(&parsed)) {
-    throw TableError("{}: {}: {} {}", selection.file, selection.key, errors->front().parameter,
-                     errors->front().reason);
-  }
-  selection.config = std::get<Config>(std::move(parsed));
+  check_table_is_for(Library::tilesweep, *choice->table, choice->set);
+  selection.config = parse_chosen_config(family, *choice, device_.arch);
   // A default file as export wrote it knows neither N nor K, and the cost model does. An edited one is
   // obeyed.
   const auto is_as_exported = [&] {

@@ -67,4 +67,9 @@ class Selector {
   mutable std::map<std::pair<const Family*, Call>, Config> estimates_;
 };
 
+// Throws TableError if the table is for another library's kernels, whose family has the same name.
+void check_table_is_for(Library library, const Table& table, const TableSet& set);
+// Throws TableError if the family's kernels do not take the config.
+Config parse_chosen_config(const Family& family, const TableChoice& choice, std::string_view arch);
+
 }  // namespace tilesweep

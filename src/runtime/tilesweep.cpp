@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdio>
 
+#include "runtime/config_ranges.h"
 #include "runtime/context.h"
 #include "runtime/fork_guard.h"
 
@@ -127,6 +128,16 @@ tilesweep_status tilesweep_explain_gemm(const tilesweep_gemm_args* args, void* s
 tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args, void* stream,
                                             const char** json) {
   return tilesweep::explain_call(args, stream, json);
+}
+
+tilesweep_status tilesweep_get_configs(const tilesweep_config_query* query, const char** json) {
+  return tilesweep::guarded([&] {
+    if (json == nullptr) throw tilesweep::UsageError("json is null");
+    const tilesweep::ColdSection cold;
+    thread_local std::string text;
+    text = tilesweep::config_ranges(query);
+    *json = text.c_str();
+  });
 }
 
 tilesweep_status tilesweep_use_tables(const char* folder) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "families/manifest/expression.h"
+#include "helpers/gpu.h"
 #include "helpers/products.h"
 #include "helpers/testing.h"
 #include "support/files.h"
@@ -228,6 +229,55 @@ TEST_CASE("a GPU manifest launches in either cluster convention") {
   CHECK(ctas.hash("gfx942") != programs.hash("gfx942"));
   CHECK_THROWS_AS(ctas.spaces_for("cpu"), UsageError);
 }
+
+// KERNEL is `__global__` on a GPU, and SIZES is the last three parameters.
+void check_signatures(Backend backend, std::string_view arch) {
+  const bool gpu = backend != Backend::cpu;
+  const std::unique_ptr<Compiler> compiler = gpu_compiler(backend, arch);
+  if (!compiler) SKIP_TEST("its compiler is not installed");
+  const auto log_of = [&](const std::string& source) -> std::string {
+    const ManifestFolder folder;
+    folder.write("mine.cpp", fmt::format("#define KERNEL {}\n#define SIZES long long, long long, long long\n{}",
+                                         gpu ? "__global__" : "", source));
+    const Family family = folder.load(gpu ? R"({"grid": [1, 1, 1], "block": [32, 1, 1]})" : "{}");
+    try {
+      compiler->compile(*family.default_config(1, arch).program(manifest_call(1, 1, 1)));
+    } catch (const CompileError& error) {
+      return error.what();
+    }
+    return {};
+  };
+  for (const char* right : {
+           R"(struct Four { float x[4]; };
+              extern "C" KERNEL void mine(const Four* __restrict__ a, void* const w, volatile char* d,
+                                          const int m, unsigned long n, long long k) noexcept {})",
+           R"(namespace mine { namespace a::b { /* } */ extern "C" {
+              KERNEL void mine(float*, float*, float*, SIZES) {} }}})",
+           R"(namespace inner { template <int> KERNEL void mine(int) {} }
+              extern "C" KERNEL void mine(float*, float*, float*, SIZES) {}
+              KERNEL void mine(int) {})",
+           R"(#define OPEN namespace hidden {
+              OPEN extern "C" KERNEL void mine(float*, float*, float*, SIZES) {} })",
+       }) {
+    INFO(right);
+    CHECK(log_of(right) == "");
+  }
+  for (const char* wrong : {
+           R"(extern "C" KERNEL void mine(void** arguments) {})",
+           R"(extern "C" KERNEL void mine(SIZES, float*, float*, float*) {})",
+           R"(extern "C" KERNEL void mine(float*, float*, float*, float* bias, SIZES) {})",
+           R"(extern "C" KERNEL void mine(float*, float*, float*, long long*, long long*, long long*) {})",
+           R"(namespace a { inline namespace b {
+              extern "C" KERNEL void mine(float*, float*, float*, double, double, double) {} }})",
+       }) {
+    INFO(wrong);
+    CHECK(log_of(wrong).find("the entry mine has the wrong signature") != std::string::npos);
+  }
+}
+
+TEST_CASE("a CPU entry with another signature does not compile") { check_signatures(Backend::cpu, "cpu"); }
+TEST_CASE("a CUDA entry with another signature does not compile") { check_signatures(Backend::cuda, "sm90"); }
+TEST_CASE("a HIP entry with another signature does not compile") { check_signatures(Backend::hip, "gfx942"); }
 
 TEST_CASE("the CPU example multiplies") {
   const Family family = load_manifest(TILESWEEP_SOURCE_DIR "/examples/cpu/manifest.json").family;

@@ -72,6 +72,8 @@ bool has_own_loader(const std::filesystem::path& path) {
   static const Regex gemm_family("^(batched_|grouped_|fused_)?gemm|^ff_");
   static const Regex operation(
       "^(conv|moe|mhc|mha|mla|gmm|hstu|attention|extend_attention|leanattn)([0-9_]|$)");
+  // SGLang keeps a few tables for AITER's kernels in a layout of its own.
+  if (std::ranges::count(path, "aiter_intree_configs") > 0) return true;
   const std::string folder = family_folder(path.parent_path().filename().string());
   const std::optional<TableName> name = parse_table_name(path);
   std::string family = family_folder(path.stem().string());

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "configs/bounds.h"
+#include "configs/validate/nearest_rules.h"
 #include "configs/validate/placement.h"
 #include "configs/validate/rules.h"
 #include "support/error.h"
@@ -24,14 +25,19 @@ bool has_key_that(const Document& document, Test test) {
 
 // As Table::written_by_tilesweep, which needs the file's name to have been read.
 bool looks_like_ours(const nlohmann::json& root) {
-  return (root.contains(kMetaKey) && root[kMetaKey].contains("format_version")) ||
-         (root.contains("any") && !kernel_name(root["any"]).empty());
+  if (root.contains(kMetaKey) && root[kMetaKey].contains("format_version"))
+    return root[kMetaKey].value("library", nlohmann::json()) != library_id(Library::aiter);
+  return root.contains("any") && !kernel_name(root["any"]).empty();
 }
 
 // Kernel libraries keep other JSON, with similar names and keys, beside their GEMM tables.
 bool is_table(const TablePlace& place, const Document& document, bool named_by_user) {
   const bool has_buckets = has_key_that(document, Key::parse);
-  if (place.in_table_folder) return place.name || has_buckets || has_key_that(document, is_legacy_key);
+  if (place.in_table_folder) {
+    const auto is_other = [](const std::string& key) { return !key.starts_with('_') && !is_legacy_key(key); };
+    return place.name || has_buckets ||
+           (has_key_that(document, is_legacy_key) && !has_key_that(document, is_other));
+  }
   if (has_own_loader(fs::absolute(place.file).lexically_normal()) && !document.root.contains(kMetaKey))
     return false;
   const bool likely = named_by_user || family_folder(fs::path(place.file).filename().string()).find("gemm") !=
@@ -51,12 +57,14 @@ class TreeValidator {
 
   Validation finish(const fs::path& first_path) && {
     check_placement(places_, result_.findings);
-    result_.tables = static_cast<int>(places_.size());
-    if (places_.empty()) {
-      result_.findings.push_back({.file = first_path,
-                                  .rule = "no-tables",
-                                  .message = "found no table",
-                                  .remedy = "name the folder that holds gemm/ or <arch>/<backend>/gemm/"});
+    result_.tables += static_cast<int>(places_.size());
+    if (result_.tables == 0) {
+      result_.findings.push_back(
+          {.file = first_path,
+           .rule = "no-tables",
+           .message = "found no table",
+           .remedy =
+               "name the folder that holds gemm/ or <arch>/<backend>/gemm/, or vLLM's or SGLang's files"});
     }
     std::ranges::sort(result_.findings, {},
                       [](const Finding& f) { return std::tie(f.file, f.line, f.key, f.message); });
@@ -84,6 +92,11 @@ class TreeValidator {
     const fs::path full = fs::absolute(path).lexically_normal();
     if (!checked_.insert(full).second) return;
     Document document = read_document(path);
+    if (const std::optional<NearestName> name = NearestName::parse(full)) {
+      ++result_.tables;
+      return check_nearest_table({path.lexically_normal(), *name, std::move(document)}, full,
+                                 result_.findings);
+    }
     const Loader loader = looks_like_ours(document.root) ? Loader::tilesweep : Loader::any;
     TablePlace place{path.lexically_normal(), parse_table_name(full, loader), in_table_folder(full)};
     if (!is_table(place, document, named_by_user)) {

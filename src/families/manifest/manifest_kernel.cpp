@@ -6,6 +6,7 @@
 #include <array>
 #include <limits>
 
+#include "families/manifest/entry_check.h"
 #include "launch/cluster.h"
 #include "launch/grid_caps.h"
 #include "support/hash.h"
@@ -50,7 +51,9 @@ class ManifestPlan final : public Plan {
 class ManifestKernel final : public Kernel {
  public:
   explicit ManifestKernel(Description description)
-      : given_(std::move(description)), legal_(all_combinations(given_.parameters)) {
+      : given_(std::move(description)),
+        entry_check_(entry_check(given_.source, given_.entry, !given_.grid.empty())),
+        legal_(all_combinations(given_.parameters)) {
     for (const Expression& constraint : given_.constraints) {
       if (constraint.uses_shape()) continue;
       std::erase_if(legal_, [&](const Values& values) { return constraint(values, {}) == 0; });
@@ -104,7 +107,7 @@ class ManifestKernel final : public Kernel {
   }
 
   std::optional<Program> program(const Values& values, const Call&) const override {
-    const std::string text = parameter_macros(given_.parameters, values) + given_.source.text;
+    const std::string text = parameter_macros(given_.parameters, values) + given_.source.text + entry_check_;
     if (!given_.grid.empty()) return Program{text, given_.entry, given_.source.headers};
     return Program{text + fmt::format(kCpuAdapter, given_.entry), kCpuEntry, given_.source.headers};
   }
@@ -156,6 +159,7 @@ class ManifestKernel final : public Kernel {
   }
 
   Description given_;
+  std::string entry_check_;
   std::vector<Values> legal_;  // Under the constraints that hold whatever the shape.
   std::string hash_;
 };

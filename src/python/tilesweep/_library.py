@@ -19,12 +19,27 @@ QUANTIZE_ARGS = struct.Struct("N 4i 2q 3P 2q")
 M_FIELD = 5  # In both.
 
 
+class ConfigQuery(ctypes.Structure):
+    """tilesweep_config_query"""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("family", ctypes.c_char_p),
+        ("n", ctypes.c_int64),
+        ("k", ctypes.c_int64),
+        ("fields", ctypes.c_char_p),
+        ("configs", ctypes.c_char_p),
+        ("arch", ctypes.c_char_p),
+        ("device_name", ctypes.c_char_p),
+    )
+
+
 class TilesweepError(RuntimeError):
     """A kernel could not be compiled or launched, or the driver or compiler is missing."""
 
 
 class TableError(TilesweepError):
-    """A table is broken. The message names the file and the key."""
+    """A table is missing or broken. The message names the file and the key."""
 
 
 def load(path: str) -> ctypes.CDLL:
@@ -40,6 +55,7 @@ def load(path: str) -> ctypes.CDLL:
     loaded.tilesweep_explain_gemm.argtypes = (args, stream, ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_explain_quantize.argtypes = loaded.tilesweep_explain_gemm.argtypes
     loaded.tilesweep_warm_up.argtypes = (ctypes.POINTER(args), count, ctypes.POINTER(args), count, stream)
+    loaded.tilesweep_get_configs.argtypes = (ctypes.POINTER(ConfigQuery), ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_use_tables.argtypes = (ctypes.c_char_p,)
     loaded.tilesweep_last_error.restype = loaded.tilesweep_version.restype = ctypes.c_char_p
     return loaded

@@ -14,6 +14,7 @@ from . import _library
 from ._paths import program_path
 from ._submit import Call
 from .planning import calls_of, warm_up
+from .tables import reload_tables
 
 _DTYPE_NAMES = {_library.BF16: "bf16", _library.FP16: "fp16", _library.FP32: "fp32"}
 _GEMM_FAMILIES = {
@@ -65,6 +66,7 @@ def use_tables(folder: str | os.PathLike[str]) -> None:
     """Has later calls search the tables in `folder` first, and reads every table again."""
     if status := _library.api.tilesweep_use_tables(os.fsencode(folder)):
         raise _library.failure(status)
+    reload_tables()
 
 
 def tune(

@@ -230,15 +230,15 @@ TEST_CASE("a GPU manifest launches in either cluster convention") {
   CHECK_THROWS_AS(ctas.spaces_for("cpu"), UsageError);
 }
 
-// KERNEL is `__global__` on a GPU, and SIZES is the last three parameters.
+// KERNEL is `__global__` on a GPU, where NOEXCEPT is nothing. SIZES is the last three parameters.
 void check_signatures(Backend backend, std::string_view arch) {
   const bool gpu = backend != Backend::cpu;
   const std::unique_ptr<Compiler> compiler = gpu_compiler(backend, arch);
   if (!compiler) SKIP_TEST("its compiler is not installed");
   const auto log_of = [&](const std::string& source) -> std::string {
     const ManifestFolder folder;
-    folder.write("mine.cpp", fmt::format("#define KERNEL {}\n#define SIZES long long, long long, long long\n{}",
-                                         gpu ? "__global__" : "", source));
+    folder.write("mine.cpp", fmt::format("#define {}\n#define SIZES long long, long long, long long\n{}",
+                                         gpu ? "KERNEL __global__\n#define NOEXCEPT" : "KERNEL\n#define NOEXCEPT noexcept", source));
     const Family family = folder.load(gpu ? R"({"grid": [1, 1, 1], "block": [32, 1, 1]})" : "{}");
     try {
       compiler->compile(*family.default_config(1, arch).program(manifest_call(1, 1, 1)));
@@ -250,7 +250,7 @@ void check_signatures(Backend backend, std::string_view arch) {
   for (const char* right : {
            R"(struct Four { float x[4]; };
               extern "C" KERNEL void mine(const Four* __restrict__ a, void* const w, volatile char* d,
-                                          const int m, unsigned long n, long long k) noexcept {})",
+                                          const int m, unsigned long n, long long k) NOEXCEPT {})",
            R"(namespace mine { namespace a::b { /* } */ extern "C" {
               KERNEL void mine(float*, float*, float*, SIZES) {} }}})",
            R"(namespace inner { template <int> KERNEL void mine(int) {} }
@@ -312,7 +312,7 @@ TEST_CASE("NVRTC compiles the GPU example, and a source with local includes") {
   folder.write("mine.cpp", R"(#include "parts/value.h"
       #include "parts/../parts/value.h"
       #include "tilesweep/element.h"
-      extern "C" __global__ void mine(float* d) { *d = tilesweep::to_float(kValue); })");
+      extern "C" __global__ void mine(float*, float*, float* d, int, int, int) { *d = tilesweep::to_float(kValue); })");
   folder.write("parts/value.h", "#pragma once\n#include \"base.h\"\nconstexpr float kValue = BASE;");
   folder.write("parts/base.h", "#include \"value.h\"\n#include \"tilesweep/element.h\"\n#define BASE 2");
   CHECK_NOTHROW(compile());

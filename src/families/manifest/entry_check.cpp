@@ -12,82 +12,47 @@ namespace {
 // It includes nothing, since hipRTC has no headers, and prefixes every name, since parameters are macros. The
 // namesake of the entry that has no parameters keeps the check well formed where the real one is not in
 // scope.
-constexpr std::string_view kEntryCheck =
-    R"cpp(#line 1 "tilesweep's check of the entry"
-          namespace tilesweep_check {
-          {
-            template <bool tilesweep_is>
-            struct tilesweep_bool {
-              { static constexpr bool tilesweep_value = tilesweep_is; }
-            };
-            template <class tilesweep_t>
-            {device} tilesweep_t tilesweep_make();
-            { device }
-            int tilesweep_address(const volatile void*);
-            template <class tilesweep_t, class = int>
-            struct tilesweep_pointer : tilesweep_bool<false> {
-              {
-              }
-            };
-            template <class tilesweep_t>
-            struct tilesweep_pointer<tilesweep_t, decltype(tilesweep_address(tilesweep_make<tilesweep_t>()))>
-                : tilesweep_bool<true> {
-              {
-              }
-            };
-            template <class tilesweep_t, class = void>
-            struct tilesweep_size : tilesweep_bool<false> {
-              {
-              }
-            };
-            template <class tilesweep_t>
-            struct tilesweep_size<tilesweep_t, decltype(void(tilesweep_t() % 2))>
-                : tilesweep_bool<sizeof(tilesweep_t) == 4 || sizeof(tilesweep_t) == 8> {
-              {
-              }
-            };
-            template <class...>
-            struct tilesweep_fits : tilesweep_bool<false> {
-              {
-              }
-            };
-            template <class tilesweep_r, class tilesweep_a, class tilesweep_w, class tilesweep_d,
-                      class tilesweep_m, class tilesweep_n, class tilesweep_k>
-            struct tilesweep_fits<tilesweep_r, tilesweep_a, tilesweep_w, tilesweep_d, tilesweep_m,
-                                  tilesweep_n, tilesweep_k>
-                : tilesweep_bool<!__is_class(tilesweep_r) &&
-                                 tilesweep_pointer<tilesweep_a>::tilesweep_value &&
-                                 tilesweep_pointer<tilesweep_w>::tilesweep_value &&
-                                 tilesweep_pointer<tilesweep_d>::tilesweep_value &&
-                                 tilesweep_size<tilesweep_m>::tilesweep_value &&
-                                 tilesweep_size<tilesweep_n>::tilesweep_value &&
-                                 tilesweep_size<tilesweep_k>::tilesweep_value> {
-              {
-              }
-            };
-            template <class tilesweep_r, class tilesweep_a, class... tilesweep_p>
-            {device} tilesweep_fits<tilesweep_r, tilesweep_a, tilesweep_p...> tilesweep_judge(
-                tilesweep_bool<true>, tilesweep_r(*)(tilesweep_a, tilesweep_p...));
-            { device }
-            void{entry}();
-          }  // namespace tilesweep_check
-          }  // namespace tilesweep_check
-          using namespace tilesweep_check;
-          { open }
-          template <class tilesweep_t>
-          {
-            device
-          }
-          auto tilesweep_verdict(tilesweep_t tilesweep_x, int) -> decltype(tilesweep_judge(tilesweep_x, &{entry}));
-          template <class tilesweep_t>
-          {device} tilesweep_t tilesweep_verdict(tilesweep_t, long);
-          using tilesweep_signature = decltype(tilesweep_verdict(tilesweep_bool<true>(), 0));
-          static_assert(
-              tilesweep_signature::tilesweep_value,
-              "the entry {entry} has the wrong signature: it must be "
+constexpr std::string_view kEntryCheck = R"text(#line 1 "tilesweep's check of the entry"
+namespace tilesweep_check {{
+template <bool tilesweep_is> struct tilesweep_bool {{ static constexpr bool tilesweep_value = tilesweep_is; }};
+template <class tilesweep_t> {device} tilesweep_t tilesweep_make();
+{device} int tilesweep_address(const volatile void*);
+
+template <class tilesweep_t, class = int> struct tilesweep_pointer : tilesweep_bool<false> {{}};
+template <class tilesweep_t>
+struct tilesweep_pointer<tilesweep_t, decltype(tilesweep_address(tilesweep_make<tilesweep_t>()))>
+    : tilesweep_bool<true> {{}};
+
+template <class tilesweep_t, class = void> struct tilesweep_size : tilesweep_bool<false> {{}};
+template <class tilesweep_t> struct tilesweep_size<tilesweep_t, decltype(void(tilesweep_t() % 2))>
+    : tilesweep_bool<sizeof(tilesweep_t) == 4 || sizeof(tilesweep_t) == 8> {{}};
+
+template <class...> struct tilesweep_fits : tilesweep_bool<false> {{}};
+template <class tilesweep_r, class tilesweep_a, class tilesweep_w, class tilesweep_d, class tilesweep_m,
+          class tilesweep_n, class tilesweep_k>
+struct tilesweep_fits<tilesweep_r, tilesweep_a, tilesweep_w, tilesweep_d, tilesweep_m, tilesweep_n, tilesweep_k>
+    : tilesweep_bool<!__is_class(tilesweep_r) && tilesweep_pointer<tilesweep_a>::tilesweep_value &&
+                     tilesweep_pointer<tilesweep_w>::tilesweep_value &&
+                     tilesweep_pointer<tilesweep_d>::tilesweep_value &&
+                     tilesweep_size<tilesweep_m>::tilesweep_value &&
+                     tilesweep_size<tilesweep_n>::tilesweep_value &&
+                     tilesweep_size<tilesweep_k>::tilesweep_value> {{}};
+
+template <class tilesweep_r, class tilesweep_a, class... tilesweep_p>
+{device} tilesweep_fits<tilesweep_r, tilesweep_a, tilesweep_p...>
+tilesweep_judge(tilesweep_bool<true>, tilesweep_r (*)(tilesweep_a, tilesweep_p...));
+{device} void {entry}();
+}}
+using namespace tilesweep_check;
+{open}
+template <class tilesweep_t> {device} auto tilesweep_verdict(tilesweep_t tilesweep_x, int)
+    -> decltype(tilesweep_judge(tilesweep_x, &{entry}));
+template <class tilesweep_t> {device} tilesweep_t tilesweep_verdict(tilesweep_t, long);
+using tilesweep_signature = decltype(tilesweep_verdict(tilesweep_bool<true>(), 0));
+static_assert(tilesweep_signature::tilesweep_value, "the entry {entry} has the wrong signature: it must be "
               "{global}void {entry}(const T* a, const T* w, T* d, long long m, long long n, long long k)");
-          { close }
-)cpp";
+{close}
+)text";
 
 bool is_word_character(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
 

@@ -10,8 +10,6 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
-from . import _library
-
 Config = dict[str, Any]
 Folder = str | os.PathLike[str]
 # What the library answered for one layer: each range's last M, a function that copies its config, and whether
@@ -69,6 +67,9 @@ def _ask(
     family: str, n: int, k: int, configs: Folder | None, arch: str | None, device_name: str | None, /, **names: object
 ) -> tuple[tuple[int, tuple[tuple[str, Any], ...], bool], ...]:
     """Each range's last M, the items of its config, and whether that is tuned."""
+    # Loading it before PyTorch could give the process a C++ run time that is too old for PyTorch.
+    from . import _library
+
     fields = " ".join(_field(name, value) for name, value in names.items())
     if max(abs(n), abs(k)) >= 2**63:
         raise ValueError(f"n = {n} or k = {k} is too large")
@@ -106,9 +107,20 @@ def _traced(
 
 
 def _copier(config: Config) -> Callable[[], Config]:
-    if any(isinstance(value, list | dict) for value in config.values()):
+    """The quickest way to a copy that shares nothing that can be changed."""
+    nested = [(name, value) for name, value in config.items() if isinstance(value, list | dict)]
+    if not nested:
+        return config.copy
+    if any(isinstance(value, dict) or any(isinstance(item, list | dict) for item in value) for _, value in nested):
         return lambda: copy.deepcopy(config)
-    return config.copy
+
+    def copy_with_lists() -> Config:
+        result = config.copy()
+        for name, value in nested:
+            result[name] = value.copy()
+        return result
+
+    return copy_with_lists
 
 
 def _field(name: str, value: object) -> str:

@@ -22,6 +22,11 @@ endfunction()
 tilesweep_install_programs(${CMAKE_INSTALL_BINDIR} TARGETS tilesweep_cli)
 install(DIRECTORY schemas examples DESTINATION ${CMAKE_INSTALL_DATADIR}/tilesweep)
 install(DIRECTORY db/configs DESTINATION ${CMAKE_INSTALL_DATADIR}/tilesweep OPTIONAL)
+# The wheel is that package.
+if(NOT SKBUILD)
+  install(DIRECTORY src/python/tilesweep DESTINATION ${CMAKE_INSTALL_DATADIR}/tilesweep/python
+    PATTERN __pycache__ EXCLUDE)
+endif()
 set(completions src/cli/completions/tilesweep)
 install(FILES ${completions}.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME tilesweep)
 install(FILES ${completions}.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _tilesweep)

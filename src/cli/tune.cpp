@@ -6,11 +6,11 @@
 #include "cli/bounds_option.h"
 #include "cli/command.h"
 #include "cli/db_options.h"
+#include "cli/kernel_option.h"
 #include "cli/problem_options.h"
 #include "cli/progress_display.h"
 #include "cli/slurm_options.h"
 #include "cli/tune_output.h"
-#include "families/manifest/manifest.h"
 #include "sweep/shard.h"
 
 namespace tilesweep::cli {
@@ -20,7 +20,7 @@ struct TuneOptions {
   WorkloadRequest workload;
   TuneRequest request;
   std::string database;
-  std::string kernel;
+  KernelOptions kernel;
   std::optional<std::string> budget;
   std::optional<std::string> timeout;
   std::optional<std::string> shard;
@@ -103,20 +103,17 @@ void tune_and_print(const TuneRequest& request, Deadline& deadline, bool json) {
 }
 
 void run_tune(const CLI::App& command, const TuneOptions& options) {
-  TuneRequest request = options.request;
-  request.database = options.database;
   // Reading a long list of shapes counts too.
   Deadline deadline(parse_duration("--budget", options.budget).value_or(kForever));
+  TuneRequest request = options.request;
+  request.database = options.database;
   request.timeout = parse_duration("--timeout", options.timeout);
   if (options.workload.empty())
     throw UsageError("name what to tune with --shape, --nk, --shapes, --model or --suite");
-  if (command.count("--kernel") > 0) {
-    UserKernel kernel = load_manifest(options.kernel);
-    request.workload = resolve_workload(options.workload, kernel);
-    request.kernels = manifest_provider(std::move(kernel));
-  } else {
-    request.workload = resolve_workload(options.workload);
-  }
+  KernelWorkload loaded = load_workload(options.kernel, options.workload, deadline);
+  if (request.buckets.bounds.empty()) expand_layers(loaded, request.buckets.max_m);
+  request.kernels = std::move(loaded.kernels);
+  request.workload = std::move(loaded.workload);
   report_skipped(request.workload);
   if (options.shard) {
     const auto [index, count] = parse_shard(*options.shard);
@@ -135,7 +132,8 @@ const Command tune_command([](CLI::App& program) {
   CLI::App* command =
       program.add_subcommand("tune", "Find the fastest correct config for each shape, and store it");
   add_problem_options(*command, options->workload);
-  command->add_option("--kernel", options->kernel, "Tune your own kernel")->type_name("MANIFEST");
+  add_kernel_options(*command, options->kernel,
+                     "Tune your own kernel: a manifest, a Python file, or a target such as vllm:fused_moe");
   command->add_option("--device", request.device, "auto, all, or cuda:I, hip:I or cpu with commas between")
       ->capture_default_str();
   add_database_option(*command, options->database);

@@ -23,6 +23,7 @@ struct DeviceInfo {
   double memory_gbps = 0;  // Peak bandwidth, or 0 if unknown.
   std::string driver;
   std::string compiler;  // Compiler::identity()
+  int shared_bytes = 0;  // The most shared memory that a block can have, or 0 if unknown.
 };
 
 // A device's identity, such as "sm90-132sm-80gb". A GPU's name plays no part, because it varies with the

@@ -68,7 +68,13 @@ KeyField KeyField::option(std::string name, std::vector<std::string> choices) {
 }
 
 std::string KeyField::checked(std::string_view value) const {
-  if (choices.empty()) return std::to_string(parse_extent(value, name));
+  if (choices.empty() && takes == Takes::extents) return std::to_string(parse_extent(value, name));
+  if (choices.empty()) {
+    const ProblemKey::Field field = ProblemKey({{name, std::string(value)}}).fields().front();
+    if (takes == Takes::whole_numbers && !field.integer())
+      throw UsageError("{} is {}, but must be a whole number", name, excerpt(value));
+    return field.value;
+  }
   const auto found = std::ranges::find(choices, lower_case(value), lower_case);
   if (found == choices.end())
     throw UsageError("{} is {}, but must be {}", name, excerpt(value), alternatives(choices));

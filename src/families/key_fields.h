@@ -12,11 +12,13 @@ namespace tilesweep {
 // One field of an operation's key.
 struct KeyField {
   std::string name;
-  std::vector<std::string> choices = {};  // Empty for any whole number from 1 to kMaxExtent.
+  std::vector<std::string> choices = {};  // If empty, see `takes`.
   std::string default_value = {};         // Empty if it must be given.
   // Keys leave it out while it has its default. So a family can gain such a field and keep its stored results
   // and its files' names.
   bool optional = false;
+  // What it takes if it has no `choices`. Only an operation with a call_for of its own can have words.
+  enum class Takes : std::uint8_t { extents, whole_numbers, numbers_or_words } takes = Takes::extents;
 
   // The first type is the default.
   static KeyField dtype(const std::vector<DType>& dtypes);

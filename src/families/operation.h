@@ -45,7 +45,8 @@ class Operation {
   const KeyFields& fields() const { return traits_.fields; }
 
   // The call with dense, aligned operands that a problem stands for.
-  Call call_for(const Problem& problem) const;
+  virtual Call call_for(const Problem& problem) const;
+  virtual ProblemKey key_for(const Call& call) const { return fields().read_from(call); }
 
   virtual std::vector<Operand> operands(const Call& call) const = 0;
   // By default there is no work for the matrix units.

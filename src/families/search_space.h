@@ -17,6 +17,8 @@ struct Parameter {
   std::vector<nlohmann::json> spellings = {};  // How tables write each value. Empty for plain integers.
   // The value in a config that lacks it. A new parameter has one, so that older tables still load.
   std::optional<int> when_absent = {};
+  // A config may also hold a value outside `values`, as a library's own choice may. The search tries none.
+  bool open = false;
 
   // Any whole number from 0 up. Its `values` are empty.
   static Parameter count(std::string name) { return {std::move(name), {}}; }
@@ -30,6 +32,10 @@ struct Parameter {
   // The inverse of `spell`. Absent if the value is not allowed.
   std::optional<int> read(const nlohmann::json& spelling) const;
 };
+
+// The int that stands for a value of a user's parameter: a whole number itself, 0 or 1 for a boolean, and for
+// anything else a code that lasts as long as this process.
+int value_code(const nlohmann::json& spelling);
 
 // A value for each of a kernel's parameters, in their order.
 using Values = std::vector<int>;

@@ -193,7 +193,7 @@ Workload resolve_workload(const WorkloadRequest& request) {
 Workload resolve_workload(const WorkloadRequest& request, const UserKernel& kernel) {
   const std::string& name = kernel.family.name;
   if (request.family && lower_case(*request.family) != lower_case(name))
-    throw UsageError("--family is {}, but the kernel's manifest is for {}", excerpt(*request.family), name);
+    throw UsageError("--family is {}, but the kernel is for {}", excerpt(*request.family), name);
   return build_workload(request, &kernel.family);
 }
 

@@ -121,9 +121,9 @@ Buffer Harness::pool(Role role, DType dtype, std::size_t bytes) {
   return buffer;
 }
 
-std::size_t Harness::eviction_bytes() const {
-  const std::size_t bytes = 3 * std::max<std::size_t>(device_.info().cache_bytes, std::size_t{1} << 20);
-  return device_.info().backend == Backend::cpu ? std::min(bytes, kMaxCpuRotationBytes) : bytes;
+std::size_t eviction_bytes(const DeviceInfo& device) {
+  const std::size_t bytes = 3 * std::max<std::size_t>(device.cache_bytes, std::size_t{1} << 20);
+  return device.backend == Backend::cpu ? std::min(bytes, kMaxCpuRotationBytes) : bytes;
 }
 
 // An evict-first load leaves older lines in the cache, however much it reads. So on a GPU the rotation is

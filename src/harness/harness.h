@@ -19,6 +19,9 @@ inline constexpr HarnessJob kEvictJob{"Evict"};
 inline constexpr HarnessJob kFillJob{"Fill"};
 inline constexpr HarnessJob kCompareJob{"Compare"};
 
+// How much must be read before a byte is certain to have left the cache.
+std::size_t eviction_bytes(const DeviceInfo& device);
+
 Program harness_program(const HarnessJob& job);
 // The programs that a Testbed for this operation loads.
 std::vector<Program> harness_programs(const Operation& operation);
@@ -69,8 +72,7 @@ class Harness {
     std::size_t bytes = 0;
   };
 
-  // How much must be read before a byte is certain to have left the cache.
-  std::size_t eviction_bytes() const;
+  std::size_t eviction_bytes() const { return tilesweep::eviction_bytes(device_.info()); }
   Buffer allocate(std::size_t bytes);
 
   Device& device_;

@@ -2,40 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cmath>
-#include <numeric>
 
 namespace tilesweep {
 namespace {
 
-constexpr int kMaxLaunches = 12;
 constexpr int kMostStamps = kMaxLaunches + 2;
-// A long launch averages over the noise by itself.
-constexpr double kLongLaunchUs = 1500;
-constexpr int kMaxRounds = 1001;
-// A plan's turn is short, so that all the plans of a round meet the same clocks.
-constexpr double kTurnUs = 250;
-constexpr double kClockStepUs = 0.03;
 // A graph first waits this long on the device, so that the host has handed all of it over before any is
 // timed.
 constexpr u64 kLeadInNs = 15'000;
-
-double quantile(const std::vector<double>& sorted, double share) {
-  const double position = share * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<std::size_t>(position);
-  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
-                   position - std::floor(position));
-}
-
-double mean_of(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
-
-Timing less_stamps(std::vector<double> periods, double stamp_us) {
-  for (double& period : periods) period = std::max(period - stamp_us, kClockStepUs);
-  return summarize_samples(std::move(periods));
-}
 
 // The rotating scales are too small to count.
 std::size_t rotated_bytes(std::span<const Operand> operands) {
@@ -51,26 +26,6 @@ Harness::Role pool_role(const Operand& operand) {
 }
 
 }  // namespace
-
-Timing summarize_samples(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  const double median = quantile(samples, 0.5);
-  const double range = quantile(samples, 0.75) - quantile(samples, 0.25);
-  return {median, median > 0 ? range / median : 0, static_cast<int>(samples.size())};
-}
-
-void cancel_round_effects(std::vector<std::vector<double>>& samples) {
-  if (samples.size() < 2) return;
-  std::vector<double> medians;
-  for (const std::vector<double>& times : samples) medians.push_back(summarize_samples(times).us);
-  if (std::ranges::min(medians) <= 0) return;
-  for (std::size_t round = 0; round < samples.front().size(); ++round) {
-    std::vector<double> ratios;
-    for (std::size_t i = 0; i < samples.size(); ++i) ratios.push_back(samples[i][round] / medians[i]);
-    const double effect = summarize_samples(std::move(ratios)).us;
-    for (std::vector<double>& times : samples) times[round] = effect > 0 ? times[round] / effect : 0;
-  }
-}
 
 Stopwatch::Stopwatch(Harness& harness, std::span<const Operand> operands, const Operands& outputs)
     : harness_(harness),
@@ -140,40 +95,23 @@ double Stopwatch::stamp_us() {
   return *stamp_us_;
 }
 
+LaunchTimer Stopwatch::timer_for(const std::vector<const Plan*>& plans) {
+  return {
+      .run = [this, plans](
+                 std::optional<std::size_t> plan, int warm_up,
+                 int launches) { return run_once(plan ? plans[*plan] : nullptr, warm_up, launches); },
+      .sustain = [this, plans](std::size_t plan, double seconds) { return sustain(*plans[plan], seconds); },
+      .stamp_us = stamp_us(),
+      .on_gpu = harness_.device().info().backend != Backend::cpu};
+}
+
 Timing Stopwatch::screen(const Plan& plan, int launches) {
-  const double stamp = stamp_us();
-  launches = std::clamp(launches, 1, kMaxLaunches);
-  // A kernel that is launched only once or twice is long, and hardly slower the first time.
-  return less_stamps(run_once(&plan, launches > 2 ? 1 : 0, launches), stamp);
+  return time_briefly(timer_for({&plan}), 0, launches);
 }
 
 std::vector<Timing> Stopwatch::time_in_turn(const std::vector<const Plan*>& plans, double seconds) {
   if (plans.empty()) return {};
-  // All get the same number of launches, and so the same treatment.
-  const double rough_us = screen(*plans.front(), 1).us;
-  const int launches = static_cast<int>(std::clamp(kTurnUs / rough_us, 1.0, 1.0 * kMaxLaunches));
-  const int warm_up = rough_us < 2 * kTurnUs ? 1 : 0;
-
-  const bool long_gpu_launch = rough_us > kLongLaunchUs && harness_.device().info().backend != Backend::cpu;
-  const int min_rounds = long_gpu_launch ? 3 : 5;
-
-  std::vector<std::vector<double>> samples(plans.size());
-  std::vector<double> stamp_samples;
-  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
-  for (int round = 0; round < min_rounds || (round < kMaxRounds && std::chrono::steady_clock::now() < end);
-       ++round) {
-    stamp_samples.push_back(mean_of(run_once(nullptr, 1, kMaxLaunches)));
-    for (std::size_t turn = 0; turn < plans.size(); ++turn) {
-      const std::size_t i = (turn + round) % plans.size();
-      samples[i].push_back(mean_of(run_once(plans[i], warm_up, launches)));
-    }
-  }
-  cancel_round_effects(samples);
-  const double stamp = summarize_samples(stamp_samples).us;
-  std::vector<Timing> timings;
-  timings.reserve(plans.size());
-  for (const std::vector<double>& periods : samples) timings.push_back(less_stamps(periods, stamp));
-  return timings;
+  return tilesweep::time_in_turn(timer_for(plans), plans.size(), seconds);
 }
 
 std::vector<double> Stopwatch::sustain(const Plan& plan, double seconds) {
@@ -203,17 +141,7 @@ std::vector<double> Stopwatch::sustain(const Plan& plan, double seconds) {
 
 std::vector<Timing> Stopwatch::time_sustained(const std::vector<const Plan*>& plans, double seconds_each) {
   if (plans.empty()) return {};
-  sustain(*plans.back(), seconds_each / 2);  // Or the first plan would meet a cooler device.
-  std::vector<std::vector<double>> samples(plans.size());
-  for (std::size_t turn = 0; turn < 2 * plans.size(); ++turn) {
-    const std::size_t i = std::min(turn, 2 * plans.size() - 1 - turn);
-    std::ranges::copy(sustain(*plans[i], seconds_each), std::back_inserter(samples[i]));
-  }
-  std::vector<Timing> timings;
-  for (const std::vector<double>& periods : samples)
-    timings.emplace_back(less_stamps(periods, stamp_us())).us =
-        std::max(mean_of(periods) - stamp_us(), kClockStepUs);
-  return timings;
+  return tilesweep::time_sustained(timer_for(plans), plans.size(), seconds_each);
 }
 
 }  // namespace tilesweep

@@ -51,6 +51,19 @@ std::vector<std::string> environment_with(const std::vector<std::string>& change
   return entries;
 }
 
+bool send_with_descriptors(int socket, char byte, std::span<const int> descriptors) {
+  std::vector<char> control(CMSG_SPACE(descriptors.size_bytes()));
+  iovec data{&byte, 1};
+  const msghdr message{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  cmsghdr* const header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(descriptors.size_bytes());
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
+  return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) == 1;
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -62,12 +75,23 @@ std::string ExitStatus::text() const {
   return fmt::format("was killed by signal {} ({})", signal, strsignal(signal));
 }
 
-Process::Process(const std::vector<std::string>& command, const ProcessOptions& options)
-    : own_group_(options.own_group) {
+std::array<Descriptor, 3> Process::open_streams() {
   std::array<Descriptor, 3> theirs;
   std::tie(theirs[0], input_) = open_stream(STDIN_FILENO);
   std::tie(theirs[1], output_) = open_stream(STDOUT_FILENO);
   std::tie(theirs[2], errors_) = open_stream(STDERR_FILENO);
+  return theirs;
+}
+
+Process::Process(Spawner& spawner, const std::vector<std::string>& environment)
+    : spawner_(&spawner), own_group_(true) {
+  const std::array<Descriptor, 3> theirs = open_streams();
+  id_ = spawner.spawn(std::array{theirs[0].get(), theirs[1].get(), theirs[2].get()}, environment);
+}
+
+Process::Process(const std::vector<std::string>& command, const ProcessOptions& options)
+    : own_group_(options.own_group) {
+  const std::array<Descriptor, 3> theirs = open_streams();
   const std::vector<std::string> variables = environment_with(options.environment);
   const std::vector<char*> envp = c_strings(variables);
   const std::vector<char*> argv = c_strings(command);
@@ -93,7 +117,11 @@ Process::~Process() {
   wait();
 }
 
-bool Process::write(std::string_view bytes) {
+bool Process::write(std::string_view bytes, std::span<const int> descriptors) {
+  if (!descriptors.empty()) {
+    if (!send_with_descriptors(input_.get(), bytes.front(), descriptors)) return false;
+    bytes.remove_prefix(1);
+  }
   while (!bytes.empty()) {
     const ssize_t sent = TEMP_FAILURE_RETRY(send(input_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
     if (sent < 0) return false;
@@ -114,11 +142,19 @@ bool Process::has_ended() const {
 }
 
 void Process::kill() const {
-  if (!reaped_) ::kill(own_group_ ? -id_ : id_, SIGKILL);
+  if (!reaped_ && spawner_ == nullptr) ::kill(own_group_ ? -id_ : id_, SIGKILL);
+}
+
+void Process::signal(int number) const {
+  if (!reaped_) ::kill(id_, number);
 }
 
 ExitStatus Process::wait() {
   if (reaped_) return status_;
+  if (spawner_ != nullptr) {
+    reaped_ = true;
+    return status_ = spawner_->reap(id_);
+  }
   // Until the child is reaped its ID cannot be reused, so the group is still safe to signal.
   siginfo_t end{};
   if (TEMP_FAILURE_RETRY(waitid(P_PID, id_, &end, WEXITED | WNOWAIT)) == 0) {

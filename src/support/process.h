@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -40,12 +42,25 @@ struct ProcessOptions {
   std::vector<std::string> environment = {};
 };
 
+// Starts processes in some other way than by a command, as a fork server does.
+class Spawner {
+ public:
+  virtual ~Spawner() = default;
+
+  // Returns the ID of a process that leads a group and has these three standard streams. Throws Error.
+  virtual int spawn(std::span<const int> streams, const std::vector<std::string>& environment) = 0;
+  // Kills the group if the process has not been reaped, and reaps it.
+  virtual ExitStatus reap(int id) noexcept = 0;
+};
+
 // A child with all three standard streams connected to this process. It is killed and reaped with this
 // object.
 class Process {
  public:
   // `command[0]` is looked up on PATH, and no shell is involved. Throws Error if it cannot be started.
   explicit Process(const std::vector<std::string>& command, const ProcessOptions& options = {});
+  // The spawner must outlive it.
+  Process(Spawner& spawner, const std::vector<std::string>& environment);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();
@@ -56,15 +71,22 @@ class Process {
   int errors() const { return errors_.get(); }
 
   // Writes all of `bytes` to the child's input. False, with no SIGPIPE, if the child has closed it.
-  bool write(std::string_view bytes);
+  // The child receives `descriptors` with the first byte.
+  bool write(std::string_view bytes, std::span<const int> descriptors = {});
   void close_input();
-  // Sends SIGKILL, unless the child has been reaped.
+  // Sends SIGKILL, unless the child has been reaped. A spawner's child gets it from `wait`.
   void kill() const;
+  // Signals the child alone.
+  void signal(int number) const;
   bool has_ended() const;
   // Waits for the child to end, and kills what is left of its own group. It may be called again.
   ExitStatus wait();
 
  private:
+  // Returns the child's ends.
+  std::array<Descriptor, 3> open_streams();
+
+  Spawner* spawner_ = nullptr;
   int id_ = 0;
   bool own_group_;
   bool reaped_ = false;

@@ -41,9 +41,10 @@ FinalRound::FinalRound(SearchHistory& history, Measurer& measurer, std::optional
                        const Notify& notify, Length length)
     : history_(history),
       measurer_(measurer),
-      incumbent_(std::move(incumbent)),
       notify_(notify),
-      round_seconds_(round_seconds(history, length)) {}
+      round_seconds_(round_seconds(history, length)) {
+  if (incumbent) incumbents_.push_back(std::move(*incumbent));
+}
 
 bool FinalRound::add(const Config& config, Checked level) {
   const std::optional<double> us = history_.time_of(config);
@@ -70,7 +71,12 @@ void FinalRound::add_leaders(std::size_t count, Checked level) {
     if (add(config, level) && finalists_.size() == 2)
       limit_us = us * (history_.on_cpu() ? kCpuScreeningError : kScreeningError);
   }
-  if (incumbent_) add(*incumbent_, level);
+  for (const Config& incumbent : incumbents_) add(incumbent, level);
+}
+
+void FinalRound::add_incumbent(const Config& config, Checked level) {
+  incumbents_.push_back(config);
+  add(config, level);
 }
 
 void FinalRound::run_round(std::span<const Config> configs, bool with_vendor) {
@@ -119,10 +125,12 @@ const Config& FinalRound::winner() const {
   };
   const Config& quickest =
       *std::ranges::min_element(finalists_, {}, [&](const Config& c) { return timing(c).us; });
-  const auto incumbent =
-      std::ranges::find_if(finalists_, [this](const Config& c) { return c == incumbent_; });
-  const bool stays =
-      incumbent != finalists_.end() && !beats_beyond_noise(timing(quickest), timing(*incumbent));
+  const Config* incumbent = nullptr;
+  for (const Config& config : finalists_) {
+    if (std::ranges::count(incumbents_, config) == 0) continue;
+    if (incumbent == nullptr || timing(config).us < timing(*incumbent).us) incumbent = &config;
+  }
+  const bool stays = incumbent != nullptr && !beats_beyond_noise(timing(quickest), timing(*incumbent));
   return stays ? *incumbent : quickest;
 }
 

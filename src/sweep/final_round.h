@@ -30,6 +30,8 @@ class FinalRound {
   // Checks a config that the history has a time for, and adds it if it is right. Returns whether it is
   // added. Called again, it checks further, and drops a config that fails.
   bool add(const Config& config, Checked level = Checked::all_data);
+  // Adds another config that must be beaten beyond noise, such as a library's own choice.
+  void add_incumbent(const Config& config, Checked level);
   // Adds the incumbent, and up to `count` of the history's quickest configs.
   void add_leaders(std::size_t count, Checked level);
   bool empty() const { return finalists_.empty(); }
@@ -49,7 +51,7 @@ class FinalRound {
 
   SearchHistory& history_;
   Measurer& measurer_;
-  std::optional<Config> incumbent_;
+  std::vector<Config> incumbents_;
   const Notify& notify_;
   double round_seconds_;
   std::vector<Config> finalists_;

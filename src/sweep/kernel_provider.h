@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "families/user_kernel.h"
+#include "sweep/workers/worker.h"
 
 namespace tilesweep {
 
@@ -28,6 +29,21 @@ class KernelProvider {
 
   // Starts a process that speaks workers/protocol.h.
   virtual std::vector<std::string> worker_command() const = 0;
+  // By default, a Worker that runs that command. `environment` has "NAME=value" entries.
+  virtual std::unique_ptr<Responder> start_worker(std::vector<std::string> environment) const {
+    return std::make_unique<Worker>(worker_command(), std::move(environment));
+  }
+
+  // The kernel's own choices for a problem, which are measured as incumbents. Throws UsageError.
+  virtual std::vector<Config> default_configs(const Problem& /*problem*/,
+                                              const DeviceInfo& /*device*/) const {
+    return {};
+  }
+  // SearchSpace::compile_id, unless the provider knows better. Throws UsageError.
+  virtual std::optional<std::string> compile_id(const Config& config, const Problem& /*problem*/,
+                                                const Call& call, const DeviceInfo& /*device*/) const {
+    return config.space->compile_id(config.values, call);
+  }
   // For a config that has a compile_id.
   virtual CompileJob compile_job(const Config& config, const Problem& problem,
                                  const DeviceInfo& device) const = 0;

@@ -15,7 +15,7 @@ constexpr double kCpuScreeningSeconds = 0.4;
 constexpr double kCostlyUs = 1000;
 constexpr std::size_t kFinalists = 6;
 constexpr std::size_t kFewFinalists = 3;
-// A user's kernel that is quicker than this is checked on all the data whether it is a finalist or not.
+// A manifest's kernel that is quicker than this is checked on all the data whether it is a finalist or not.
 constexpr double kAlwaysConfirmedUs = 20'000;
 
 // Finishing can take this much longer than expected.
@@ -26,6 +26,9 @@ constexpr double kFinishingMargin = 1.3;
 constexpr double kCloseVendor = 1.05;
 
 bool is_users(const Config& config) { return config.space->origin() == Origin::user; }
+bool is_manifests(const Config& config) {
+  return is_users(config) && dynamic_cast<const Kernel*>(config.space) != nullptr;
+}
 bool is_vendors(const Config& config) { return config.space->origin() == Origin::vendor; }
 
 }  // namespace
@@ -54,6 +57,11 @@ bool SearchTask::open(const SliceLimits& limits, const TablesInUse& tables) {
 
   configs_ = ranked_configs(family, call, device, exhaustive_);
   std::erase_if(configs_, [this](const Config& config) { return !history_.subject().allows(config); });
+  defaults_ = pool_.kernels().default_configs(history_.subject().problem, device);
+  std::erase_if(defaults_, [this](const Config& config) { return !history_.subject().allows(config); });
+  for (const Config& config : defaults_) {
+    if (place_of(config) == configs_.size()) configs_.push_back(config);
+  }
   if (configs_.empty()) throw UsageError("{} has no config for it", family.name);
   if (winner) incumbent_ = winner;
   if (!incumbent_) incumbent_ = tables.config_for(family, call);
@@ -77,6 +85,7 @@ void SearchTask::start_search(bool retry_failures) {
   const Search::Limits usual{exhaustive_, history_.on_cpu() ? kCpuScreeningSeconds : kScreeningSeconds};
   search_.emplace(candidates_, brief_ ? Search::Limits{false, usual.seconds / 8, 14, 1} : usual);
   if (incumbent_ && !is_vendors(*incumbent_)) search_->require(place_of(*incumbent_));
+  for (const Config& config : defaults_) search_->require(place_of(config));
   if (history_.measurements().empty() && history_.to_retry().empty()) return;
   for (std::size_t i = 0; i < configs_.size(); ++i) {
     if (!history_.to_retry().empty() && history_.to_retry().contains(configs_[i].text())) search_->require(i);
@@ -126,7 +135,7 @@ void SearchTask::try_candidate(Measurer& measurer, std::size_t i) {
     history_.record(config, attempt);
   }
   reference_seconds_ = std::max(reference_seconds_, measurer.reference_seconds() - references_before);
-  if (attempt.status == Status::ok && is_users(config) && attempt.timing.us < kAlwaysConfirmedUs) {
+  if (attempt.status == Status::ok && is_manifests(config) && attempt.timing.us < kAlwaysConfirmedUs) {
     const Attempt confirmation = measurer.confirm(history_.subject(), config, attempt.timing.us, true);
     if (confirmation.status != Status::ok) history_.record(config, confirmation);
   }
@@ -200,6 +209,7 @@ bool SearchTask::decide(Measurer& measurer, bool out_of_time, const Notify& noti
   const FinalRound::Length length = brief_ ? brief : !out_of_time && is_power_bound() ? sustained : usual;
   FinalRound finals(history_, measurer, incumbent_, notify, length);
   finals.add_leaders(out_of_time ? 1 : finalists, level);
+  for (const Config& config : defaults_) finals.add_incumbent(config, level);
   if (const std::optional<Config> vendor = history_.vendor_default(); vendor && !finals.empty()) {
     // A table is checked against the vendor's default, and may be exported without the vendor's library.
     finals.add(*vendor, level);
@@ -207,7 +217,7 @@ bool SearchTask::decide(Measurer& measurer, bool out_of_time, const Notify& noti
     if (const auto ours = std::ranges::find_if_not(leaders, is_vendors); ours != leaders.end())
       finals.add(*ours, level);
   }
-  if (!out_of_time || incumbent_) finals.time_in_turn(with_vendor);
+  if (!out_of_time || incumbent_ || !defaults_.empty()) finals.time_in_turn(with_vendor);
   if (!out_of_time && !has_short_final() && length == usual && finals.add_faster_screened(finalists / 2))
     finals.time_in_turn(with_vendor);
   finals.check_winner();

@@ -89,6 +89,7 @@ class SearchTask {
   bool exhaustive_;
   bool brief_;
   std::optional<Config> incumbent_;
+  std::vector<Config> defaults_;  // The kernel's own choices, which are incumbents too.
   std::vector<Config> configs_;
   std::vector<Candidate> candidates_;
   std::vector<const Build*> builds_;  // By Candidate::program.

@@ -62,11 +62,10 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const Notify& me
   TuneReport report;
   const WallClock clock;
   // It goes on to measure, since starting a driver takes a while.
-  const std::vector<std::string> worker_command = request.kernels->worker_command();
-  Worker first_worker(worker_command);
+  std::unique_ptr<Responder> first_worker = request.kernels->start_worker({});
   std::vector<DeviceInfo> devices;
   try {
-    devices = choose_devices(first_worker.ask({{"op", WorkerOp::discover}}, deadline).at("discoveries"),
+    devices = choose_devices(first_worker->ask({{"op", WorkerOp::discover}}, deadline, 0).at("discoveries"),
                              request.device);
   } catch (const Stopped&) {
     report.unreached.emplace_back(DeviceInfo(), searched_problems(request.workload, request.buckets));
@@ -91,8 +90,8 @@ TuneReport tune(const TuneRequest& request, Deadline& deadline, const Notify& me
   for (const std::vector<DeviceInfo>& group : by_kind(devices)) {
     std::vector<Measurer> measurers;
     for (const DeviceInfo& device : group) {
-      measurers.emplace_back(std::exchange(first_worker, Worker(worker_command)), device.id, request.timeout,
-                             deadline);
+      measurers.emplace_back(std::exchange(first_worker, request.kernels->start_worker({})), device.id,
+                             request.timeout, deadline);
     }
     TuningRun& run = runs.emplace_back(request, database, group.front(), std::move(measurers), deadline,
                                        one_at_a_time, progress);

@@ -27,6 +27,7 @@ static_assert(alignof(Properties) == alignof(hipDeviceProp_tR0600));
 CHECK_FIELD(name, name);
 CHECK_FIELD(uuid, uuid);
 CHECK_FIELD(memory_bytes, totalGlobalMem);
+CHECK_FIELD(shared_bytes, sharedMemPerBlock);
 CHECK_FIELD(multiprocessors, multiProcessorCount);
 CHECK_FIELD(l2_bytes, l2CacheSize);
 CHECK_FIELD(target, gcnArchName);

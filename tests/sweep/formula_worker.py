@@ -24,6 +24,7 @@ DEVICE = {
     "memory_gbps": 0.0,
     "driver": "",
     "compiler": "none",
+    "shared_bytes": 0,
 }
 # As much of MessagePack as the protocol uses.
 NUMBERS = {0xCA: ">f", 0xCB: ">d", 0xCC: ">B", 0xCD: ">H", 0xCE: ">I"}

@@ -63,7 +63,8 @@ DeviceInfo describe_device(int device) {
           .memory_bytes = static_cast<std::int64_t>(memory),
           .memory_gbps = transfers_per_ns * attribute_of(device, kDeviceMemoryBusBits) / 8,
           .driver = driver_text(),
-          .compiler = open_nvrtc(arch)->identity()};
+          .compiler = open_nvrtc(arch)->identity(),
+          .shared_bytes = attribute_of(device, kDeviceMaxSharedOptIn)};
 }
 
 std::array<unsigned, 3> as_unsigned(const Dim3& dim) {

@@ -43,7 +43,8 @@ DeviceInfo describe_device(int index) {
           .cache_bytes = std::max<std::int64_t>(properties.l2_bytes, infinity_cache_bytes(arch)),
           .memory_bytes = static_cast<std::int64_t>(properties.memory_bytes),
           .driver = "HIP " + release(),
-          .compiler = open_hiprtc(arch)->identity()};
+          .compiler = open_hiprtc(arch)->identity(),
+          .shared_bytes = static_cast<int>(properties.shared_bytes)};
 }
 
 class HipFunction final : public Function {

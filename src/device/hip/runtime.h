@@ -26,7 +26,8 @@ struct Properties {
   std::array<char, 16> uuid;
   std::array<char, 16> unused_1;
   std::size_t memory_bytes;
-  std::array<char, 92> unused_2;
+  std::size_t shared_bytes;
+  std::array<char, 84> unused_2;
   int multiprocessors;
   std::array<char, 224> unused_3;
   int l2_bytes;

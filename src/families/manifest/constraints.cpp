@@ -19,21 +19,17 @@ std::int64_t next_tested(std::int64_t m, const Bucket& range) {
   return std::max(m + 1, std::min(range.low + 2 * (tested - kTestedInARow), last - kTestedInARow));
 }
 
-// Constraints name nothing of a call but M, N and K.
-Call extents_of(const Problem& problem) {
-  return {.m = problem.m, .n = problem.key.integer(kFieldN, 1), .k = problem.key.integer(kFieldK, 1)};
-}
-
-std::optional<int> number_of(const nlohmann::json& spelling) {
-  if (spelling.is_boolean()) return spelling.get<bool>() ? 1 : 0;
-  return spelling.is_number_integer() ? std::optional(spelling.get<int>()) : std::nullopt;
+// Absent for a value that arithmetic has no use for, unless the parameter lists it.
+std::optional<int> number_of(const Parameter& parameter, const nlohmann::json& spelling) {
+  return spelling.is_boolean() || spelling.is_number_integer() ? value_code(spelling)
+                                                               : parameter.read(spelling);
 }
 
 const manifest::Expression* first_broken(const std::vector<manifest::Expression>& constraints,
-                                         const Values& values, const Call& call) {
+                                         const Values& values, const manifest::Sizes& sizes) {
   const auto found = std::ranges::find_if(constraints, [&](const manifest::Expression& constraint) {
     try {
-      return constraint(values, call) == 0;
+      return constraint(values, sizes) == 0;
     } catch (const UsageError&) {
       return true;  // It has no value there, as after a division by zero.
     }
@@ -54,6 +50,7 @@ ShapeConstraints::ShapeConstraints(std::vector<Parameter> parameters,
     : parameters_(std::move(parameters)), legal_(all_combinations(parameters_)) {
   for (const manifest::Expression& constraint : constraints)
     (constraint.uses_shape() ? on_shape_ : on_values_).push_back(constraint);
+  depends_on_m_ = std::ranges::any_of(on_shape_, &manifest::Expression::uses_m);
   // Those on the shape alone come first, since they settle an M for every config.
   std::ranges::stable_partition(on_shape_,
                                 [](const manifest::Expression& one) { return one.parameters().empty(); });
@@ -78,14 +75,14 @@ Values ShapeConstraints::shape_values(Values values) const {
 }
 
 bool ShapeConstraints::takes(const Problem& problem) const {
-  const Call call = extents_of(problem);
+  const manifest::Sizes sizes(problem);
   return std::ranges::any_of(
-      distinct_, [&](const Values& values) { return first_broken(on_shape_, values, call) == nullptr; });
+      distinct_, [&](const Values& values) { return first_broken(on_shape_, values, sizes) == nullptr; });
 }
 
 std::optional<std::int64_t> ShapeConstraints::first_not_taken(const Problem& layer) const {
   for (Problem problem = with_m(layer, 1); depends_on_shape() && problem.m != 0;
-       problem.m = next_tested(problem.m, {})) {
+       problem.m = depends_on_m_ ? next_tested(problem.m, {}) : 0) {
     if (!takes(problem)) return problem.m;
   }
   return std::nullopt;
@@ -96,13 +93,14 @@ std::optional<ShapeConstraints::Violation> ShapeConstraints::shape_violation(con
                                                                              const Bucket& range) const {
   if (!depends_on_shape()) return std::nullopt;
   const std::lock_guard lock(mutex_);
-  Call call = extents_of(layer);
-  const auto [known, fresh] = violations_.try_emplace({values, {call.n, call.k, range.low, range.high}});
+  manifest::Sizes sizes(layer);
+  const auto [known, fresh] = violations_.try_emplace({values, layer.key, range.low, range.high});
 
-  for (call.m = range.low; fresh && call.m != 0; call.m = next_tested(call.m, range)) {
-    const manifest::Expression* const broken = first_broken(on_shape_, values, call);
-    if (broken != nullptr && !broken->parameters().empty() && takes(with_m(layer, call.m)))
-      return known->second = Violation{call.m, broken->text()};
+  for (sizes.m = range.low; fresh && sizes.m != 0;
+       sizes.m = depends_on_m_ ? next_tested(sizes.m, range) : 0) {
+    const manifest::Expression* const broken = first_broken(on_shape_, values, sizes);
+    if (broken != nullptr && !broken->parameters().empty() && takes(with_m(layer, sizes.m)))
+      return known->second = Violation{sizes.m, broken->text()};
   }
   return known->second;
 }
@@ -113,7 +111,7 @@ std::optional<ShapeConstraints::Violation> ShapeConstraints::first_violation(con
   Values values;
   for (const Parameter& parameter : parameters_) {
     const auto given = config.find(parameter.name);
-    const std::optional<int> value = given == config.end() ? std::nullopt : number_of(*given);
+    const std::optional<int> value = given == config.end() ? std::nullopt : number_of(parameter, *given);
     if (!value && (any_names(on_shape_, parameter) || any_names(on_values_, parameter)))
       return Violation{range.low, "on " + parameter.name};
     values.push_back(value.value_or(0));

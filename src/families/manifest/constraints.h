@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "configs/buckets.h"
@@ -33,7 +33,7 @@ class ShapeConstraints {
     std::int64_t m = 0;
     std::string constraint;
   };
-  // The least M of `range` at which the config is illegal, with the N and K of `layer`.
+  // The least M of `range` at which the config is illegal, with the key of `layer`.
   std::optional<Violation> first_violation(const nlohmann::json& config, const Problem& layer,
                                            const Bucket& range) const;
   bool allows(const nlohmann::json& config, const Problem& layer, const Bucket& range) const {
@@ -57,12 +57,14 @@ class ShapeConstraints {
   std::vector<Parameter> parameters_;
   std::vector<manifest::Expression> on_shape_;
   std::vector<manifest::Expression> on_values_;
+  bool depends_on_m_ = false;
   std::vector<bool> bears_on_shape_;  // By parameter.
   std::vector<Values> legal_;         // Under `on_values_`.
   std::set<Values> distinct_;         // Their shape_values.
   mutable std::mutex mutex_;
-  // By values, N, K and range.
-  mutable std::map<std::pair<Values, std::array<std::int64_t, 4>>, std::optional<Violation>> violations_;
+  // By values, key and range.
+  mutable std::map<std::tuple<Values, ProblemKey, std::int64_t, std::int64_t>, std::optional<Violation>>
+      violations_;
 };
 
 }  // namespace tilesweep

@@ -21,7 +21,7 @@ constexpr int kValueBits = 53;
 constexpr std::int64_t kValueLimit = std::int64_t{1} << kValueBits;
 
 using Wide = __int128;
-using Term = std::function<std::int64_t(const Values&, const Call&)>;
+using Term = std::function<std::int64_t(const Values&, const Sizes&)>;
 
 // Thrown by a step that has no result.
 struct Undefined {};
@@ -63,14 +63,28 @@ constexpr auto kFunctions = std::to_array<Operator>({
     {"max", 0, [](Wide a, Wide b) -> Wide { return std::max(a, b); }},
 });
 
+Term constant(std::int64_t value) {
+  return [value](const Values&, const Sizes&) { return value; };
+}
+
+Term key_field(std::string_view field) {
+  return [name = std::string(field)](const Values&, const Sizes& sizes) -> std::int64_t {
+    const std::optional<std::string_view> value = sizes.key.find(name);
+    if (!value) throw Undefined();
+    if (value == "true" || value == "false") return value == "true" ? 1 : 0;
+    const std::int64_t number = sizes.key.integer(name, -1);
+    return number >= 0 ? number : value_code(*value);
+  };
+}
+
 Term combined(const Operator& op, Term left, Term right) {
-  return [&op, left = std::move(left), right = std::move(right)](const Values& values, const Call& call) {
-    const std::int64_t a = left(values, call);
+  return [&op, left = std::move(left), right = std::move(right)](const Values& values, const Sizes& sizes) {
+    const std::int64_t a = left(values, sizes);
     if (op.apply == nullptr) {
-      return std::int64_t{op.name == "||" ? a != 0 || right(values, call) != 0
-                                          : a != 0 && right(values, call) != 0};
+      return std::int64_t{op.name == "||" ? a != 0 || right(values, sizes) != 0
+                                          : a != 0 && right(values, sizes) != 0};
     }
-    const Wide result = op.apply(a, right(values, call));
+    const Wide result = op.apply(a, right(values, sizes));
     if (result <= -kValueLimit || result >= kValueLimit) throw Undefined();
     return static_cast<std::int64_t>(result);
   };
@@ -95,8 +109,8 @@ class TermParser {
     Term yes = conditional();
     require(":");
     return [condition = std::move(condition), yes = std::move(yes), no = conditional()](const Values& values,
-                                                                                        const Call& call) {
-      return (condition(values, call) != 0 ? yes : no)(values, call);
+                                                                                        const Sizes& sizes) {
+      return (condition(values, sizes) != 0 ? yes : no)(values, sizes);
     };
   }
 
@@ -115,6 +129,7 @@ class TermParser {
     if (take("!")) return [term = operand()](const auto&... inputs) { return term(inputs...) == 0 ? 1 : 0; };
     if (take("(")) return enclosed_until(")");
     if (rest_.find_first_of("0123456789") == 0) return literal();
+    if (rest_.find_first_of("'\"") == 0) return quoted();
     const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
     const std::string_view name(rest_.begin(), std::ranges::find_if_not(rest_, in_name));
     if (name.empty()) throw expected("a value");
@@ -133,7 +148,15 @@ class TermParser {
       throw expected(fmt::format("a whole number below 2^{}", kValueBits));
     }
     rest_.remove_prefix(stop - rest_.data());
-    return [value = static_cast<std::int64_t>(number)](const Values&, const Call&) { return value; };
+    return constant(static_cast<std::int64_t>(number));
+  }
+
+  Term quoted() {
+    const std::size_t end = rest_.find(rest_.front(), 1);
+    if (end == std::string_view::npos) throw expected("a closing quote");
+    const int code = value_code(rest_.substr(1, end - 1));
+    rest_.remove_prefix(end + 1);
+    return constant(code);
   }
 
   Term enclosed_until(std::string_view end) {
@@ -167,12 +190,19 @@ class TermParser {
 
 }  // namespace
 
+Sizes::Sizes(const Problem& problem)
+    : m(problem.m),
+      n(problem.key.integer(kFieldN, 1)),
+      k(problem.key.integer(kFieldK, 1)),
+      key(problem.key) {}
+
 struct Expression::Tree {
   std::vector<std::string> names;  // Of all the kernel's parameters.
   Term root;
 };
 
-Expression::Expression(std::string field, std::string text, const std::vector<Parameter>& parameters)
+Expression::Expression(std::string field, std::string text, const std::vector<Parameter>& parameters,
+                       const IsField& is_field)
     : field_(std::move(field)), text_(std::move(text)) {
   if (text_.size() > kMaxExpressionBytes) {
     throw UsageError("{}: longer than the limit of {} characters", field_, kMaxExpressionBytes);
@@ -185,12 +215,24 @@ Expression::Expression(std::string field, std::string text, const std::vector<Pa
   const auto variable = [&](std::string_view name) -> Term {
     if (const std::size_t axis = std::string_view("MNKmnk").find(name); name.size() == 1 && axis < 6) {
       uses_shape_ = true;
-      return [axis](const Values&, const Call& call) { return std::array{call.m, call.n, call.k}[axis % 3]; };
+      uses_m_ = uses_m_ || axis % 3 == 0;
+      return [axis](const Values&, const Sizes& sizes) {
+        return std::array{sizes.m, sizes.n, sizes.k}[axis % 3];
+      };
     }
     const auto found = std::ranges::find(names, name);
-    if (found == names.end()) throw UsageError("names {}, which is not M, N, K or one of params", name);
+    if (found == names.end()) {
+      if (name == "None") return constant(value_code(nullptr));
+      if (!is_field || !is_field(name))
+        throw UsageError("names {}, which is not M, N, K{} or one of params", name,
+                         is_field ? ", a field" : "");
+      uses_shape_ = true;
+      return key_field(name);
+    }
+    if (std::ranges::any_of(parameters[found - names.begin()].spellings, &nlohmann::json::is_number_float))
+      throw UsageError("names {}, whose values are not whole numbers", name);
     if (std::ranges::find(parameters_, name) == parameters_.end()) parameters_.emplace_back(name);
-    return [index = found - names.begin()](const Values& values, const Call&) { return values.at(index); };
+    return [index = found - names.begin()](const Values& values, const Sizes&) { return values.at(index); };
   };
   try {
     tree_ = std::make_shared<Tree>(Tree{names, TermParser(text_, variable).whole()});
@@ -200,9 +242,9 @@ Expression::Expression(std::string field, std::string text, const std::vector<Pa
   std::ranges::sort(parameters_);
 }
 
-std::int64_t Expression::operator()(const Values& values, const Call& call) const {
+std::int64_t Expression::operator()(const Values& values, const Sizes& sizes) const {
   try {
-    return tree_->root(values, call);
+    return tree_->root(values, sizes);
   } catch (const Undefined&) {
     throw UsageError("{}: \"{}\" divides by zero, overflows or shifts by less than 0 when ({}) is ({})",
                      field_, text_, fmt::join(tree_->names, ", "), fmt::join(values, ", "));

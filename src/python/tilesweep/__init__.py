@@ -1,4 +1,4 @@
-"""Tuned matrix kernels for PyTorch. docs/pytorch.md is the manual."""
+"""Tuned matrix kernels for PyTorch. docs/pytorch.md and docs/python-kernels.md are the manual."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -10,15 +10,20 @@ if TYPE_CHECKING:
     from .planning import explain, warm_up
     from .report import SwapReport, swap_report
     from .swap import swap_linears
+    from .tables import get_config
+    from .tunable import Problem, Tunable
     from .tuning import tune, use_tables
 
 __all__ = [
     "Fp8Linear",
     "Linear",
+    "Problem",
     "SwapReport",
     "TableError",
     "TilesweepError",
+    "Tunable",
     "explain",
+    "get_config",
     "grouped_linear",
     "linear",
     "quantize_rowwise",
@@ -31,13 +36,24 @@ __all__ = [
     "warm_up",
 ]
 
+_MODULES = {
+    "._library": ("TableError", "TilesweepError"),
+    ".functional": ("grouped_linear", "linear", "quantize_rowwise", "scaled_linear"),
+    ".layers": ("Fp8Linear", "Linear", "quantize_weight"),
+    ".planning": ("explain", "warm_up"),
+    ".report": ("SwapReport", "swap_report"),
+    ".swap": ("swap_linears",),
+    ".tables": ("get_config",),
+    ".tunable": ("Problem", "Tunable"),
+    ".tuning": ("tune", "use_tables"),
+}
+
 if not TYPE_CHECKING:
-    # The command line starts in this package too, and must neither need PyTorch nor wait for it to load.
+    # The command line and a Tunable's file need neither PyTorch nor libtilesweep, so nothing loads early.
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return importlib.import_module("._library", __name__).version()
-        if name in __all__:
-            for module in ("._library", ".functional", ".layers", ".planning", ".report", ".swap", ".tuning"):
-                if name in (names := vars(importlib.import_module(module, __name__))):
-                    return globals().setdefault(name, names[name])
+        for module, names in _MODULES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(importlib.import_module(module, __name__), name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,6 +10,7 @@ from ._paths import PACKAGE, offer_cuda_wheels
 def main() -> None:
     program = PACKAGE / "bin/tilesweep"
     offer_cuda_wheels()
+    os.environ.setdefault("TILESWEEP_PYTHON", sys.executable)
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

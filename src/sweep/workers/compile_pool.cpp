@@ -31,7 +31,7 @@ CompilePool::Entry& CompilePool::entry_for(const CompileJob& job) {
 }
 
 const Build& CompilePool::find(const Config& config, const Problem& problem, const Call& call) {
-  const std::optional<std::string> id = config.space->compile_id(config.values, call);
+  const std::optional<std::string> id = kernels_.compile_id(config, problem, call, device_);
   if (!id) return entry_for({.cached = true}).build;
   if (const std::lock_guard lock(mutex_); entries_.contains(*id)) return entries_.at(*id).build;
   return entry_for(kernels_.compile_job(config, problem, device_)).build;
@@ -85,7 +85,7 @@ std::shared_ptr<void> CompilePool::hold(const Deadline& deadline) {
   return token;
 }
 
-std::variant<double, Attempt> CompilePool::compile(Worker& worker, nlohmann::json request) const {
+std::variant<double, Attempt> CompilePool::compile(Responder& worker, nlohmann::json request) const {
   request.update({{"op", WorkerOp::compile}, {"backend", device_.backend}, {"arch", device_.arch}});
   try {
     return worker.ask(request, closing_, timeout_).value("seconds", CompileBudget::kUsualSeconds);
@@ -98,7 +98,7 @@ std::variant<double, Attempt> CompilePool::compile(Worker& worker, nlohmann::jso
 }
 
 void CompilePool::work() {
-  Worker worker(kernels_.worker_command(), {"TMPDIR=" + scratch_.path().string()});
+  const std::unique_ptr<Responder> worker = kernels_.start_worker({"TMPDIR=" + scratch_.path().string()});
   while (true) {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [this] { return (!queue_.empty() && holds_ == 0) || closing_.passed(); });
@@ -108,7 +108,7 @@ void CompilePool::work() {
     lock.unlock();
     std::variant<double, Attempt> outcome;
     try {
-      outcome = compile(worker, std::move(request));
+      outcome = compile(*worker, std::move(request));
     } catch (const Stopped&) {
       return;
     }

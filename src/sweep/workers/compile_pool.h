@@ -35,6 +35,8 @@ class CompilePool {
   CompilePool& operator=(const CompilePool&) = delete;
   ~CompilePool();
 
+  const KernelProvider& kernels() const { return kernels_; }
+
   // The same object for configs that share a compile. It has finished already if its result is cached, or if
   // nothing needs compiling.
   const Build& find(const Config& config, const Problem& problem, const Call& call);
@@ -59,7 +61,7 @@ class CompilePool {
   const Build& enqueue(CompileJob job, double rank, bool is_setup);
   void work();
   // Returns the seconds that it took, or else why it failed.
-  std::variant<double, Attempt> compile(Worker& worker, nlohmann::json request) const;
+  std::variant<double, Attempt> compile(Responder& worker, nlohmann::json request) const;
 
   const KernelProvider& kernels_;
   DeviceInfo device_;

@@ -6,19 +6,6 @@
 #include "sweep/workers/deadline.h"
 
 namespace tilesweep {
-namespace {
-
-// Kernels that take longer than these get fewer launches.
-constexpr double kShortUs = 50;
-constexpr double kLongUs = 500;
-constexpr double kLongCpuUs = 5000;
-// A long kernel that is this much slower than the best while it is being checked is not launched again.
-constexpr double kClearlySlower = 1.25;
-constexpr int kConfirmingRuns = 3;
-// Launches may take this many times as long as expected before they count as hung.
-constexpr double kTimeoutFactor = 4;
-
-}  // namespace
 
 DeviceWorker::DeviceWorker(const std::string& device, std::shared_ptr<const KernelProvider> kernels,
                            Enter enter)
@@ -89,7 +76,6 @@ Attempt DeviceWorker::report_wrong(const Mismatch& mismatch) {
 
 Attempt DeviceWorker::screen(const Plan& plan, double best_us) {
   prepare(DataSet::exact);
-  const double long_us = device_->info().backend == Backend::cpu ? kLongCpuUs : kLongUs;
   // A user's kernel runs twice, so that one that overwrites its inputs fails itself, and not the next one.
   const int runs = family_->is_users() ? 2 : 1;
   for (int run = 0; run < runs; ++run) {
@@ -97,10 +83,8 @@ Attempt DeviceWorker::screen(const Plan& plan, double best_us) {
     if (const auto mismatch = testbed_->verify(plan, DataSet::exact)) return report_wrong(*mismatch);
   }
   const double us = testbed_->verified_us();
-  if (best_us > long_us && us > kClearlySlower * best_us) return {.timing = {.us = us, .samples = 1}};
-  // The first launch after loading can be far slower than the rest.
-  const double likely_us = best_us > 0 ? std::min(us, 2 * best_us) : us;
-  const int launches = likely_us < kShortUs ? 7 : likely_us < long_us ? 3 : 1;
+  const int launches = screening_launches(us, best_us, device_->info().backend != Backend::cpu, false);
+  if (launches == 0) return {.timing = {.us = us, .samples = 1}};
   expect(launches + 1, us);
   return {.timing = testbed_->screen(plan, launches)};
 }

@@ -23,7 +23,8 @@ nlohmann::json config_message(const Family& family, const Config& config) {
 
 }  // namespace
 
-Measurer::Measurer(Worker worker, std::string device, std::optional<double> timeout, const Deadline& deadline)
+Measurer::Measurer(std::unique_ptr<Responder> worker, std::string device, std::optional<double> timeout,
+                   const Deadline& deadline)
     : worker_(std::move(worker)),
       device_(std::move(device)),
 
@@ -41,7 +42,7 @@ nlohmann::json Measurer::ask(WorkerOp op, const Subject* subject, nlohmann::json
     request["kernel_hash"] = subject->provenance.kernel_hash;
     timeout = timeout_.value_or(automatic_timeout(*subject));
   }
-  nlohmann::json reply = worker_.ask(request, deadline_, timeout);
+  nlohmann::json reply = worker_->ask(request, deadline_, timeout);
   reference_seconds_ += reply["reference_seconds"].get<double>();
   return std::move(reply["result"]);
 }

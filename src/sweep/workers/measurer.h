@@ -29,7 +29,8 @@ struct Subject {
 class Measurer {
  public:
   // Without a `timeout`, the limit on a launch is 5 s, or more for a huge problem.
-  Measurer(Worker worker, std::string device, std::optional<double> timeout, const Deadline& deadline);
+  Measurer(std::unique_ptr<Responder> worker, std::string device, std::optional<double> timeout,
+           const Deadline& deadline);
 
   const std::string& device() const { return device_; }
   // Opens the device and the vendor's library now. Otherwise their first use does.
@@ -49,7 +50,7 @@ class Measurer {
   nlohmann::json ask(WorkerOp op, const Subject* subject, nlohmann::json request);
   Attempt attempt(WorkerOp op, const Subject& subject, nlohmann::json request);
 
-  Worker worker_;
+  std::unique_ptr<Responder> worker_;
   std::string device_;
 
   std::optional<double> timeout_;

@@ -19,6 +19,11 @@ namespace tilesweep {
 inline constexpr const char* kWorkerCommand = "worker";
 inline constexpr const char* kWorkerKernelOption = "--kernel";  // It names a manifest.
 
+// How often `confirm` runs a candidate on the same data.
+inline constexpr int kConfirmingRuns = 3;
+// Launches may take this many times as long as expected before they count as hung.
+inline constexpr double kTimeoutFactor = 4;
+
 enum class WorkerOp : std::uint8_t { discover, compile, open, screen, confirm, time_in_turn };
 
 enum class Stage : std::uint8_t {
@@ -51,7 +56,7 @@ inline void from_json(const nlohmann::json& json, ProblemKey& key) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, family, m, key)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, text, entry, headers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, id, backend, name, arch, uuid, sm_count, cache_bytes,
-                                   memory_bytes, memory_gbps, driver, compiler)
+                                   memory_bytes, memory_gbps, driver, compiler, shared_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Discovery, backend, devices, problem)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceConditions, sm_clock_mhz, memory_clock_mhz, throttled,
                                    other_processes)

@@ -1,0 +1,99 @@
+#include "families/tunable/operation.h"
+
+#include <algorithm>
+
+#include "families/family.h"
+
+namespace tilesweep::tunable {
+namespace {
+
+std::string setting_text(const nlohmann::json& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+// `given` is null if the field is required, and otherwise its default or a list of choices.
+KeyField declared_field(const std::string& name, const nlohmann::json& given) {
+  KeyField field{.name = name, .takes = KeyField::Takes::numbers_or_words};
+  if (given.is_null()) return field;
+  field.default_value = field.checked(setting_text(given.is_array() ? given.at(0) : given));
+  if (given.is_number_integer()) field.takes = KeyField::Takes::whole_numbers;
+  std::vector<std::string> choices;
+  if (given.is_boolean()) choices = {"false", "true"};
+  for (std::size_t i = 0; given.is_array() && i < given.size(); ++i)
+    choices.push_back(field.checked(setting_text(given[i])));
+  field.choices = std::move(choices);
+  return field;
+}
+
+}  // namespace
+
+KeyFields key_fields(const nlohmann::json& declared, std::span<const std::string> settings) {
+  std::vector<KeyField> fields{
+      {kFieldN},
+      {kFieldK},
+      KeyField::dtype({DType::bf16, DType::fp16, DType::fp32, DType::fp8, DType::int8})};
+  const auto add = [&fields](KeyField field) {
+    if (field.name == kFieldGroups) field.takes = KeyField::Takes::extents;
+    if (field.name == "M" || field.name == "m" || field.name == "n" || field.name == "k")
+      throw UsageError("{} comes from the shape", field.name);
+    if (std::ranges::count(fields, field.name, &KeyField::name) == 0) fields.push_back(std::move(field));
+  };
+  try {
+    for (const auto& item : declared.items()) {
+      KeyField field = declared_field(item.key(), item.value());
+      if (field.name == kFieldN || field.name == kFieldK)
+        throw UsageError("{} comes from the shape", field.name);
+      if (field.name != kFieldDType) {
+        add(std::move(field));
+      } else if (field.choices.empty()) {
+        fields[2].default_value = field.default_value.empty() ? "" : fields[2].checked(field.default_value);
+      } else {
+        fields[2] = std::move(field);
+      }
+    }
+    if (!declared.is_null()) return KeyFields(std::move(fields));
+  } catch (const UsageError& error) {
+    throw UsageError("fields: {}", error.what());
+  }
+  try {
+    add(KeyField::option(kFieldBias, {"false", "true"}));
+    for (const std::string& setting : settings)
+      add(declared_field(ProblemKey::Field::parse(setting).name, {}));
+  } catch (const UsageError& error) {
+    throw UsageError("--set: {}", error.what());
+  }
+  return KeyFields(std::move(fields));
+}
+
+TunableOperation::TunableOperation(KeyFields fields) : Operation({.fields = std::move(fields)}) {}
+
+Call TunableOperation::call_for(const Problem& problem) const {
+  const std::lock_guard lock(mutex_);
+  const auto [place, fresh] = places_.try_emplace(problem.key, static_cast<std::int32_t>(keys_.size()));
+  if (fresh) keys_.push_back(problem.key);
+  return {.m = problem.m,
+          .n = problem.key.integer(kFieldN, 1),
+          .k = problem.key.integer(kFieldK, 1),
+          .dtype = parse_dtype(problem.key.find(kFieldDType).value_or("bf16")),
+          .own_fields = {place->second}};
+}
+
+ProblemKey TunableOperation::key_for(const Call& call) const {
+  const std::lock_guard lock(mutex_);
+  return keys_.at(call.own_fields[0]);
+}
+
+Work TunableOperation::work(const Call& call) const {
+  const auto [m, n, k] = std::array{1.0 * call.m, 1.0 * call.n, 1.0 * call.k};
+  return {.bytes = (m * k + n * k + m * n) * dtype_bits(call.dtype) / 8, .flops = 2 * m * n * k};
+}
+
+std::variant<Shape, std::string> TunableOperation::shape_at(const ModelLayer& layer) const {
+  Shape shape = layer.shape;
+  if (shape.groups > 1 && !fields().has(kFieldGroups)) return "the kernel has no field named groups";
+  return shape;
+}
+
+std::vector<Shape> TunableOperation::suite() const { return default_family().operation->suite(); }
+
+}  // namespace tilesweep::tunable

@@ -15,6 +15,9 @@ constexpr std::int64_t kRowStep = 8;
 // The predicted losses that are worth another search. After measuring, only a clear miss is.
 constexpr double kPlannedLoss = 1.03;
 constexpr double kMeasuredLoss = 1.045;
+// A search costs in proportion to the product's time, so a long product must lose more.
+constexpr double kLongProductUs = 600;
+constexpr double kLongProductLoss = 1.06;
 constexpr double kSameTime = 1.008;
 
 // How far apart the values of M are at which the cost model is asked: 16 to a doubling.
@@ -97,8 +100,9 @@ std::vector<LayerBucket> LayerModel::split(const LayerBucket& bucket, const std:
   for (std::int64_t m = probe_below(bucket.top); m >= bucket.range.low; m = probe_below(m)) {
     Calibrated best{pick_at(m)};
     if (lower && time_at(*lower, m) < time_at(best, m)) best = *lower;
-    const bool loses = time_at(serving, m) > (winner ? kMeasuredLoss : kPlannedLoss) * time_at(best, m);
-    if (!loses && (winner || !is_too_wide(m, parts.back().top, time_at(best, m)))) continue;
+    const double best_us = time_at(best, m);
+    const double loss = best_us > kLongProductUs ? kLongProductLoss : winner ? kMeasuredLoss : kPlannedLoss;
+    if (time_at(serving, m) <= loss * best_us && (winner || !is_too_wide(m, parts.back().top, best_us))) continue;
     const std::int64_t bound = end_of_step(best.config, m, parts.back().top);
     parts.back().range.low = bound + 1;
     parts.push_back({{bucket.range.low, bound}, bound});

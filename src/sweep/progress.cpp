@@ -35,7 +35,8 @@ ProgressText::Phase ProgressText::phase() const {
 
 double ProgressText::seconds_left() const {
   const Progress::Count& buckets = progress_.buckets;
-  if (progress_.comparing && buckets.done > 0)
+  // The largest buckets come first, so the first few say little about the rest.
+  if (progress_.comparing && 4 * buckets.done >= buckets.total)
     return at_same_rate(spent_[kComparing], buckets.done, buckets.left());
   // Searches share most of their kernels, so the waits for the first ones do not recur.
   const double searches_left = progress_.searches.left() + kBucketCost * buckets.left();
@@ -55,7 +56,7 @@ std::string ProgressText::at(double seconds, double budget_left) {
   std::string left = "time left not known yet";
   if (std::isfinite(budget_left) && (!has_rate || estimate == 0 || estimate > budget_left)) {
     left = fmt::format("at most {} left", duration_text(budget_left));
-  } else if (estimate > 0) {
+  } else if (estimate > 0 || progress_.comparing) {
     left = fmt::format("{} {} left", has_rate ? "about" : "at least", duration_text(estimate));
   }
   return fmt::format("{}; {} so far, {}", headings.at(now), duration_text(seconds), left);

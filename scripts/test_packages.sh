@@ -49,6 +49,16 @@ import tilesweep, torch
 x, w = torch.ones(2, 128).bfloat16(), torch.ones(24, 128).bfloat16()
 assert tilesweep.linear(x, w).eq(128).all() and tilesweep.explain(tilesweep.linear, x, w)["tuned"]
 END
+  cat >copy_rows.py <<'END'
+import tilesweep, torch
+
+tunable = tilesweep.Tunable(
+    "COPY", {"B": [1]}, lambda p, device: torch.randn(p.m), lambda config, x: x.clone(), lambda x: x
+)
+END
+  for program in moved/bin/tilesweep venv/bin/tilesweep; do
+    "$program" tune --kernel copy_rows.py --python "${PYTHON:-python3}" --device cpu --shape 2x1x1 --db "${program%%/*}.db"
+  done
 else
   echo "SKIPPED: calling the wheel from PyTorch, which is not installed"
 fi

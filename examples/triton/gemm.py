@@ -6,11 +6,10 @@ tilesweep export-configs --out tables
 `linear` then launches the tuned config.
 """
 
+import tilesweep
 import torch
 import triton
 import triton.language as tl
-
-import tilesweep
 
 
 @triton.jit(do_not_specialize=["m"])  # Then one compile serves every M.
@@ -76,11 +75,11 @@ tunable = tilesweep.Tunable(
     reference=lambda a, w: a.float() @ w.float().T,
     # Each thread's accumulators must fit its registers.
     constraints=["BLOCK_SIZE_M * BLOCK_SIZE_N <= 128 * 32 * num_warps"],
-    shared_memory="(BLOCK_SIZE_M + BLOCK_SIZE_N) * BLOCK_SIZE_K * (dtype == 'fp32' ? 4 : 2) * (num_stages - 1)",
+    shared_memory="(BLOCK_SIZE_M + BLOCK_SIZE_N) * BLOCK_SIZE_K * 2 * (num_stages - 1)",
 )
 
 
 def linear(a: torch.Tensor, w: torch.Tensor, tables: str = "tables") -> torch.Tensor:
     """For contiguous `a` and `w`."""
-    config, _ = tilesweep.get_config("GEMM-TRITON", len(a), *w.shape, configs=tables)
+    config, _ = tilesweep.get_config("GEMM-TRITON", len(a), len(w), w.shape[1], configs=tables)
     return run(config, a, w)

@@ -3,17 +3,23 @@
 #include <cstdlib>
 
 #include "bench/bands.h"
+#include "bench/user_bench.h"
 #include "cli/command.h"
+#include "cli/kernel_option.h"
 #include "cli/problem_options.h"
+#include "cli/tune_output.h"
 #include "report/labels.h"
 #include "report/text_table.h"
+#include "support/files.h"
 #include "sweep/device_choice.h"
+#include "sweep/python/python_device.h"
 
 namespace tilesweep::cli {
 namespace {
 
 struct BenchOptions {
   WorkloadRequest workload;
+  KernelOptions kernel;
   std::string device = "auto";
   std::string configs;
   BenchSettings settings;
@@ -22,17 +28,17 @@ struct BenchOptions {
   bool json = false;
 };
 
-std::unique_ptr<Device> open_bench_device(const std::string& id) {
-  const std::vector<DeviceInfo> chosen = choose_devices(discover_devices(), id);
-  if (chosen.size() > 1) throw UsageError("bench takes one device, but '{}' names {}", id, chosen.size());
-  if (chosen.front().id == "cpu" && id != "cpu")
+void note_fallback_to_cpu(const DeviceInfo& chosen, const std::string& wanted) {
+  if (chosen.id == "cpu" && wanted != "cpu")
     fmt::print(stderr, "No GPU was found, so this runs on the CPU.\n");
-  return open_device(chosen.front().id);
 }
+
+// The configs of a user's kernel name no kernel.
+bool is_users_choice(const nlohmann::json& choice) { return !choice.at("config").contains("kernel"); }
 
 std::string origin_of(const nlohmann::json& choice) {
   const std::filesystem::path file = choice.at("file").get<std::string>();
-  if (file.empty()) return "cost model";
+  if (file.empty()) return is_users_choice(choice) ? "its default" : "cost model";
   return printable(fmt::format("{} {}{}", file.filename().string(), choice.at("key").get<std::string>(),
                                choice.at("tuned").get<bool>() ? "" : " (not tuned)"));
 }
@@ -51,7 +57,7 @@ std::string shapes_text(const std::vector<BenchRow>& rows, const std::string& ve
     std::vector<std::string> cells{family_text(row.problem), shape_text(row.problem)};
     if (!row.failure.empty()) {
       cells.resize(columns.size(), "-");
-      cells.back() = row.failure;
+      cells.back() = one_line(row.failure);
     } else {
       const auto add_peer = [&](const std::optional<Timing>& peer) {
         cells.push_back(peer ? fmt::format("{:.2f}", peer->us) : "-");
@@ -60,7 +66,9 @@ std::string shapes_text(const std::vector<BenchRow>& rows, const std::string& ve
       cells.push_back(fmt::format("{:.2f}", row.ours.us));
       add_peer(row.vendor);
       std::ranges::for_each(row.others, add_peer);
-      cells.push_back(row.choice.at("config").at("kernel").get<std::string>());
+      const nlohmann::json& config = row.choice.at("config");
+      cells.push_back(is_users_choice(row.choice) ? config_summary(config.dump())
+                                                  : config.at("kernel").get<std::string>());
       cells.push_back(origin_of(row.choice));
     }
     table.add_row(std::move(cells));
@@ -123,27 +131,23 @@ void print_bench_json(const std::vector<BenchRow>& rows, const std::string& vend
   fmt::print("{}\n", report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
-void run_bench(BenchOptions options) {
-  if (options.workload.empty()) options.workload.suite = options.workload.layers = true;
-  Workload workload = resolve_workload(options.workload);
-  report_skipped(workload);
-  for (const Problem& layer : workload.layers) {
-    for (const std::int64_t m : draw_sizes(layer, options.draws, options.seed))
-      workload.problems.push_back(with_m(layer, m));
+std::vector<Problem> problems_to_time(KernelWorkload& loaded, const BenchOptions& options) {
+  expand_layers(loaded, kMaxExtent);
+  const ShapeConstraints* const constraints = loaded.kernels->constraints();
+  std::vector<Problem> problems = loaded.workload.problems;
+  for (const Problem& layer : loaded.workload.layers) {
+    for (const std::int64_t m : draw_sizes(layer, options.draws, options.seed)) {
+      if (constraints == nullptr || constraints->takes(with_m(layer, m)))
+        problems.push_back(with_m(layer, m));
+    }
   }
-  for (const Problem& problem : workload.problems) require_entry_point(family_named(problem.family));
-  if (!options.configs.empty()) setenv("TILESWEEP_CONFIG_DIR", options.configs.c_str(), 1);
+  return problems;
+}
 
-  const std::unique_ptr<Device> device = open_bench_device(options.device);
-  fmt::print(stderr, "Timing {} problems on {}.\n", workload.problems.size(), device->info().name);
-  Bench bench(*device, options.settings);
-  bench.compile_for(workload.problems);
-  // Backwards, because the reference for a layer's largest M serves its others.
-  std::vector<BenchRow> rows(workload.problems.size());
-  for (std::size_t i = rows.size(); i-- > 0;) rows[i] = bench.measure(workload.problems[i]);
-  const std::string vendor = vendor_name(device->info());
+void print_bench(const std::vector<BenchRow>& rows, const std::string& vendor, const DeviceInfo& device,
+                 const BenchOptions& options) {
   if (options.json) {
-    print_bench_json(rows, vendor, device->info());
+    print_bench_json(rows, vendor, device);
   } else {
     print_bench_text(rows, vendor, options.settings.other_tables);
   }
@@ -151,11 +155,44 @@ void run_bench(BenchOptions options) {
   if (failed > 0) throw Error("{} of {} problems failed", failed, rows.size());
 }
 
+void bench_library(const std::vector<Problem>& problems, const BenchOptions& options) {
+  for (const Problem& problem : problems) require_entry_point(family_named(problem.family));
+  if (!options.configs.empty()) setenv("TILESWEEP_CONFIG_DIR", options.configs.c_str(), 1);
+
+  const std::unique_ptr<Device> device =
+      open_device(choose_one_device(discover_devices(), options.device).id);
+  note_fallback_to_cpu(device->info(), options.device);
+  fmt::print(stderr, "Timing {} problems on {}.\n", problems.size(), device->info().name);
+  Bench bench(*device, options.settings);
+  bench.compile_for(problems);
+  // Backwards, because the reference for a layer's largest M serves its others.
+  std::vector<BenchRow> rows(problems.size());
+  for (std::size_t i = rows.size(); i-- > 0;) rows[i] = bench.measure(problems[i]);
+  print_bench(rows, vendor_name(device->info()), device->info(), options);
+}
+
+void run_bench(BenchOptions options) {
+  if (options.workload.empty()) options.workload.suite = options.workload.layers = true;
+  const Deadline forever;
+  KernelWorkload loaded = load_workload(options.kernel, options.workload, forever);
+  report_skipped(loaded.workload);
+  const std::vector<Problem> problems = problems_to_time(loaded, options);
+  if (!options.kernel.kernel) return bench_library(problems, options);
+
+  if (options.configs.empty()) options.configs = environment("TILESWEEP_CONFIG_DIR").value_or("");
+  fmt::print(stderr, "Timing {} problems.\n", problems.size());
+  const UserBench bench =
+      bench_user_kernel(*loaded.kernels, problems, options.device, options.configs, options.settings);
+  note_fallback_to_cpu(bench.device, options.device);
+  print_bench(bench.rows, kDefaultPeer, bench.device, options);
+}
+
 const Command bench_command([](CLI::App& program) {
   const auto options = std::make_shared<BenchOptions>();
   CLI::App* command = program.add_subcommand(
       "bench", "Time the library's calls beside the vendor's; by default on the suite's layers, at random M");
   add_problem_options(*command, options->workload);
+  add_kernel_options(*command, options->kernel, "Time your own kernel, beside its default");
   command->add_option("--device", options->device, "auto, cuda:I, hip:I or cpu")->capture_default_str();
   command->add_option("--configs", options->configs, "Tables to search before the shipped ones")
       ->check(CLI::ExistingDirectory);

@@ -17,7 +17,7 @@ const std::map<std::string, std::vector<const char*>>& examples() {
       {"tune",
        {"tune --shape 16x4096x4096", "tune --family GEMM-A8W8 --nk 6144x4096 --max-m 2048",
         "tune --model config.json --tp 2 --budget 5m", "tune --shapes misses.csv --layers",
-        "tune --kernel manifest.json --shape 64x512x512"}},
+        "tune --kernel manifest.json --shape 64x512x512", "tune --kernel mine.py --nk 4096x4096"}},
       {"export-configs",
        {"export-configs --out tables",
         "export-configs --db all.db --device h100 --out tables --bounds standard"}},

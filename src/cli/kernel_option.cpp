@@ -31,8 +31,10 @@ KernelWorkload load_workload(const KernelOptions& options, const WorkloadRequest
     const UserKernel kernel = load_manifest(*options.kernel);
     return {manifest_provider(kernel), resolve_workload(request, kernel)};
   }
+  std::vector<std::string> settings = request.set;
+  if (request.groups) settings.push_back(fmt::format("{}={}", kFieldGroups, *request.groups));
   const PythonKernel python =
-      load_python_kernel({*options.kernel, options.python, request.set, print_warning}, deadline);
+      load_python_kernel({*options.kernel, options.python, settings, print_warning}, deadline);
   return {python.provider, resolve_workload(request, python.kernel), python.layer_m};
 }
 

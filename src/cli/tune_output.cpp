@@ -68,6 +68,8 @@ void print_outcome_table(const std::vector<const Outcome*>& outcomes) {
         remark_on(*outcome)};
     if (outcome->best) {
       row[1] = fmt::format("{:.2f}", outcome->best->time_us);
+    }
+    if (outcome->best && work_of(outcome->problem).bytes > 0) {
       row[2] = fmt::format("{:.{}f}", tflops_of(*outcome), tflops_of(*outcome) < 1 ? 3 : 1);
       row[3] = fmt::format("{:.1f}", gbps_of(*outcome));
     }

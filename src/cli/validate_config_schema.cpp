@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "cli/command.h"
+#include "cli/kernel_option.h"
 #include "configs/validate/formats.h"
 #include "export/kernel_rules.h"
 
@@ -13,11 +14,31 @@ struct ValidateOptions {
   std::vector<std::string> paths;
   std::string format = "text";
   bool strict = false;
+  KernelOptions kernel;
 };
 
+Validation validate_for_kernel(const std::vector<std::filesystem::path>& paths, const UserKernel& kernel) {
+  // The rules of vLLM's and SGLang's kernels apply to their files anyway.
+  bool found = takes_nearest_m(FamilyName::parse(kernel.family.name).library);
+  Validation validation = validate_tables(paths, [&](const Table& table, const TableName& name) {
+    const auto findings = check_user_kernel(kernel, table, name);
+    found = found || findings;
+    return findings ? findings : check_bundled_kernels(table, name);
+  });
+  if (!found) {
+    validation.findings.push_back({.file = paths.front(),
+                                   .rule = "no-tables",
+                                   .message = "found no table of " + kernel.family.name,
+                                   .remedy = "tune and export it, or leave out --kernel"});
+  }
+  return validation;
+}
+
 void run_validate(const ValidateOptions& options) {
-  const Validation validation =
-      validate_tables({options.paths.begin(), options.paths.end()}, check_bundled_kernels);
+  const std::vector<std::filesystem::path> paths(options.paths.begin(), options.paths.end());
+  const Validation validation = options.kernel.kernel
+                                    ? validate_for_kernel(paths, load_user_kernel(options.kernel))
+                                    : validate_tables(paths, check_bundled_kernels);
   auto* render = validation_text;
   if (options.format == "json") render = validation_json;
   if (options.format == "github") render = validation_annotations;
@@ -34,6 +55,7 @@ const Command kValidateCommand([](CLI::App& program) {
   command.add_option("PATH", options->paths, "Tables, or folders to search for them")->required();
   command.add_option("--format", options->format, "How to print the findings (default: text)")
       ->check(CLI::IsMember({"text", "json", "github"}));
+  add_kernel_options(command, options->kernel, "Also check the configs of your own kernel against it");
   command.add_flag("--strict", options->strict, "Fail on warnings too");
   command.callback([options] { run_validate(*options); });
 });

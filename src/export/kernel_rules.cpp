@@ -57,20 +57,11 @@ void check_hash(const Table& table, const std::set<const SearchSpace*>& used,
       "tune and export again", "kernel_hash"));
 }
 
-}  // namespace
-
-std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, const TableName& name) {
-  const TableSet& set = name.set;
-  if (!is_own_table(table, set)) return std::nullopt;
-  const Family* family = family_of_folder(set.family);
-  std::vector<Finding> findings;
-  check_name(table, set, family, findings);
-  if (family == nullptr) return findings.empty() ? std::nullopt : std::optional(findings);
-
-  check_fields(table, name.other_fields, *family, findings);
+void check_configs(const Table& table, const Family& family, const std::string& arch,
+                   std::vector<Finding>& findings) {
   std::set<const SearchSpace*> used;
   for (const Key& key : table.keys()) {
-    const auto parsed = family->parse(table.config(key), set.arch);
+    const auto parsed = family.parse(table.config(key), arch);
     const auto* errors = std::get_if<std::vector<ConfigError>>(&parsed);
     if (errors == nullptr) {
       used.insert(std::get<Config>(parsed).space);
@@ -83,6 +74,51 @@ std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, co
     }
   }
   check_hash(table, used, findings);
+}
+
+// A file's name gives no dtype, so a constraint on that is not checked.
+void check_shape_constraints(const Table& table, const TableName& name, const UserKernel& kernel,
+                             std::vector<Finding>& findings) {
+  std::string fields = name.suffix;
+  std::ranges::replace(fields, '-', ' ');
+  if (!fields.starts_with("N=") || !kernel.constraints->depends_on_shape()) return;
+  const Problem layer{kernel.family.name, 0, ProblemKey::parse(fields)};
+  for (const auto& [range, key] : table.spans()) {
+    if (!key || !std::holds_alternative<Config>(kernel.family.parse(table.config(*key), name.set.arch)))
+      continue;
+    const auto violation = kernel.constraints->first_violation(table.config(*key), layer, range);
+    if (!violation) continue;
+    findings.push_back(table.finding(
+        Severity::error, "illegal-config", key->text(),
+        fmt::format("it breaks the constraint {} at M = {}", violation->constraint, violation->m),
+        "correct it, or tune and export again"));
+  }
+}
+
+}  // namespace
+
+std::optional<std::vector<Finding>> check_bundled_kernels(const Table& table, const TableName& name) {
+  const TableSet& set = name.set;
+  if (!is_own_table(table, set)) return std::nullopt;
+  const Family* family = family_of_folder(set.family);
+  std::vector<Finding> findings;
+  check_name(table, set, family, findings);
+  if (family == nullptr) return findings.empty() ? std::nullopt : std::optional(findings);
+
+  check_fields(table, name.other_fields, *family, findings);
+  check_configs(table, *family, set.arch, findings);
+  return findings;
+}
+
+std::optional<std::vector<Finding>> check_user_kernel(const UserKernel& kernel, const Table& table,
+                                                      const TableName& name) {
+  const auto [library, bare] = FamilyName::parse(kernel.family.name);
+  const bool is_another_librarys =
+      library == Library::tilesweep ? table.meta().library != library : table.written_by_tilesweep();
+  if (family_folder(bare) != family_folder(name.set.family) || is_another_librarys) return std::nullopt;
+  std::vector<Finding> findings;
+  check_configs(table, kernel.family, name.set.arch, findings);
+  check_shape_constraints(table, name, kernel, findings);
   return findings;
 }
 

@@ -41,4 +41,10 @@ std::vector<DeviceInfo> choose_devices(const std::vector<Discovery>& discoveries
   return chosen;
 }
 
+DeviceInfo choose_one_device(const std::vector<Discovery>& discoveries, std::string_view wanted) {
+  const std::vector<DeviceInfo> chosen = choose_devices(discoveries, wanted);
+  if (chosen.size() > 1) throw UsageError("bench takes one device, but '{}' names {}", wanted, chosen.size());
+  return chosen.front();
+}
+
 }  // namespace tilesweep

@@ -47,6 +47,17 @@ std::vector<SearchHistory*> LayerComparison::inner_of(const LayerBucket& bucket,
   return inner;
 }
 
+std::vector<std::pair<Config, Problem>> LayerComparison::launches() const {
+  std::vector<std::pair<Config, Problem>> all;
+  for (const auto& [bucket, candidates] : pending_) {
+    for (const Config& config : candidates) {
+      for (const SearchHistory* point : inner_of(bucket, {&config, 1}))
+        all.emplace_back(config, point->subject().problem);
+    }
+  }
+  return all;
+}
+
 bool LayerComparison::compare_point(SearchHistory& point, std::vector<Config> candidates, Checked level,
                                     Measurer& measurer) {
   compared_.insert(point.subject().problem.m);

@@ -16,6 +16,8 @@ class LayerComparison {
   LayerComparison(const LayerPlan& plan, Histories& histories, const Notify& notify);
 
   std::size_t buckets() const { return pending_.size(); }
+  // Each candidate, with each point inside its bucket at which it will run.
+  std::vector<std::pair<Config, Problem>> launches() const;
   // Returns the number of points at which no config is right.
   std::size_t run(Measurer& measurer, Progress& progress);
 

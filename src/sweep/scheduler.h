@@ -37,6 +37,7 @@ class Scheduler {
   // No more will be fed.
   void close();
 
+  CompilePool& pool() { return pool_; }
   // Whether the budget is nearly spent.
   bool is_out_of_time() const { return out_of_time_; }
   // Waits until a device is needed, and returns false if none will be.

@@ -21,6 +21,8 @@ std::optional<Config> TablesInUse::config_for(const Family& family, const Call& 
     return std::move(selection.config);
   } catch (const TableError&) {
     return std::nullopt;
+  } catch (const UsageError&) {
+    return std::nullopt;  // The selector rounds M up, perhaps to one that a user's kernel does not take.
   }
 }
 

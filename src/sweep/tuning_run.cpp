@@ -41,7 +41,12 @@ TuningRun::TuningRun(const TuneRequest& request, Database& database, DeviceInfo 
       spent_(measurers_.size()) {}
 
 void TuningRun::report_finished(SearchHistory& history) {
-  if (const std::string failure = failure_of(history); !failure.empty()) about(history, message_)(failure);
+  if (const std::string failure = failure_of(history); !failure.empty()) {
+    // A fault in setting problems up, such as a Python kernel's broken `inputs`, is told once.
+    const std::lock_guard lock(failures_mutex_);
+    if (history.failure.empty() || reported_failures_.insert(failure).second)
+      about(history, message_)(failure);
+  }
   if (!history.changed()) ++progress_.reused;
   ++progress_.searches.done;
 }
@@ -190,7 +195,7 @@ void TuningRun::run() {
       if (deadline_.passed()) throw Stopped();
 
       const ScopedTimer timer(spent_[i].comparisons, measurers_[i]);
-      std::call_once(planned, [&] { layers = plan_comparisons(); });
+      std::call_once(planned, [&] { layers = plan_comparisons(scheduler.pool()); });
       for (std::size_t turn = next++; turn < layers.size(); turn = next++)
         failed_points_ += layers[turn].run(measurers_[i], progress_);
     });
@@ -198,13 +203,18 @@ void TuningRun::run() {
   stopped_ = !run_together(jobs, deadline_);
 }
 
-std::deque<LayerComparison> TuningRun::plan_comparisons() {
+std::deque<LayerComparison> TuningRun::plan_comparisons(CompilePool& pool) {
   std::deque<LayerComparison> layers;
+  std::vector<std::pair<Config, Problem>> launches;
   std::size_t buckets = 0;
   for (const LayerPlan& plan : layers_) {
     if (deadline_.passed()) throw Stopped();
     buckets += layers.emplace_back(plan, histories_, message_).buckets();
+    // A Triton kernel may need another program at an M inside a bucket than at its top.
+    if (request_.family_of(plan.layer()).is_users())
+      std::ranges::move(layers.back().launches(), std::back_inserter(launches));
   }
+  pool.compile_all(launches, deadline_);
   progress_.buckets.total += static_cast<std::int64_t>(buckets) - expected_buckets_;
   progress_.comparing = buckets > 0;
   return layers;

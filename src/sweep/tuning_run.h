@@ -3,6 +3,8 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <mutex>
+#include <set>
 
 #include "sweep/layer_comparison.h"
 #include "sweep/scheduler.h"
@@ -37,7 +39,7 @@ class TuningRun {
   // Returns false if it cannot be used but another may.
   bool open_device(std::size_t index);
   void report_finished(SearchHistory& history);
-  std::deque<LayerComparison> plan_comparisons();
+  std::deque<LayerComparison> plan_comparisons(CompilePool& pool);
 
   const TuneRequest& request_;
   Histories histories_;
@@ -48,6 +50,8 @@ class TuningRun {
   std::list<LayerPlan> layers_;
   std::map<Problem, Winner> earlier_winners_;
   std::vector<TimeSpent> spent_;  // By device.
+  std::mutex failures_mutex_;
+  std::set<std::string> reported_failures_;
   std::int64_t expected_buckets_ = 0;
   std::atomic<std::size_t> failed_points_ = 0;
   std::atomic<std::size_t> unusable_devices_ = 0;

@@ -7,12 +7,11 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
+import tilesweep
 import torch
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
-
-import tilesweep
 
 
 @triton.jit

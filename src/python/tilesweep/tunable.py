@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 Config = dict[str, Any]
-_FAMILY = re.compile(r"([a-z]+:)?[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_FAMILY = re.compile(r"((vllm|sglang|aiter):)?[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
 class Problem(SimpleNamespace):
@@ -40,8 +40,8 @@ def _is_list(values: object) -> bool:
 class Tunable:
     """A callable over tensors, the configs that it takes, and how to check it.
 
-    `inputs(problem, device)` returns the arguments, `run(config, *arguments)` a tensor or a tuple of them, and
-    `reference(*arguments)` the right answer.
+    `inputs(problem, device)` returns the arguments, `run(config, *arguments)` a tensor or a tuple of them,
+    and `reference(*arguments)` the right answer.
     """
 
     family: str
@@ -52,6 +52,7 @@ class Tunable:
     constraints: Sequence[str] = ()
     _: KW_ONLY
     default: Callable[[Problem], Config | Sequence[Config] | None] | None = None
+    compile: Callable[[Config], object] | None = None
     shared_memory: str | None = None
     fields: Mapping[str, Any] | None = None
     m: Sequence[int] = ()
@@ -66,7 +67,8 @@ class Tunable:
         )
         for name in ("inputs", "run", "reference"):
             _require(callable(getattr(self, name)), f"{name} must be callable")
-        _require(self.default is None or callable(self.default), "default must be callable")
+        for name in ("default", "compile"):
+            _require(getattr(self, name) is None or callable(getattr(self, name)), f"{name} must be callable")
         self._check_params()
         self._check_fields()
         _require(

@@ -68,7 +68,9 @@ nlohmann::json PythonDevice::ask(Job& job, nlohmann::json request) {
 nlohmann::json PythonDevice::default_configs(const Problem& problem, const Deadline& deadline) {
   const std::shared_ptr<void> turn = take_turn();
   Job job{problem, deadline};
-  return ask(job, {{"op", "defaults"}}).at("configs");
+  nlohmann::json configs = ask(job, {{"op", "defaults"}}).at("configs");
+  for (const nlohmann::json& config : configs) defaults_[problem].try_emplace(config, false);
+  return configs;
 }
 
 PythonDevice::Trace PythonDevice::trace(const Problem& problem, const nlohmann::json& config,
@@ -137,15 +139,46 @@ Attempt PythonDevice::screen(Job& job, const nlohmann::json& config, double best
   return {.timing = time_briefly(timer, 0, launches)};
 }
 
+Attempt PythonDevice::attempt(Job& job, const nlohmann::json& request) {
+  const nlohmann::json config = config_of(request.at("config"));
+  const double us = request.at("us");
+  std::map<nlohmann::json, bool>& defaults = defaults_[job.problem];
+  const auto as_default = defaults.find(config);
+  if (as_default != defaults.end()) as_default->second = false;
+  Attempt result;
+  if (request.at("op") == WorkerOp::screen) {
+    result = screen(job, config, us);
+  } else {
+    ask(job, {{"op", "verify"},
+              {"config", config},
+              {"runs", kConfirmingRuns},
+              {"expected_seconds", kTimeoutFactor * us * 1e-6}});
+  }
+  if (as_default != defaults.end()) as_default->second = true;
+  return result;
+}
+
 RoundResult PythonDevice::time_in_turn(Job& job, const nlohmann::json& request) {
   const double us = request.at("us");
   std::vector<nlohmann::json> configs;
-  for (const nlohmann::json& message : request.at("configs")) {
-    // This captures its graph before the round's time begins.
-    time_launches(job, configs.emplace_back(config_of(message)), 0, 0, us);
+  for (const nlohmann::json& message : request.at("configs")) configs.push_back(config_of(message));
+  std::vector<std::size_t> peers;
+  for (const auto& [config, passed] : defaults_[job.problem]) {
+    if (!passed || !request.at("vendor")) continue;
+    peers.push_back(std::ranges::find(configs, config) - configs.begin());
+    if (peers.back() == configs.size()) configs.push_back(config);
   }
-  const auto measure = request.value("sustained", false) ? time_sustained : tilesweep::time_in_turn;
+  // This captures their graphs before the round's time begins.
+  for (const nlohmann::json& config : configs) time_launches(job, config, 0, 0, us);
+
+  const auto measure = request.at("sustained") ? time_sustained : tilesweep::time_in_turn;
   RoundResult result{.timings = measure(timer_for(job, configs, us), configs.size(), request.at("seconds"))};
+  if (!peers.empty()) {
+    const auto time_of = [&](std::size_t i) { return result.timings[i].us; };
+    result.vendor = kDefaultPeer;
+    result.vendor_us = time_of(std::ranges::min(peers, {}, time_of));
+  }
+  result.timings.resize(request.at("configs").size());
   if (device_.backend == Backend::cuda) result.conditions = cuda::read_conditions(device_.uuid);
   return result;
 }
@@ -162,16 +195,10 @@ nlohmann::json PythonDevice::answer(const nlohmann::json& request, const Deadlin
   nlohmann::json result;
   if (op == WorkerOp::open) {
     ask(job, {{"op", "open"}});
-  } else if (op == WorkerOp::screen) {
-    result = screen(job, config_of(request.at("config")), request.at("us"));
-  } else if (op == WorkerOp::confirm) {
-    ask(job, {{"op", "verify"},
-              {"config", config_of(request.at("config"))},
-              {"runs", kConfirmingRuns},
-              {"expected_seconds", kTimeoutFactor * request.at("us").get<double>() * 1e-6}});
-    result = Attempt();
-  } else {
+  } else if (op == WorkerOp::time_in_turn) {
     result = time_in_turn(job, request);
+  } else {
+    result = attempt(job, request);
   }
   return {{"result", result}, {"reference_seconds", job.reference_seconds}};
 }

@@ -10,6 +10,9 @@
 
 namespace tilesweep {
 
+// What stands in place of a vendor's name where a kernel's own choice is the peer.
+inline constexpr const char* kDefaultPeer = "default";
+
 // The Python worker that owns one device. It runs, compares and times single launches. How many there are,
 // in what order, and what their times mean is decided here. Threads may share it, and are served in the order
 // in which they ask.
@@ -56,6 +59,7 @@ class PythonDevice {
   LaunchTimer timer_for(Job& job, const std::vector<nlohmann::json>& configs, double us);
   nlohmann::json config_of(const nlohmann::json& message) const;
   Attempt screen(Job& job, const nlohmann::json& config, double best_us);
+  Attempt attempt(Job& job, const nlohmann::json& request);
   RoundResult time_in_turn(Job& job, const nlohmann::json& request);
 
   const Family& family_;
@@ -72,6 +76,8 @@ class PythonDevice {
   std::set<nlohmann::json> uncapturable_;
   bool any_captured_ = false;
   bool copies_all_inputs_ = false;
+  // Whether each default config has passed its checks. The quickest that has is the peer of a final round.
+  std::map<Problem, std::map<nlohmann::json, bool>> defaults_;
   int traces_crashed_ = 0;           // In a row.
   std::map<bool, double> stamp_us_;  // By whether launches are eager.
 };

@@ -46,7 +46,7 @@ class PythonProvider final : public KernelProvider, public std::enable_shared_fr
         description_(server_.describe(deadline)),
         kernel_(read_tunable(request.kernel, description_, request.settings)) {
     if (description_.at("triton_cache").is_string()) {
-      finished_.emplace(std::filesystem::path(description_["triton_cache"].get<std::string>()) / "tilesweep" /
+      finished_.emplace(std::filesystem::path(description_["triton_cache"].get<std::string>()) /
                         kernel_.family.spaces.front()->hash());
     }
     if (request.settings && description_.at("initialises_gpu")) {
@@ -73,7 +73,7 @@ class PythonProvider final : public KernelProvider, public std::enable_shared_fr
                          const DeviceInfo& device) const override {
     const std::string id = *compile_id(config, problem, kernel_.family.call_for(problem), device);
     return {id,
-            finished_->contains(id),
+            finished_ && !description_.at("has_compile") && finished_->contains(id),
             {{"id", id}, {"device", device.id}, {"problem", problem}, {"config", config.to_json()}}};
   }
   std::vector<CompileJob> setup_jobs(const Family&, const DeviceInfo&) const override { return {}; }
@@ -95,12 +95,16 @@ class PythonProvider final : public KernelProvider, public std::enable_shared_fr
    private:
     nlohmann::json compile(const nlohmann::json& request, const Deadline& deadline, double launch_seconds) {
       const std::string id = request.at("device");
-      const PythonDevice::Trace trace = provider_->python_device(id).trace(
-          request.at("problem"), request.at("config"), deadline, launch_seconds);
-      const nlohmann::json reply = compiler_.ask({{"op", "compile"},
-                                                  {"programs", trace.programs},
-                                                  {"shared_bytes", provider_->device_info(id).shared_bytes}},
-                                                 deadline, launch_seconds);
+      PythonDevice::Trace trace;
+      if (provider_->finished_) {
+        trace = provider_->python_device(id).trace(request.at("problem"), request.at("config"), deadline,
+                                                   launch_seconds);
+      }
+      nlohmann::json reply = compiler_.ask({{"op", "compile"},
+                                            {"config", request.at("config")},
+                                            {"programs", trace.programs},
+                                            {"shared_bytes", provider_->device_info(id).shared_bytes}},
+                                           deadline, launch_seconds);
       if (trace.complete) provider_->finished_->add(request.at("id"));
       return reply;
     }
@@ -197,8 +201,8 @@ std::string PythonProvider::specialization_of(const Problem& problem, const Call
 
 std::optional<std::string> PythonProvider::compile_id(const Config& config, const Problem& problem,
                                                       const Call& call, const DeviceInfo& device) const {
-  if (!finished_) return std::nullopt;
-  std::string id = specialization_of(problem, call, device);
+  if (!finished_ && !description_.at("has_compile")) return std::nullopt;
+  std::string id = finished_ ? specialization_of(problem, call, device) : "";
   // The codes of words differ from run to run.
   const std::vector<Parameter>& parameters = config.space->parameters();
   for (std::size_t i = 0; i < parameters.size(); ++i) {

@@ -41,6 +41,24 @@ const Build& CompilePool::request(const Config& config, const Problem& problem, 
   return enqueue(kernels_.compile_job(config, problem, device_), rank, false);
 }
 
+void CompilePool::compile_all(std::span<const std::pair<Config, Problem>> jobs, const Deadline& deadline) {
+  std::vector<const Build*> builds;
+  for (const auto& [config, problem] : jobs) {
+    try {
+      const Call call = kernels_.family(problem.family).call_for(problem);
+      if (!find(config, problem, call).finished) builds.push_back(&request(config, problem, 0));
+    } catch (const UsageError&) {
+      continue;  // Measuring the problem reports it.
+    }
+  }
+  std::unique_lock lock(mutex_);
+  for (const Build* build : builds) {
+    for (; !build->finished; idle_.wait_for(lock, kPollInterval)) {
+      if (deadline.passed()) throw Stopped();
+    }
+  }
+}
+
 std::vector<const Build*> CompilePool::request_setup(const Family& family) {
   std::vector<const Build*> builds;
   for (CompileJob& job : kernels_.setup_jobs(family, device_))

@@ -42,6 +42,9 @@ class CompilePool {
   const Build& find(const Config& config, const Problem& problem, const Call& call);
   // Queues the compile if need be. Lower ranks go first.
   const Build& request(const Config& config, const Problem& problem, double rank);
+  // Compiles each config for its problem, and waits. One that fails fails again when it is measured. Throws
+  // Stopped.
+  void compile_all(std::span<const std::pair<Config, Problem>> jobs, const Deadline& deadline);
   // Queues the family's setup_jobs ahead of all others.
   std::vector<const Build*> request_setup(const Family& family);
 

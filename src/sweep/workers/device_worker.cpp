@@ -123,7 +123,8 @@ RoundResult DeviceWorker::time_in_turn(const nlohmann::json& request) {
   std::ranges::transform(owned, plans.begin(), [](const auto& plan) { return plan.get(); });
   const double seconds = request.at("seconds");
   expect(8 * static_cast<int>(plans.size()), request.at("us").get<double>() + 1e6 * seconds / 8);
-  result.timings = testbed_->time_in_turn(plans, seconds);
+  result.timings = request.at("sustained") ? testbed_->time_sustained(plans, seconds)
+                                           : testbed_->time_in_turn(plans, seconds);
   result.conditions = device_->conditions();
   if (plans.size() > ours) result.vendor_us = result.timings.back().us;
   result.timings.resize(ours);

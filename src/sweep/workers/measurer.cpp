@@ -69,8 +69,8 @@ Attempt Measurer::confirm(const Subject& subject, const Config& config, double u
 }
 
 RoundResult Measurer::time_in_turn(const Subject& subject, std::span<const Config> configs, double us,
-                                   bool vendor, double seconds) {
-  nlohmann::json request{{"us", us}, {"vendor", vendor}, {"seconds", seconds}};
+                                   bool vendor, double seconds, bool sustained) {
+  nlohmann::json request{{"us", us}, {"vendor", vendor}, {"seconds", seconds}, {"sustained", sustained}};
   for (const Config& config : configs) request["configs"].push_back(config_message(*subject.family, config));
   return ask(WorkerOp::time_in_turn, &subject, std::move(request));
 }

@@ -39,9 +39,10 @@ class Measurer {
   Attempt screen(const Subject& subject, const Config& config, double best_us);
   // Checks a config that takes about `us`: on random data, repeatedly, and if asked on all-positive data.
   Attempt confirm(const Subject& subject, const Config& config, double us, bool all_sets);
-  // Times configs that take up to `us` in turn. Throws WorkerFailure if any of them fails.
+  // Times configs that take up to `us` in turn. Throws WorkerFailure if any of them fails. If
+  // `sustained`, each runs on its own for `seconds`.
   RoundResult time_in_turn(const Subject& subject, std::span<const Config> configs, double us, bool vendor,
-                           double seconds);
+                           double seconds, bool sustained = false);
 
   // The total time spent on test data and references.
   double reference_seconds() const { return reference_seconds_; }

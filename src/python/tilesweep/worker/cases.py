@@ -11,6 +11,7 @@ import torch
 
 from ..tunable import Problem, Tunable
 from .channel import Channel, Message, RequestError, Stage, summary_of
+from .clocks import has_faulted
 from .expected import Expected
 from .memory import Inputs, tensors_in, with_poisoned_allocations
 
@@ -42,9 +43,7 @@ def blamed_on(member: str) -> Iterator[None]:
     except (RequestError, torch.OutOfMemoryError):
         raise
     except (Exception, SystemExit) as error:
-        raise RequestError(
-            f"`{member}` failed: {summary_of(error)}", tainted=torch.cuda.is_initialized()
-        ) from None
+        raise RequestError(f"`{member}` failed: {summary_of(error)}", tainted=has_faulted()) from None
 
 
 class Case:

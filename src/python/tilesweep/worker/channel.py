@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
+from types import TracebackType
 from typing import Any
 
 from .messagepack import pack, unpack
@@ -15,6 +16,7 @@ from .messagepack import pack, unpack
 Message = dict[str, Any]
 _LENGTH = struct.Struct("N")
 _LONGEST_LOG = 8000
+_OWN_FILES = (str(Path(__file__).parent), str(Path(__file__).parent.with_name("tunable.py")), "<")
 
 
 class Stage(IntEnum):
@@ -46,18 +48,17 @@ class RestartError(RequestError):
         self.reply = {"needs": needs, "log": log[-_LONGEST_LOG:], "tainted": True}
 
 
-def _frames_of_user(error: BaseException) -> list[traceback.FrameSummary]:
-    ours = (str(Path(__file__).parent.parent), "<")
-    targets = str(Path(__file__).parent.parent / "targets")
-    frames = traceback.extract_tb(error.__traceback__)
-    return [
-        frame for frame in frames if frame.filename.startswith(targets) or not frame.filename.startswith(ours)
-    ]
+def _from_users_code(error: BaseException) -> TracebackType | None:
+    """Its traceback without the worker's own frames at the start."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_FILES):
+        frames = frames.tb_next
+    return frames
 
 
 def summary_of(error: BaseException) -> str:
     """One line: the exception, and where it left the user's file."""
-    frames = _frames_of_user(error)
+    frames = traceback.extract_tb(_from_users_code(error))
     last = [frame for frame in frames if frame.filename == frames[0].filename][-1:]
     place = "".join(f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in last)
     return f"{type(error).__name__}: {' '.join(str(error).split())[:1000]}{place}"
@@ -65,8 +66,8 @@ def summary_of(error: BaseException) -> str:
 
 def traceback_of(error: BaseException) -> str:
     """The summary, then the traceback."""
-    text = "".join(traceback.format_exception(error))
-    return f"{summary_of(error)}\n{text[-(_LONGEST_LOG - 1500) :]}".rstrip()
+    lines = traceback.format_exception(type(error), error, _from_users_code(error) or error.__traceback__)
+    return f"{summary_of(error)}\n{''.join(lines)[-(_LONGEST_LOG - 1500) :]}".rstrip()
 
 
 class Channel:

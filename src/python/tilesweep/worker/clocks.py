@@ -21,6 +21,16 @@ _MOST_TRIES = 3
 _CYCLES_IN_A_SECOND = 2e9
 
 
+def has_faulted() -> bool:
+    """Whether a kernel has left this process unable to use its GPU."""
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
 @dataclass
 class Plan:
     """A config that has been verified, ready to be timed."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 
-from ..tunable import Tunable
+from ..tunable import Config, Tunable
 from . import triton_programs
 from .channel import Message, RequestError, summary_of
 from .source_hash import source_hash
@@ -23,6 +23,13 @@ class Kernel:
     uses_triton: bool
     threads: int  # How many PyTorch would have used.
 
+    def config_of(self, request: Message) -> Config:
+        given = request["config"]
+        return {
+            name: tuple(given[name]) if isinstance(given[name], list) else given[name]
+            for name in self.tunable.params
+        }
+
     def description(self) -> Message:
         tunable = self.tunable
         return {
@@ -32,6 +39,7 @@ class Kernel:
             "fields": None if tunable.fields is None else dict(tunable.fields),
             "m": sorted(set(tunable.m)),
             "has_default": tunable.default is not None,
+            "has_compile": tunable.compile is not None,
             "source_hash": self.source_hash,
             "triton_cache": triton_programs.cache_folder() if self.uses_triton else None,
         } | ({} if tunable.shared_memory is None else {"shared_memory": tunable.shared_memory})

@@ -1,15 +1,16 @@
 """The worker that owns a device. src/sweep/python/python_device.cpp decides which steps it takes."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from ..tunable import Config, is_config_value
+from ..tunable import is_config_value
 from .cases import Case, Cases, blamed_on, problem_of
 from .channel import Channel, Message, RequestError, RestartError, Stage, Status, summary_of, traceback_of
-from .clocks import CpuClock, GpuClock, Plan
+from .clocks import CpuClock, GpuClock, Plan, has_faulted
 from .compile_watch import CompileWatch
 from .loading import Kernel
 from .memory import Snapshot, tensors_in, with_poisoned_allocations
@@ -33,8 +34,11 @@ class _Steps:
 
     def __init__(self, channel: Channel, kernel: Kernel, device_name: str, eviction_bytes: int) -> None:
         device = _open_device(device_name)
-        torch.set_num_threads(kernel.threads)
+        # On the CPU a worker has one core, as ours do, unless the user says otherwise.
+        if device.type != "cpu" or "OMP_NUM_THREADS" in os.environ:
+            torch.set_num_threads(kernel.threads)
         self._channel = channel
+        self._kernel = kernel
         self._tunable = kernel.tunable
         self._clock = (GpuClock if device.type == "cuda" else CpuClock)(device, eviction_bytes)
         self._watch = CompileWatch(channel)
@@ -109,9 +113,7 @@ class _Steps:
     def failure(self, error: BaseException) -> RequestError:
         if self._channel.stage == Stage.SETUP:
             return RequestError(summary_of(error), tainted=True)
-        try:
-            self._clock.synchronize()
-        except RuntimeError:  # The device has faulted.
+        if has_faulted():
             return RequestError(traceback_of(error), Status.CRASH, tainted=True)
         status = Status.COMPILE_ERROR if is_compile_error(error) else Status.LAUNCH_ERROR
         # Only a new process gets back the memory of the graphs.
@@ -131,12 +133,7 @@ class _Steps:
         return self.cases.find(request, with_expected=with_expected)
 
     def _call(self, request: Message, case: Case) -> Callable[[], Any]:
-        given = request["config"]
-        config: Config = {
-            name: tuple(given[name]) if isinstance(given[name], list) else given[name]
-            for name in self._tunable.params
-        }
-        run, arguments = self._tunable.run, case.inputs.arguments
+        run, config, arguments = self._tunable.run, self._kernel.config_of(request), case.inputs.arguments
         return lambda: run(dict(config), *arguments)  # It may take entries out of its config.
 
     def _verify(self, request: Message, case: Case) -> list[Snapshot]:

@@ -4,7 +4,7 @@ import math
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -72,7 +72,7 @@ class Snapshot:
 class Inputs:
     """A problem's arguments. Problems that share a tensor, such as cached weights, share its snapshot."""
 
-    _known: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
+    _known: ClassVar[weakref.WeakValueDictionary[int, Snapshot]] = weakref.WeakValueDictionary()
 
     def __init__(self, arguments: tuple[Any, ...], *, copy: bool) -> None:
         self.arguments = arguments

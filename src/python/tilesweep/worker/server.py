@@ -17,6 +17,7 @@ from typing import NoReturn
 from .._paths import offer_cuda_wheels
 from . import triton_programs
 from .channel import Channel, Message, RequestError
+from .compiling import compile_config
 from .loading import Kernel, load
 
 # The environment of a worker that measures names its device.
@@ -57,7 +58,7 @@ def _work(name: str, kernel: Kernel | None) -> None:
         )
     else:
         os.nice(_COMPILER_NICENESS)  # A measuring worker must never wait for a core.
-        channel.serve(lambda request: triton_programs.compile_programs(channel, request))
+        channel.serve(lambda request: compile_config(channel, kernel, request))
 
 
 class _Server:
@@ -124,7 +125,8 @@ class _Server:
             os.environ[_SOURCE_HASH] = request["source_hash"]
             tempfile.tempdir = None
             if os.environ.get(_DEVICE, "cpu") != "cpu" and _has_initialised_gpu():
-                os.execv(sys.executable, [sys.executable, Path(__file__).with_name("start.py"), self._name])
+                script = str(Path(__file__).with_name("start.py"))
+                os.execv(sys.executable, [sys.executable, script, self._name])
             _work(self._name, self._kernel)
             os._exit(0)
         except BaseException:

@@ -84,6 +84,8 @@ def _files_beside(path: Path) -> Iterator[Path]:
 
 def source_hash(tunable: Tunable, path: Path | None, compiler_version: str) -> str:
     """Covers the user's file, the modules beside it, and each file with a function that `run` can reach."""
-    files = _files_reached_from(tunable.run) | ({path, *_files_beside(path)} if path else set())
+    files = _files_reached_from([tunable.run, tunable.compile]) | (
+        {path, *_files_beside(path)} if path else set()
+    )
     digests = {hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()}
     return hashlib.sha256(repr((sorted(digests), compiler_version, tunable.version)).encode()).hexdigest()

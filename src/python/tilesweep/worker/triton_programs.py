@@ -12,12 +12,11 @@ import importlib
 import io
 import pickle
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from .channel import Channel, Message, RequestError, Stage, Status, traceback_of
+from .channel import Message
 
 _LAUNCHERS = {"cuda": ("nvidia", "CudaLauncher"), "hip": ("amd", "HIPLauncher")}
 # The `@triton.jit` functions that existed before the fork, by name and line.
@@ -29,7 +28,8 @@ def _name_of(kernel: Any) -> tuple[str, str, int]:
 
 
 def _with_subclasses(kind: type) -> list[type]:
-    return [kind, *(sub for direct in kind.__subclasses__() for sub in _with_subclasses(direct))]
+    children: list[type] = kind.__subclasses__()
+    return [kind, *(below for child in children for below in _with_subclasses(child))]
 
 
 def find_kernels() -> bool:
@@ -94,9 +94,9 @@ class Tracer:
     """Stands between Triton's launches and its compiler, in the measuring worker."""
 
     def __init__(self, compiling: Callable[[], AbstractContextManager[None]]) -> None:
-        self._compiler: Any = importlib.import_module("triton.compiler")
-        self._compile = self._compiler.compile
-        self._compiler.compile = self._compile_or_note
+        compiler: Any = importlib.import_module("triton.compiler")
+        self._compile = compiler.compile
+        compiler.compile = self._compile_or_note
         self._compiling = compiling
         self._programs: list[Message] | None = None
         self._ids: dict[str, str] = {}  # Of the programs that this process has loaded, by Triton's hash.
@@ -165,23 +165,15 @@ def _build_launcher(compiled: Any) -> None:
         getattr(driver, launcher)(compiled.src, compiled.metadata)
 
 
-def compile_programs(channel: Channel, request: Message) -> Message:
+def compile_program(program: Message, shared_bytes: int) -> None:
+    """Leaves it in Triton's cache. `shared_bytes` is the device's limit, or 0."""
     triton = importlib.import_module("triton")
-    start = time.monotonic()
-    for program in request["programs"]:
-        channel.enter(Stage.LOAD)
-        try:
-            source, target, options = _Unpickler(io.BytesIO(base64.b64decode(program["data"]))).load()
-        except Exception:  # It is loaded already, or only the measuring worker has its source.
-            continue
-        triton.runtime.driver.set_active(_DriverWithoutDevice(target))
-        try:
-            compiled = triton.compile(source, target=target, options=options)
-            if 0 < request["shared_bytes"] < compiled.metadata.shared:
-                raise triton.OutOfResources(
-                    compiled.metadata.shared, request["shared_bytes"], "shared memory"
-                )
-        except Exception as error:
-            raise RequestError(traceback_of(error), Status.COMPILE_ERROR) from None
-        _build_launcher(compiled)
-    return {"seconds": time.monotonic() - start}
+    try:
+        source, target, options = _Unpickler(io.BytesIO(base64.b64decode(program["data"]))).load()
+    except Exception:  # It is loaded already, or only the measuring worker has its source.
+        return
+    triton.runtime.driver.set_active(_DriverWithoutDevice(target))
+    compiled = triton.compile(source, target=target, options=options)
+    if 0 < shared_bytes < compiled.metadata.shared:
+        raise triton.OutOfResources(compiled.metadata.shared, shared_bytes, "shared memory")
+    _build_launcher(compiled)

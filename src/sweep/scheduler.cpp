@@ -1,7 +1,6 @@
 #include "sweep/scheduler.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "support/parallel.h"
 
@@ -11,20 +10,9 @@ namespace {
 // At most twice this many searches are open, which bounds the memory.
 constexpr std::size_t kBatch = 64;
 
-constexpr std::size_t kHintingProblems = 5;
 constexpr std::size_t kHintsPerProblem = 2;
-constexpr int kHintReach = 200;  // How many entries are looked at on each side of a problem.
 // No slice goes on for longer, so that other searches get their turn.
 constexpr double kLongestSliceSeconds = 3;
-
-double shape_distance(const Problem& a, const Problem& b) {
-  const auto gap = [](std::int64_t x, std::int64_t y) {
-    return std::abs(std::log(static_cast<double>(x) / static_cast<double>(y)));
-  };
-  const TableShape one = table_shape(a.key);
-  const TableShape other = table_shape(b.key);
-  return 2 * gap(a.m, b.m) + gap(one.n, other.n) + 0.5 * gap(one.k, other.k) + gap(a.groups(), b.groups());
-}
 
 }  // namespace
 
@@ -45,16 +33,17 @@ SearchTask::SliceLimits Scheduler::compile_limits(const CompileBudget& budget, d
           .rank = rank};
 }
 
-void Scheduler::add_hint(const Problem& problem, const std::string& config) {
+void Scheduler::add_findings(const Problem& problem, Findings findings) {
   const std::lock_guard lock(mutex_);
-  hints_[problem] = {config};
+  neighbours_.set(problem, std::move(findings));
 }
 
 void Scheduler::open(const Entry& entry, std::size_t rank) {
   SearchHistory& history = *entry.history;
   auto task = std::make_unique<SearchTask>(history, pool_, entry.depth, entry.incumbent);
   std::unique_lock lock(mutex_);
-  const SearchTask::SliceLimits limits = compile_limits(pool_.budget(), static_cast<double>(rank));
+  SearchTask::SliceLimits limits = compile_limits(pool_.budget(), static_cast<double>(rank));
+  limits.neighbours = neighbours_.of(history.subject().problem);
   lock.unlock();
   bool needed = false;
   try {
@@ -109,21 +98,6 @@ bool Scheduler::wait_for_work() {
   return !slots_.empty();
 }
 
-std::vector<std::string> Scheduler::hints_for(const Problem& problem) const {
-  std::vector<std::pair<double, const std::vector<std::string>*>> nearby;
-  auto other = hints_.lower_bound(problem);
-  for (int step = 0; step < kHintReach && other != hints_.begin(); ++step) --other;
-  for (int step = 0; step < 2 * kHintReach && other != hints_.end(); ++step, ++other) {
-    if (other->first.family != problem.family || other->first == problem) continue;
-    nearby.emplace_back(shape_distance(other->first, problem), &other->second);
-  }
-  std::ranges::stable_sort(nearby, {}, [](const auto& entry) { return entry.first; });
-  nearby.resize(std::min(nearby.size(), kHintingProblems));
-  std::vector<std::string> hints;
-  for (const auto& [distance, configs] : nearby) hints.insert(hints.end(), configs->begin(), configs->end());
-  return hints;
-}
-
 Scheduler::Slot* Scheduler::take(SearchTask::SliceLimits& limits) {
   for (std::unique_lock lock(mutex_); !finished(); changed_.wait_for(lock, kPollInterval)) {
     if (deadline_.passed()) throw Stopped();
@@ -155,7 +129,7 @@ Scheduler::Slot* Scheduler::take(SearchTask::SliceLimits& limits) {
     limits.seconds = std::min(kLongestSliceSeconds, spare / searches_each);
     limits.remaining = deadline_.remaining();
     limits.out_of_time = out_of_time_;
-    limits.hints = hints_for(pick->task->history().subject().problem);
+    limits.neighbours = neighbours_.of(pick->task->history().subject().problem);
     return pick;
   }
   return nullptr;
@@ -163,11 +137,12 @@ Scheduler::Slot* Scheduler::take(SearchTask::SliceLimits& limits) {
 
 void Scheduler::release(Slot& slot, bool done) {
   SearchHistory& history = slot.task->history();
-  std::vector<std::string> leaders;
-  for (const Config& config : history.leaders(kHintsPerProblem)) leaders.push_back(config.text());
+  Findings findings;
+  for (const Config& config : history.leaders(kHintsPerProblem)) findings.leaders.push_back(config.text());
+  if (history.subject().family->is_users()) findings.sample = sample_of(history.measurements());
   if (done) on_finished_(history);
   const std::lock_guard lock(mutex_);
-  if (!leaders.empty()) hints_[history.subject().problem] = std::move(leaders);
+  if (!findings.leaders.empty()) neighbours_.set(history.subject().problem, std::move(findings));
   slot.finishing_seconds = slot.task->finishing_seconds();
   slot.busy = false;
   if (done) slots_.remove_if([&](const Slot& other) { return &other == &slot; });

@@ -27,8 +27,8 @@ class Scheduler {
             Progress& progress, OnFinished on_finished);
 
   // One thread calls these four.
-  // Makes a problem's earlier winner known to the searches of nearby shapes.
-  void add_hint(const Problem& problem, const std::string& config);
+  // Makes what an earlier run found known to the searches of similar problems.
+  void add_findings(const Problem& problem, Findings findings);
   // Opens `count` searches as room comes free, and returns when all have been opened. It calls `entry` for
   // each only then, from any thread.
   void feed(std::size_t count, const std::function<Entry(std::size_t index)>& entry);
@@ -56,7 +56,6 @@ class Scheduler {
   void wait_until_open_at_most(std::size_t searches);
   // What may be compiled next, for a search of this rank.
   SearchTask::SliceLimits compile_limits(const CompileBudget& budget, double rank) const;
-  std::vector<std::string> hints_for(const Problem& problem) const;
   bool finished() const { return closed_ && slots_.empty(); }
   // Null once all have finished.
   Slot* take(SearchTask::SliceLimits& limits);
@@ -69,7 +68,7 @@ class Scheduler {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::map<Problem, std::vector<std::string>> hints_;
+  Neighbours neighbours_;
   std::list<Slot> slots_;
   std::size_t fed_ = 0;
   std::size_t unopened_ = 0;

@@ -69,7 +69,9 @@ bool SearchTask::open(const SliceLimits& limits, const TablesInUse& tables) {
   }
   start_search(history_.verdict() && !history_.verdict()->winner);
   if (finished && !search_->has_required_left()) return false;
+  learn_from(limits.neighbours);
   request_programs(limits);
+  search_->pause();
   return true;
 }
 
@@ -91,13 +93,37 @@ void SearchTask::start_search(bool retry_failures) {
   }
 }
 
+void SearchTask::learn_from(std::span<const Neighbour> neighbours) {
+  // The surrogate's time and memory grow with the candidates times the trials that it learns from.
+  constexpr std::size_t kMostEntries = 6'000'000;
+  const auto candidate_of = [this](const std::string& text) {
+    const std::optional<Config> config = stored_config(history_.subject(), text);
+    return config ? place_of(*config) : configs_.size();
+  };
+  std::vector<RelatedProblem> related;
+  std::size_t trials_left = kMostEntries / configs_.size();
+  for (const auto& [offset, findings] : neighbours) {
+    for (const std::string& leader : findings->leaders) {
+      if (const std::size_t i = candidate_of(leader); i < configs_.size()) search_->suggest(i);
+    }
+    if (findings->sample.empty() || findings->sample.size() > trials_left) continue;
+    trials_left -= findings->sample.size();
+    RelatedProblem& problem = related.emplace_back(RelatedProblem{offset, {}});
+    for (const auto& [config, us] : findings->sample) {
+      if (const std::size_t i = candidate_of(config); i < configs_.size()) problem.trials.push_back({i, us});
+    }
+  }
+  search_->learn_from(std::move(related));
+}
+
 Search::Ready SearchTask::is_compiled() const {
   return [this](int program) { return builds_[program]->finished.load(); };
 }
 
 void SearchTask::request_programs(const SliceLimits& limits) {
+  const auto is_requested = [this](int program) { return builds_[program]->requested.load(); };
   for (const std::size_t i :
-       search_->programs_to_compile(limits.programs, limits.least_gain, is_compiled())) {
+       search_->programs_to_compile(limits.programs, limits.least_gain, is_compiled(), is_requested)) {
     awaited_.push_back(&pool_.request(configs_[i], history_.subject().problem, limits.rank));
   }
 }
@@ -163,29 +189,33 @@ bool SearchTask::has_short_final() const {
   return brief_ || (!exhaustive_ && search_->best_us() > kCostlyUs);
 }
 
+bool SearchTask::screen(Measurer& measurer, const SliceLimits& limits) {
+  const WallClock clock;
+  learn_from(limits.neighbours);
+  while (!limits.out_of_time || !search_->found()) {
+    std::optional<std::size_t> next = search_->next(is_compiled());
+    if (!next) {
+      request_programs(limits);
+      if (!awaited_.empty()) return false;
+      next = search_->next(is_compiled());
+    }
+    if (!next) break;
+    try_candidate(measurer, *next);
+    const double limit = std::min(limits.seconds, limits.remaining - finishing_seconds());
+    if (!limits.out_of_time && search_->found() && clock.seconds() > limit) return false;
+  }
+  screen_vendor(measurer, limits.out_of_time);
+  return true;
+}
+
 bool SearchTask::run_slice(Measurer& measurer, const SliceLimits& limits, TimeSpent& spent,
                            const Notify& notify) {
   awaited_.clear();
   {
     const ScopedTimer timer(spent.screening, measurer);
-    const WallClock clock;
-    for (const std::string& hint : limits.hints) {
-      const std::optional<Config> config = stored_config(history_.subject(), hint);
-      if (config && place_of(*config) < configs_.size()) search_->suggest(place_of(*config));
-    }
-    while (!limits.out_of_time || !search_->found()) {
-      std::optional<std::size_t> next = search_->next(is_compiled());
-      if (!next) {
-        request_programs(limits);
-        if (!awaited_.empty()) return false;
-        next = search_->next(is_compiled());
-      }
-      if (!next) break;
-      try_candidate(measurer, *next);
-      const double limit = std::min(limits.seconds, limits.remaining - finishing_seconds());
-      if (!limits.out_of_time && search_->found() && clock.seconds() > limit) return false;
-    }
-    screen_vendor(measurer, limits.out_of_time);
+    const bool screened = screen(measurer, limits);
+    search_->pause();
+    if (!screened) return false;
   }
   const ScopedTimer timer(spent.finals, measurer);
   return decide(measurer, limits.out_of_time, notify);

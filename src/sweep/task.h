@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sweep/final_round.h"
+#include "sweep/neighbours.h"
 #include "sweep/search/search.h"
 #include "sweep/tables_in_use.h"
 #include "sweep/workers/compile_pool.h"
@@ -49,13 +50,13 @@ class SearchTask {
 
   // The limits of a time slice.
   struct SliceLimits {
-    std::size_t programs = 0;        // How many compiles it may ask for.
-    double least_gain = 0;           // That each must promise.
-    double rank = 0;                 // Their place in the queue.
-    double seconds = kForever;       // After this it yields the device, having measured something.
-    double remaining = kForever;     // Of the budget.
-    bool out_of_time = false;        // The budget is nearly spent, so this is its last.
-    std::vector<std::string> hints;  // The best configs of nearby shapes.
+    std::size_t programs = 0;     // How many compiles it may ask for.
+    double least_gain = 0;        // That each must promise.
+    double rank = 0;              // Their place in the queue.
+    double seconds = kForever;    // After this it yields the device, having measured something.
+    double remaining = kForever;  // Of the budget.
+    bool out_of_time = false;     // The budget is nearly spent, so this is its last.
+    std::vector<Neighbour> neighbours;
   };
 
   // `incumbent` is an earlier winner. Failing that, it is the config that the library would launch.
@@ -76,6 +77,9 @@ class SearchTask {
  private:
   std::size_t place_of(const Config& config);
   void start_search(bool retry_failures);
+  void learn_from(std::span<const Neighbour> neighbours);
+  // Returns whether the screening is over.
+  bool screen(Measurer& measurer, const SliceLimits& limits);
   Search::Ready is_compiled() const;
   void request_programs(const SliceLimits& limits);
   void try_candidate(Measurer& measurer, std::size_t i);

@@ -56,8 +56,21 @@ void TuningRun::read_family(const Problem& sample, Scheduler& scheduler) {
   if (const ShapeConstraints* constraints = request_.kernels->constraints())
     database.record_constraints(family.name, provenance.kernel_hash, constraints->text());
   for (Winner& winner : database.winners(provenance, family.name)) {
-    scheduler.add_hint(winner.problem, winner.config);
+    scheduler.add_findings(winner.problem, {{winner.config}, {}});
     earlier_winners_[winner.problem] = winner;
+  }
+  if (!family.is_users()) return;
+  // With no cost model, even what was measured before an edit of the kernel is the best guide there is.
+  for (const bool stale : {true, false}) {
+    const Selection selection{.model = device_model(provenance.device),
+                              .family = family.name,
+                              .detail = Detail::all,
+                              .stale = stale};
+    database.for_each(selection, [&](const Provenance& /*provenance*/, const ProblemResults& results) {
+      if (results.verdict && results.verdict->winner)
+        scheduler.add_findings(results.problem,
+                               {{*results.verdict->winner}, sample_of(results.measurements)});
+    });
   }
 }
 

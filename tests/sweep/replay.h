@@ -23,8 +23,8 @@ inline Replay replay_search(tilesweep::Search& search, const std::vector<tileswe
   Replay replay;
   for (bool progress = true; progress;) {
     progress = false;
-    for (const std::size_t i :
-         search.programs_to_compile(budget.programs_per_round(1, 64, 64), budget.least_gain(), ready)) {
+    for (const std::size_t i : search.programs_to_compile(budget.programs_per_round(1, 64, 64),
+                                                          budget.least_gain(), ready, ready)) {
       compiled.insert(candidates[i].program);
       ++replay.compiles;
       progress = true;

@@ -14,12 +14,15 @@ constexpr double kGainToMeasure = 1e-4;
 
 // With no cost model, every config promises a little.
 constexpr double kGainToMeasureBlind = 4e-4;
+// A compile then also teaches every similar problem, so this share of the usual gain pays for it.
+constexpr double kCompileGainBlind = 0.4;
 constexpr int kMaxTrials = 160;
 // A search that takes this many times Limits::seconds gets fewer than its usual trials.
 constexpr double kLongSearch = 8;
 constexpr int kFewestTrials = 4;
 // With no cost model, a space this small is measured whole.
 constexpr std::size_t kSmallSpace = 48;
+constexpr std::size_t kCoveringSample = 1024;
 // A kernel that fails on this many of its model's favourites, and is right on none, is broken.
 constexpr int kMostFailures = 32;
 
@@ -35,12 +38,12 @@ double expected_gain(double mean, double deviation) {
 
 Search::Search(std::vector<Candidate> candidates, const Limits& limits)
     : candidates_(std::move(candidates)),
-      limits_(limits),
-      surrogate_(candidates_),
+      modelled_(has_cost_model(candidates_)),
+      limits_(modelled_ ? limits : limits.without_model()),
       states_(candidates_.size()) {
-  if (limits.exhaustive || (!surrogate_.has_cost_model() && candidates_.size() <= kSmallSpace)) {
+  if (limits.exhaustive || (!modelled_ && candidates_.size() <= kSmallSpace)) {
     std::ranges::fill(states_, State::required);
-  } else if (!surrogate_.has_cost_model()) {
+  } else if (!modelled_) {
     require_every_value();
   }
 }
@@ -54,10 +57,12 @@ void Search::require_every_value() {
     }
     return count;
   };
+  // The candidates are in a random order, so the first few hold all but the rarest values.
+  const auto sample = std::span(candidates_).first(std::min(candidates_.size(), kCoveringSample));
   while (true) {
-    const auto pick = std::ranges::max_element(candidates_, {}, new_values);
+    const auto pick = std::ranges::max_element(sample, {}, new_values);
     if (new_values(*pick) == 0) return;
-    states_[pick - candidates_.begin()] = State::required;
+    states_[pick - sample.begin()] = State::required;
     for (std::size_t p = 0; p < pick->levels.size(); ++p) covered.emplace(pick->kernel, p, pick->levels[p]);
   }
 }
@@ -65,6 +70,20 @@ void Search::require_every_value() {
 void Search::require(std::size_t i) { states_[i] = std::max(states_[i], State::required); }
 void Search::suggest(std::size_t i) { states_[i] = std::max(states_[i], State::suggested); }
 bool Search::has_required_left() const { return std::ranges::count(states_, State::required) > 0; }
+
+void Search::learn_from(std::vector<RelatedProblem> related) {
+  if (modelled_ || limits_.exhaustive) return;
+  related_ = std::move(related);
+  surrogate_.reset();
+}
+
+void Search::pause() {
+  if (!modelled_) surrogate_.reset();
+}
+
+const Surrogate& Search::surrogate() {
+  return surrogate_ ? *surrogate_ : surrogate_.emplace(candidates_, observed_, related_);
+}
 
 void Search::observe(std::size_t i, std::optional<double> us, double seconds) {
   states_[i] = State::tried;
@@ -74,15 +93,12 @@ void Search::observe(std::size_t i, std::optional<double> us, double seconds) {
     seconds_ += seconds;
   }
   if (limits_.exhaustive || trials_ > kMaxTrials) return;
-  if (us) {
-    surrogate_.observe(i, std::log(*us));
-  } else {
-    surrogate_.assume(i);
-  }
+  observed_.push_back({i, us});
+  if (surrogate_) surrogate_->observe(observed_.back());
 }
 
 double Search::spent() const {
-  if (!found()) return surrogate_.has_cost_model() ? 1.0 * trials_ / kMostFailures : 0;
+  if (!found()) return modelled_ ? 1.0 * trials_ / kMostFailures : 0;
   const double time = seconds_ / limits_.seconds;
   const double usual = std::min(time, 1.0 * trials_ / limits_.usual_trials);
   const double longest = std::min(time / kLongSearch, 1.0 * trials_ / kFewestTrials);
@@ -105,7 +121,7 @@ std::optional<std::size_t> Search::most_promising(const Surrogate& surrogate, do
   return pick;
 }
 
-std::optional<std::size_t> Search::next(const Ready& ready) const {
+std::optional<std::size_t> Search::next(const Ready& ready) {
   const auto first_ready = [&](State state) -> std::optional<std::size_t> {
     for (std::size_t i = 0; i < states_.size(); ++i) {
       if (states_[i] == state && ready(candidates_[i].program)) return i;
@@ -118,12 +134,12 @@ std::optional<std::size_t> Search::next(const Ready& ready) const {
       found() && rounds_ < limits_.compile_rounds ? (rounds_ + 1.0) / (limits_.compile_rounds + 1) : 1;
   if (spent() >= share) return std::nullopt;
   if (const auto suggested = first_ready(State::suggested)) return suggested;
-  const double least_gain = surrogate_.has_cost_model() ? kGainToMeasure : kGainToMeasureBlind;
-  return most_promising(surrogate_, best_, found() ? least_gain : 0, ready);
+  const double least_gain = modelled_ ? kGainToMeasure : kGainToMeasureBlind;
+  return most_promising(surrogate(), best_, found() ? least_gain : 0, ready);
 }
 
-std::vector<std::size_t> Search::programs_to_compile(std::size_t count, double least_gain,
-                                                     const Ready& ready) {
+std::vector<std::size_t> Search::programs_to_compile(std::size_t count, double least_gain, const Ready& ready,
+                                                     const Ready& requested) {
   std::vector<std::size_t> picks;
   std::set<int> chosen;
   const Ready missing = [&](int program) { return !chosen.contains(program) && !ready(program); };
@@ -141,11 +157,15 @@ std::vector<std::size_t> Search::programs_to_compile(std::size_t count, double l
   // Each pick is taken as measured, which steers the next one elsewhere. Before the first result, a pick that
   // is compiled already counts towards the round too.
   ++rounds_;
-  Surrogate planned = surrogate_;
+  Surrogate planned = surrogate();
   double best = best_;
   const Ready unchosen = [&](int program) { return !chosen.contains(program); };
+  // With no model, similar problems would all ask for the same few programs. Each asks for others instead,
+  // and they share what arrives.
+  const Ready wanted = [&](int program) { return missing(program) && (modelled_ || !requested(program)); };
+  const double gain = !found() ? 0 : modelled_ ? least_gain : kCompileGainBlind * least_gain;
   for (std::size_t step = picks.size(); step < count; ++step) {
-    const auto pick = most_promising(planned, best, found() ? least_gain : 0, found() ? missing : unchosen);
+    const auto pick = most_promising(planned, best, gain, found() ? wanted : unchosen);
     if (!pick) break;
     best = std::min(best, planned.mean(*pick));
     planned.assume(*pick);

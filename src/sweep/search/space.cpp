@@ -20,7 +20,8 @@ std::vector<Config> ranked_configs(const Family& family, const Call& call, const
   // Ties in the order of enumeration would all share their first parameters.
   std::ranges::shuffle(ranked, std::mt19937());  // NOLINT(cert-msc32-c,cert-msc51-cpp): runs must repeat.
   std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
-  if (!whole) ranked.resize(std::min(ranked.size(), kMostSearched));
+  if (!whole && !ranked.empty() && ranked.front().first > 0)
+    ranked.resize(std::min(ranked.size(), kMostSearched));
   std::vector<Config> configs;
   configs.reserve(ranked.size());
   for (auto& entry : ranked) configs.push_back(std::move(entry.second));

@@ -8,7 +8,7 @@
 namespace tilesweep {
 
 // The configs that a search may try, in the cost model's order or, with no model, in a fixed random one.
-// Unless `whole`, a large space is cut to its best part.
+// Unless `whole`, a large space is cut to the part that the model likes best.
 std::vector<Config> ranked_configs(const Family& family, const Call& call, const DeviceInfo& device,
                                    bool whole);
 

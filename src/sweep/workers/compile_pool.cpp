@@ -59,7 +59,7 @@ const Build& CompilePool::enqueue(CompileJob job, double rank, bool is_setup) {
   Entry& entry = entry_for(job);
   const std::lock_guard lock(mutex_);
   if (entry.build.finished) return entry.build;
-  if (!std::exchange(entry.requested, true)) {
+  if (!entry.build.requested.exchange(true)) {
     entry.is_setup = is_setup;
     queue_.emplace(rank, std::pair(&entry, std::move(job.request)));
     ++progress_.compiles.total;

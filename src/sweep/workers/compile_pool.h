@@ -20,6 +20,7 @@ namespace tilesweep {
 
 // The state of one compile.
 struct Build {
+  std::atomic<bool> requested = false;
   std::atomic<bool> finished = false;
   std::optional<Attempt> failure;  // To be read once it has finished.
 };
@@ -51,7 +52,6 @@ class CompilePool {
  private:
   struct Entry {
     Build build;
-    bool requested = false;
     bool is_setup = false;
   };
 

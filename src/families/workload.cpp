@@ -86,7 +86,8 @@ class WorkloadBuilder {
     const std::string modelopt_text = has_modelopt ? read_file(modelopt, kMaxModelConfigBytes) : "";
     const auto parse = [&](std::string_view text) { return parse_model(text, tp, modelopt_text); };
     for (const ModelLayer& layer : parse_named_file(path, kMaxModelConfigBytes, parse)) {
-      for (const Shape& shape : at_each_m(layer.shape)) add_layer({layer.name, shape, layer.format}, path);
+      for (const Shape& shape : at_each_m(layer.shape))
+        add_layer({layer.name, shape, layer.format, layer.experts}, path);
     }
   }
 

@@ -43,6 +43,15 @@ struct Shape {
   auto operator<=>(const Shape&) const = default;
 };
 
+// The whole of a mixture-of-experts layer, on one rank.
+struct ExpertSizes {
+  std::int64_t hidden = 0;
+  std::int64_t inner = 0;
+  std::int64_t per_token = 0;  // 0 if the source does not say.
+
+  auto operator<=>(const ExpertSizes&) const = default;
+};
+
 // The type that a name such as "torch.bfloat16", "Half" or "f8_r" stands for, if it is one of ours.
 std::optional<DType> recognise_dtype(std::string_view name);
 

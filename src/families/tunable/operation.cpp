@@ -1,6 +1,7 @@
 #include "families/tunable/operation.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "families/family.h"
 
@@ -65,7 +66,19 @@ KeyFields key_fields(const nlohmann::json& declared, std::span<const std::string
   return KeyFields(std::move(fields));
 }
 
-TunableOperation::TunableOperation(KeyFields fields) : Operation({.fields = std::move(fields)}) {}
+TunableOperation::TunableOperation(KeyFields fields, std::string_view weights)
+    : Operation({.fields = std::move(fields)}),
+      inputs_(weights == "16_bit"      ? Inputs::unscaled
+              : weights == "fp8_row"   ? Inputs::fp8_row_scaled
+              : weights == "fp8_block" ? Inputs::fp8_block_scaled
+                                       : Inputs::unstated) {}
+
+bool TunableOperation::takes(Inputs inputs) const {
+  if (inputs == Inputs::fp8) return inputs_ != Inputs::unscaled;
+  return inputs_ == Inputs::unstated || inputs == Inputs::unstated || inputs == inputs_;
+}
+
+bool TunableOperation::is_mixture_of_experts() const { return fields().has("E") && fields().has("topk"); }
 
 Call TunableOperation::call_for(const Problem& problem) const {
   const std::lock_guard lock(mutex_);
@@ -85,12 +98,33 @@ ProblemKey TunableOperation::key_for(const Call& call) const {
 
 Work TunableOperation::work(const Call& call) const {
   const auto [m, n, k] = std::array{1.0 * call.m, 1.0 * call.n, 1.0 * call.k};
-  return {.bytes = (m * k + n * k + m * n) * dtype_bits(call.dtype) / 8, .flops = 2 * m * n * k};
+  const double element_bytes = dtype_bits(call.dtype) / 8.0;
+  if (!is_mixture_of_experts())
+    return {.bytes = (m * k + n * k + m * n) * element_bytes, .flops = 2 * m * n * k};
+  // Each expert has a gate, an up and a down projection.
+  const ProblemKey key = key_for(call);
+  const double rows = m * static_cast<double>(key.integer("topk", 1));
+  const double experts = std::min(rows, static_cast<double>(key.integer("E", 1)));
+  const double weight_bytes = key.find("quant") == "fp8_w8a8" ? 1 : element_bytes;
+  return {.bytes = 2 * m * k * element_bytes + 3 * experts * n * k * weight_bytes, .flops = 6 * rows * n * k};
 }
 
 std::variant<Shape, std::string> TunableOperation::shape_at(const ModelLayer& layer) const {
   Shape shape = layer.shape;
-  if (shape.groups > 1 && !fields().has(kFieldGroups)) return "the kernel has no field named groups";
+  if (!is_mixture_of_experts()) {
+    if (shape.groups > 1 && !fields().has(kFieldGroups)) return "the kernel has no field named groups";
+    return shape;
+  }
+  if (!layer.experts) return "the kernel is for experts";
+  shape.n = layer.experts->inner;
+  shape.k = layer.experts->hidden;
+  shape.family = fmt::format(" E={}", *std::exchange(shape.groups, 1));
+  if (layer.experts->per_token > 0) shape.family += fmt::format(" topk={}", layer.experts->per_token);
+  const bool has_blocks = shape.inputs == Inputs::fp8_block_scaled;
+  if (fields().has("quant") && (has_blocks || shape.inputs == Inputs::fp8_row_scaled))
+    shape.family += " quant=fp8_w8a8";
+  if (fields().has("block_n") && fields().has("block_k") && has_blocks)
+    shape.family += fmt::format(" block_n={0} block_k={0}", kFp8Block);
   return shape;
 }
 

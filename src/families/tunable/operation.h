@@ -16,7 +16,8 @@ KeyFields key_fields(const nlohmann::json& declared, std::span<const std::string
 // Call holds the key's place in a list.
 class TunableOperation final : public Operation {
  public:
-  explicit TunableOperation(KeyFields fields);
+  // `weights` is the Tunable's, or empty if it takes any.
+  TunableOperation(KeyFields fields, std::string_view weights);
 
   Call call_for(const Problem& problem) const override;
   ProblemKey key_for(const Call& call) const override;
@@ -24,13 +25,16 @@ class TunableOperation final : public Operation {
   std::vector<Operand> operands(const Call& /*call*/) const override { return {}; }
   // That of a product, which sets the limit on a launch and the length of a final round.
   Work work(const Call& call) const override;
-  bool takes(Inputs /*inputs*/) const override { return true; }
+  bool takes(Inputs inputs) const override;
   std::variant<Shape, std::string> shape_at(const ModelLayer& layer) const override;
   std::vector<Shape> suite() const override;
 
  private:
   void set_dense_strides(Call& /*call*/) const override {}
 
+  bool is_mixture_of_experts() const;
+
+  Inputs inputs_;
   mutable std::mutex mutex_;
   mutable std::vector<ProblemKey> keys_;
   mutable std::map<ProblemKey, std::int32_t> places_;

@@ -168,7 +168,8 @@ UserKernel read_tunable(const std::string& file, const nlohmann::json& descripti
     manifest::check_family_name(name);
     const nlohmann::json& declared = description.at("fields");
     const auto operation = std::make_shared<tunable::TunableOperation>(
-        tunable::key_fields(declared, settings.value_or(std::vector<std::string>())));
+        tunable::key_fields(declared, settings.value_or(std::vector<std::string>())),
+        description.value("weights", ""));
     const auto is_field = [&](std::string_view field) {
       return operation->fields().has(field) || (declared.is_null() && !settings);
     };

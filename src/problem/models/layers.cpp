@@ -179,6 +179,7 @@ class LayerList {
       layer.modules.clear();
       for (const std::string& module : modules) layer.modules.push_back(parent_ + ".0." + module);
       layer.role = Role::experts;
+      layer.experts = {hidden_, inner, config_.count("num_experts_per_tok")};
       layer.shape.groups = experts;
       layer.shape.bias = false;
     };

@@ -23,6 +23,7 @@ struct LinearLayer {
   std::vector<std::string> modules;  // The checkpoint's, such as "mlp.gate_proj" and "mlp.up_proj".
   Shape shape;
   Role role = Role::plain;
+  std::optional<ExpertSizes> experts = {};
   bool cuts_scale_blocks = false;  // Whether the ranks would divide a block of scales between them.
 };
 

@@ -31,7 +31,7 @@ std::vector<ModelLayer> parse_model(std::string_view config_text, std::int64_t t
   std::vector<ModelLayer> layers;
   std::set<ModelLayer> known;
   const auto add = [&](const LinearLayer& linear, std::optional<std::int64_t> depth) {
-    ModelLayer layer{linear.name, linear.shape, quantization.format_of(linear, depth)};
+    ModelLayer layer{linear.name, linear.shape, quantization.format_of(linear, depth), linear.experts};
     if (layer.format == WeightFormat::fp8_block && linear.cuts_scale_blocks) {
       throw UsageError("--tp cuts through the {0}x{0} scale blocks of {1}", kFp8Block, layer.name);
     }

@@ -19,6 +19,7 @@ struct ModelLayer {
   std::string name;  // Such as "mlp.gate_up_proj".
   Shape shape;       // `m` is 0. `dtype` is the checkpoint's, which a server may override.
   WeightFormat format = WeightFormat::unstated;
+  std::optional<ExpertSizes> experts = {};  // If it is one of the experts' two products.
 
   auto operator<=>(const ModelLayer&) const = default;
 };

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 Config = dict[str, Any]
+_WEIGHTS = ("16_bit", "fp8_row", "fp8_block")
 _FAMILY = re.compile(r"([a-z]+:)?[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
@@ -56,7 +57,8 @@ class Tunable:
     fields: Mapping[str, Any] | None = None
     m: Sequence[int] = ()
     rtol: float | None = None
-    atol: float | Callable[[Any], Any] | None = None
+    atol: float | Callable[[Problem, Any], Any] | None = None
+    weights: str | None = None
     version: str = ""
 
     def __post_init__(self) -> None:
@@ -75,6 +77,7 @@ class Tunable:
         )
         _require(isinstance(self.shared_memory, str | None), "shared_memory must be a string")
         _require(isinstance(self.version, str), "version must be a string")
+        _require(self.weights in (None, *_WEIGHTS), f"weights must be one of {', '.join(_WEIGHTS)}")
         _require(_is_list(self.m), "m must be a list")
         self.m = list(self.m)
         _require(all(type(m) is int and 0 < m < 2**30 for m in self.m), "m must hold whole numbers from 1 up")

@@ -83,7 +83,7 @@ class Cases:
         case = self._cases.pop(key, None) or self._set_up(lambda: self._make(request))
         self._cases[key] = case
         if with_expected and not case.expected:
-            self._set_up(lambda: self._add_expected(case))
+            self._set_up(lambda: self._add_expected(case, problem_of(request)))
         return case
 
     def drop_others(self, request: Message) -> bool:
@@ -125,11 +125,11 @@ class Cases:
             self._cases.clear()
         return Case(inputs)
 
-    def _add_expected(self, case: Case) -> None:
+    def _add_expected(self, case: Case, problem: Problem) -> None:
         inputs = list(tensors_in(case.inputs.arguments))
         with blamed_on("reference"):
             outputs = list(tensors_in(self._tunable.reference(*case.inputs.arguments)))
-            expected = [Expected(output, inputs, self._tunable) for output in outputs]
+            expected = [Expected(output, inputs, self._tunable, problem) for output in outputs]
         case.inputs.restore()
         case.inputs.poison(outputs)
         if not expected:

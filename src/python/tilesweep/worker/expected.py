@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..tunable import Tunable
+from ..tunable import Problem, Tunable
 from .memory import checksum
 
 # A shorter row says too little about its own scale.
@@ -40,7 +40,8 @@ def _row_scale(values: torch.Tensor) -> torch.Tensor:
 class Expected:
     """One output."""
 
-    def __init__(self, output: torch.Tensor, inputs: Sequence[torch.Tensor], tunable: Tunable) -> None:
+    def __init__(self, output: torch.Tensor, inputs: Sequence[torch.Tensor], tunable: Tunable, problem: Problem) -> None:
+        self._problem = problem
         self._shape, self._dtype = output.shape, output.dtype
         self._is_exact = not (output.is_floating_point() or output.is_complex())
         wide = self._is_exact or output.dtype in (torch.float64, torch.complex128)
@@ -70,12 +71,12 @@ class Expected:
             rtol, share = map(max, zip(*tolerances, strict=True))
             finite = self._values.nan_to_num(0, 0, 0)
             atol: Any = self._tunable.atol
+            if callable(atol):
+                atol = atol(self._problem, finite)
             if atol is None:
                 # One step between subnormal numbers is always forgiven.
                 step = torch.finfo(dtype).tiny * torch.finfo(dtype).eps if dtype.is_floating_point else 0
                 atol = share * _row_scale(finite).nan_to_num(0, 0, 0) + step
-            elif callable(atol):
-                atol = atol(finite)
             limit = finite.abs().mul_(rtol if self._tunable.rtol is None else self._tunable.rtol).add_(atol)
             self._limits[dtype] = limit
             self._checksums.append((limit, checksum(limit)))

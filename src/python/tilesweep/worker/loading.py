@@ -31,6 +31,7 @@ class Kernel:
             "constraints": tunable.constraints,
             "fields": None if tunable.fields is None else dict(tunable.fields),
             "m": sorted(set(tunable.m)),
+            "weights": tunable.weights or "",
             "has_default": tunable.default is not None,
             "source_hash": self.source_hash,
             "triton_cache": triton_programs.cache_folder() if self.uses_triton else None,

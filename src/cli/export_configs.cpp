@@ -91,7 +91,7 @@ const Command kExportCommand([](CLI::App& program) {
   nearest_option("--device-name", options->request.device_name, "NAME",
                  "The GPU's name in the files' names (default: the driver's)");
   nearest_option("--triton-version", options->request.triton_version, "X.Y.Z",
-                 "For SGLang's folder (default: the one that was tuned with)");
+                 "For SGLang's folder (default: 3.6.0)");
   nearest_option("--set", options->set, "NAME=VALUE", "Chooses among problems whose files have one name");
   command.callback([options] { run_export(*options); });
 });

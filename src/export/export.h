@@ -28,7 +28,7 @@ struct ExportRequest {
   // alone.
   std::optional<Library> nearest_layout;
   std::string device_name;     // For the files' names. If empty, the one in the database.
-  std::string triton_version;  // For SGLang's folder. If empty, the one in the database.
+  std::string triton_version;  // For SGLang's folder. It may be empty.
   ProblemKey choice;           // Among problems whose files have one name, the one that has these fields.
 };
 

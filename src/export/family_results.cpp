@@ -48,7 +48,6 @@ FamilyResults read_family_results(const Database& database, const DeviceInfo& de
       std::ranges::find(runs, family.kernel_hash, [](const Run& run) { return run.provenance.kernel_hash; });
   if (newest == runs.end()) newest = runs.begin();
   family.tuned_hash = newest->provenance.kernel_hash;
-  family.compiler = newest->provenance.device.compiler;
   if (const auto vendor = family.kernels->vendor_default())
     family.vendor_default = family.pool.id(vendor->text());
 

@@ -19,7 +19,6 @@ struct FamilyResults {
   std::shared_ptr<const ExportedKernels> kernels;
   std::string kernel_hash;  // Of today's kernels.
   std::string tuned_hash;   // What the results are stored under. Some of its kernels may have changed.
-  std::string compiler;     // That the current results were tuned with.
   std::optional<ConfigId> vendor_default;
 
   ConfigPool pool;

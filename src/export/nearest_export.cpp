@@ -16,6 +16,8 @@ namespace {
 
 using ConfigsByM = std::map<std::int64_t, nlohmann::json>;
 
+constexpr const char* kUsualTritonVersion = "3.6.0";
+
 // The problems that share a file, by all of their key but the dtype.
 struct SharedFile {
   NearestName name;
@@ -32,14 +34,6 @@ std::string nearest_family_of(const std::string& family, const ProblemKey& key) 
       "nothing was exported: this layout is for the families vllm:{} and vllm:{}, or for your own version of "
       "one, tuned with --set E or --set block_k, and not for {}",
       kFusedMoe, kBlockFp8, excerpt(family));
-}
-
-// "3.6.0", if the compiler's description has "Triton 3.6.0".
-std::string triton_version_in(const std::string& compiler) {
-  const std::size_t word = lower_case(compiler).find("triton");
-  const std::size_t start = word == std::string::npos ? word : compiler.find_first_not_of(" =-", word + 6);
-  if (start == std::string::npos) return {};
-  return compiler.substr(start, compiler.find_first_not_of("0123456789.", start) - start);
 }
 
 // vLLM's launcher overrides both of these, and SGLang's does neither.
@@ -77,14 +71,14 @@ class NearestExport {
         family_(family),
         request_(request),
         plan_(plan),
-        triton_version_(request.triton_version.empty() ? triton_version_in(family.compiler)
-                                                       : request.triton_version) {}
+        triton_version_(request.triton_version) {}
 
   void add(const SharedFile& shared) {
     const NearestName& name = shared.name;
-    if (name.library == Library::sglang && name.is_moe() && triton_version_.empty())
-      throw UsageError(
-          "SGLang has a folder for each version of Triton: give --triton-version, such as 3.6.0");
+    if (name.library == Library::sglang && name.is_moe() && triton_version_.empty()) {
+      triton_version_ = kUsualTritonVersion;
+      plan_.warnings.push_back(fmt::format("without --triton-version the files go in {}, which SGLang under another Triton reads only for want of a better one", triton_folder(triton_version_)));
+    }
     const std::string file = nearest_place(name, triton_version_);
     const PointList* const points = chosen_layer(shared, file);
     if (points == nullptr) return;

@@ -90,7 +90,6 @@ TEST_CASE("SGLang's files hold what vLLM's launcher really launched") {
   nlohmann::json measured = triton_config(16, 256);
   measured["SPLIT_K"] = 1;
   rig.win("vllm:fused_moe", "N=256 K=2048 E=512 topk=8 quant=fp8_w8a8 block_n=128 block_k=128", 4, measured);
-  CHECK(says(rig.refusal({.nearest_layout = Library::sglang}), "--triton-version"));
   CHECK(says(rig.refusal({.nearest_layout = Library::sglang, .triton_version = "3.6/../x"}),
              "numbers and dots"));
 
@@ -98,7 +97,7 @@ TEST_CASE("SGLang's files hold what vLLM's launcher really launched") {
       "E=512,N=256,device_name=NVIDIA_H200_NVL,dtype=fp8_w8a8,block_shape=[128, 128].json";
   rig.put("configs/triton_3_9_0/" + name, nlohmann::json{{"64", triton_config(32)}}.dump());
   rig.put("configs/triton_3_10_0/" + name, nlohmann::json{{"64", triton_config(64)}}.dump());
-  rig.run({.nearest_layout = Library::sglang, .triton_version = "3.6.0"});
+  CHECK(says(rig.run({.nearest_layout = Library::sglang}).warnings.front(), "--triton-version"));
   CHECK(rig.json("configs/triton_3_6_0/" + name) ==
         nlohmann::json{{"4", triton_config(16, 128)}, {"64", triton_config(64)}});
   CHECK(rig.findings().empty());

@@ -45,7 +45,10 @@ def get_config(
     if torch is not None and torch.compiler.is_dynamo_compiling():
         return _traced(m, family, operator.index(n), operator.index(k), configs, arch, device_name, names)
     if configs is None:
-        configs = os.environ.get("TILESWEEP_CONFIG_DIR")
+        try:  # noqa: SIM105, since this is a third quicker than get().
+            configs = os.environ["TILESWEEP_CONFIG_DIR"]
+        except KeyError:
+            pass
     key: tuple[object, ...] = (family, n, k, configs, arch, device_name)
     if names:
         key += tuple(names.items())

@@ -55,7 +55,7 @@ def database(tilesweep_bin, tmp_path_factory):
         runs.append(subprocess.Popen([tilesweep_bin, *tune.split(), "--python", sys.executable], cwd=folder))
     assert [run.wait(300) for run in runs] == [0] * len(runs)
     sources = [f"{index}.db" for index in range(len(runs))]
-    subprocess.run([tilesweep_bin, "db", "merge", "all.db", *sources], cwd=folder, check=True)
+    subprocess.run([tilesweep_bin, "db", "merge", "--db=all.db", *sources], cwd=folder, check=True)
     return folder / "all.db"
 
 

@@ -77,7 +77,10 @@ class NearestExport {
     const NearestName& name = shared.name;
     if (name.library == Library::sglang && name.is_moe() && triton_version_.empty()) {
       triton_version_ = kUsualTritonVersion;
-      plan_.warnings.push_back(fmt::format("without --triton-version the files go in {}, which SGLang under another Triton reads only for want of a better one", triton_folder(triton_version_)));
+      plan_.warnings.push_back(
+          fmt::format("without --triton-version the files go in {}, which SGLang under another Triton reads "
+                      "only for want of a better one",
+                      triton_folder(triton_version_)));
     }
     const std::string file = nearest_place(name, triton_version_);
     const PointList* const points = chosen_layer(shared, file);

@@ -56,7 +56,7 @@ COMPLETIONS = [
     ("db p", ["prune"]),
     ("tune --exh", ["--exhaustive"]),
     ("tune --json --family GEMM-A8", ["GEMM-A8W8", "GEMM-A8W8_BLOCKSCALE"]),
-    ("export-configs --layout ", ["flat", "nested"]),
+    ("export-configs --layout ", ["flat", "nested", "vllm", "sglang"]),
     ("completion f", ["fish"]),
     ("tune --db ", []),
 ]

@@ -40,6 +40,7 @@ KERNELS = {
     "vllm:block_fp8": (TILES, ""),
     "aiter:GEMM-A16W16": (TILES | {"NUM_KSPLIT": [2]}, ""),
 }
+SHAPES = "--shape 8x16x32 --shape 64x16x32"
 SIZES = (1, 8, 36, 37, 64, 5000)
 NEAREST = [16, 16, 16, 64, 64, 64]
 GPU = "NVIDIA H200 NVL"
@@ -51,7 +52,7 @@ def database(tilesweep_bin, tmp_path_factory):
     runs = []
     for index, (family, (params, options)) in enumerate(KERNELS.items()):
         (folder / f"{index}.py").write_text(KERNEL.format(family=family, params=params))
-        tune = f"tune --device cpu --kernel {index}.py --db {index}.db --shape 8x16x32 --shape 64x16x32 {options}"
+        tune = f"tune --device cpu --kernel {index}.py --db {index}.db {SHAPES} {options}"
         runs.append(subprocess.Popen([tilesweep_bin, *tune.split(), "--python", sys.executable], cwd=folder))
     assert [run.wait(300) for run in runs] == [0] * len(runs)
     sources = [f"{index}.db" for index in range(len(runs))]
@@ -78,7 +79,11 @@ def evaluate(tmp_path, repository, tilesweep_bin):
         library = tilesweep_bin.parent / "libtilesweep.so"
         own = {"TILESWEEP_LIBRARY": str(library)} if library.exists() else {}
         subprocess.run(
-            [sys.executable, "-c", "\n".join(["import json", *lines, f"json.dump({last}, open('value', 'w'))"])],
+            [
+                sys.executable,
+                "-c",
+                "\n".join(["import json", *lines, f"json.dump({last}, open('value', 'w'))"]),
+            ],
             cwd=tmp_path,
             env=os.environ | own | {"PYTHONPATH": path} | variables,
             check=True,
@@ -101,7 +106,9 @@ def test_a_users_kernel_reaches_get_config(tilesweep, export, evaluate):
     export("--library=tilesweep")
     configs = look_up(tilesweep, "MINE", "--k=32", "--arch=cpu", "--set=E=4")
     assert (configs[1], configs[4]) == (VALUES | {"BLOCK_SIZE_M": 16}, VALUES | {"BLOCK_SIZE_M": 64})
-    found = evaluate(f"import tilesweep\n[tilesweep.get_config('MINE', m, 16, 32, 'tree', E=4) for m in {SIZES}]")
+    found = evaluate(
+        f"import tilesweep\n[tilesweep.get_config('MINE', m, 16, 32, 'tree', E=4) for m in {SIZES}]"
+    )
     assert found == [[config, True] for config in configs]
 
 

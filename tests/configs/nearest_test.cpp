@@ -15,7 +15,8 @@ constexpr const char* kTiles = R"("BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 64, "GROUP
 std::string rules_broken(const std::string& file, const std::string& parameters = R"("BLOCK_SIZE_K": 128)",
                          const std::string& other_keys = {}) {
   const ScratchFolder folder;
-  write_file_atomically(folder / file, fmt::format(R"({{{}"8": {{{}, {}}}}})", other_keys, kTiles, parameters),
+  write_file_atomically(folder / file,
+                        fmt::format(R"({{{}"8": {{{}, {}}}}})", other_keys, kTiles, parameters),
                         Durability::unsynced);
   const Validation validation = validate_tables({folder / file});
   CHECK(validation.tables == 1);
@@ -79,7 +80,8 @@ TEST_CASE("names that vLLM and SGLang never ask for are found") {
 
 TEST_CASE("keys and configs are held to their own library's rules") {
   const std::string vllm = "E=8,N=64,device_name=NVIDIA_X,dtype=fp8_w8a8,block_shape=[128,128].json";
-  const std::string sglang = "triton_3_6_0/E=8,N=64,device_name=AMD_X,dtype=fp8_w8a8,block_shape=[128, 128].json";
+  const std::string sglang =
+      "triton_3_6_0/E=8,N=64,device_name=AMD_X,dtype=fp8_w8a8,block_shape=[128, 128].json";
   const auto gemm = [](int k) {
     return fmt::format("N=64,K={},device_name=X,dtype=fp8_w8a8,block_shape=[128,128].json", k);
   };

@@ -238,7 +238,9 @@ void check_signatures(Backend backend, std::string_view arch) {
   const auto log_of = [&](const std::string& source) -> std::string {
     const ManifestFolder folder;
     folder.write("mine.cpp", fmt::format("#define {}\n#define SIZES long long, long long, long long\n{}",
-                                         gpu ? "KERNEL __global__\n#define NOEXCEPT" : "KERNEL\n#define NOEXCEPT noexcept", source));
+                                         gpu ? "KERNEL __global__\n#define NOEXCEPT"
+                                             : "KERNEL\n#define NOEXCEPT noexcept",
+                                         source));
     const Family family = folder.load(gpu ? R"({"grid": [1, 1, 1], "block": [32, 1, 1]})" : "{}");
     try {
       compiler->compile(*family.default_config(1, arch).program(manifest_call(1, 1, 1)));

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import tilesweep as package
 from tilesweep import tables
 from tilesweep.tables import get_config
@@ -29,7 +28,12 @@ def put(root, file, table):
 @pytest.fixture
 def tree(tmp_path):
     put(tmp_path, "gemm/cpu-MINE.json", {"any": {"P": 0}})
-    layer = {"M_LEQ_16": {"P": 1, "_why": "a note"}, "M_LEQ_128": {"P": 2}, "M_GEQ_1024": VALUES, "any": {"P": 3}}
+    layer = {
+        "M_LEQ_16": {"P": 1, "_why": "a note"},
+        "M_LEQ_128": {"P": 2},
+        "M_GEQ_1024": VALUES,
+        "any": {"P": 3},
+    }
     put(tmp_path, "gemm/cpu-MINE-N=8-K=16.json", layer)
     put(tmp_path, "gemm/cpu-MINE-N=8-K=16-E=4-causal=true.json", {"M_GEQ_1": {"P": 4}, "any": {"P": 4}})
     return tmp_path
@@ -104,7 +108,9 @@ def test_it_reads_vllms_files(tmp_path):
 
 
 def test_it_does_not_import_pytorch(tree):
-    script = "import sys, tilesweep; print(tilesweep.get_config('MINE', 1, 8, 16, '.'), 'torch' in sys.modules)"
+    script = (
+        "import sys, tilesweep; print(tilesweep.get_config('MINE', 1, 8, 16, '.'), 'torch' in sys.modules)"
+    )
     environment = os.environ | {"PYTHONPATH": str(Path(package.__file__).parents[1])}
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tree, env=environment, text=True)
     assert output == "({'P': 1}, True) False\n"

@@ -46,7 +46,7 @@ tilesweep_judge(tilesweep_bool<true>, tilesweep_r (*)(tilesweep_a, tilesweep_p..
 using namespace tilesweep_check;
 {open}
 template <class tilesweep_t> {device} auto tilesweep_verdict(tilesweep_t tilesweep_x, int)
-    -> decltype(tilesweep_judge(tilesweep_x, &{entry}));
+    -> decltype(tilesweep_judge(tilesweep_x, &{scope}{entry}));
 template <class tilesweep_t> {device} tilesweep_t tilesweep_verdict(tilesweep_t, long);
 using tilesweep_signature = decltype(tilesweep_verdict(tilesweep_bool<true>(), 0));
 static_assert(tilesweep_signature::tilesweep_value, "the entry {entry} has the wrong signature: it must be "
@@ -116,6 +116,7 @@ std::string entry_check(const Source& source, const std::string& entry, bool on_
   for (const std::string& head : namespaces) open += head + "{ ";
   return fmt::format(kEntryCheck, fmt::arg("entry", entry), fmt::arg("device", on_gpu ? "__device__" : ""),
                      fmt::arg("global", on_gpu ? "__global__ " : ""), fmt::arg("open", open),
+                     fmt::arg("scope", namespaces.empty() ? "::" : ""),
                      fmt::arg("close", std::string(namespaces.size(), '}')));
 }
 

@@ -67,7 +67,14 @@ def reload_tables() -> None:
 
 
 def _ask(
-    family: str, n: int, k: int, configs: Folder | None, arch: str | None, device_name: str | None, /, **names: object
+    family: str,
+    n: int,
+    k: int,
+    configs: Folder | None,
+    arch: str | None,
+    device_name: str | None,
+    /,
+    **names: object,
 ) -> tuple[tuple[int, tuple[tuple[str, Any], ...], bool], ...]:
     """Each range's last M, the items of its config, and whether that is tuned."""
     # Loading it before PyTorch could give the process a C++ run time that is too old for PyTorch.
@@ -77,7 +84,11 @@ def _ask(
     if max(abs(n), abs(k)) >= 2**63:
         raise ValueError(f"n = {n} or k = {k} is too large")
     query = _library.ConfigQuery(
-        ctypes.sizeof(_library.ConfigQuery), _c_text(family), n, k, *map(_c_text, (fields, configs, arch, device_name))
+        ctypes.sizeof(_library.ConfigQuery),
+        _c_text(family),
+        n,
+        k,
+        *map(_c_text, (fields, configs, arch, device_name)),
     )
     text = ctypes.c_char_p()
     if status := _library.api.tilesweep_get_configs(query, text):
@@ -114,7 +125,9 @@ def _copier(config: Config) -> Callable[[], Config]:
     nested = [(name, value) for name, value in config.items() if isinstance(value, list | dict)]
     if not nested:
         return config.copy
-    if any(isinstance(value, dict) or any(isinstance(item, list | dict) for item in value) for _, value in nested):
+    if any(
+        isinstance(value, dict) or any(isinstance(item, list | dict) for item in value) for _, value in nested
+    ):
         return lambda: copy.deepcopy(config)
 
     def copy_with_lists() -> Config:

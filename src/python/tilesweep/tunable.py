@@ -9,6 +9,7 @@ from typing import Any
 
 Config = dict[str, Any]
 _FAMILY = re.compile(r"((vllm|sglang|aiter):)?[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_WEIGHTS = ("16_bit", "fp8_row", "fp8_block")
 
 
 class Problem(SimpleNamespace):
@@ -57,7 +58,8 @@ class Tunable:
     fields: Mapping[str, Any] | None = None
     m: Sequence[int] = ()
     rtol: float | None = None
-    atol: float | Callable[[Any], Any] | None = None
+    atol: float | Callable[[Problem, Any], Any] | None = None
+    weights: str | None = None
     version: str = ""
 
     def __post_init__(self) -> None:
@@ -77,6 +79,7 @@ class Tunable:
         )
         _require(isinstance(self.shared_memory, str | None), "shared_memory must be a string")
         _require(isinstance(self.version, str), "version must be a string")
+        _require(self.weights in (None, *_WEIGHTS), f"weights must be one of {', '.join(_WEIGHTS)}")
         _require(_is_list(self.m), "m must be a list")
         self.m = list(self.m)
         _require(all(type(m) is int and 0 < m < 2**30 for m in self.m), "m must hold whole numbers from 1 up")

@@ -6,13 +6,17 @@ import sys
 from dataclasses import replace
 
 import pytest
-from tilesweep import Tunable
+from tilesweep import Problem, Tunable
 from tilesweep.worker.messagepack import pack, unpack
 
 torch = pytest.importorskip("torch")
 Expected = pytest.importorskip("tilesweep.worker.expected").Expected
 
 TUNABLE = Tunable("MINE", {"B": [1]}, print, print, print)
+
+
+def expect(reference, inputs=(), **members):
+    return Expected(reference, inputs, replace(TUNABLE, **members), Problem(share=0.11))
 
 
 @pytest.mark.parametrize("k", [64, 16384])
@@ -27,7 +31,7 @@ def test_the_tolerance_takes_an_honest_product_and_no_dropped_tile(dtype, k):
     # As split-K does with atomics, it rounds each part and each sum.
     honest = sum(product(start, start + k // 4).to(output) for start in range(0, k, k // 4))
     for reference in (product(0, k), product(0, k).to(output)):
-        expected = Expected(reference, [a, w], TUNABLE)
+        expected = expect(reference, [a, w])
         assert expected.mismatch(honest) is None
         assert expected.mismatch(product(32, k).to(output))
         assert expected.mismatch(torch.cat([honest[:-1], torch.zeros_like(honest[-1:])]))
@@ -35,7 +39,7 @@ def test_the_tolerance_takes_an_honest_product_and_no_dropped_tile(dtype, k):
 
 def test_a_small_row_is_held_to_its_own_scale():
     reference = (torch.randn(2, 64) * torch.tensor([[1000], [0.01]])).bfloat16()
-    assert "at [1, 0]" in Expected(reference, [], TUNABLE).mismatch(reference * torch.tensor([[1], [0]]))
+    assert "at [1, 0]" in expect(reference).mismatch(reference * torch.tensor([[1], [0]]))
 
 
 def test_the_tolerance_can_be_set():
@@ -45,19 +49,19 @@ def test_the_tolerance_can_be_set():
         ({"rtol": 0.11}, True),
         ({"atol": 0.21}, True),
         ({"atol": 0.19}, False),
-        ({"atol": lambda expected: 0.11 * expected.max()}, True),
+        ({"atol": lambda problem, expected: problem.share * expected.max()}, True),
     ]:
-        expected = Expected(reference, [], replace(TUNABLE, **members))
+        expected = expect(reference, **members)
         assert (expected.mismatch(1.1 * reference) is None) == accepted
 
 
 def test_infinities_and_nans_must_match_and_integers_are_exact():
     special = [torch.inf, -torch.inf, torch.nan, 1.0]
     for wanted in special:
-        expected = Expected(torch.tensor([wanted, 1]), [], TUNABLE)
+        expected = expect(torch.tensor([wanted, 1]))
         assert [got for got in special if not expected.mismatch(torch.tensor([got, 1]))] == [wanted]
-    assert Expected(torch.tensor([2**60]), [], TUNABLE).mismatch(torch.tensor([2**60 + 1]))
-    assert Expected(torch.tensor(2.0), [], TUNABLE).mismatch(torch.tensor(2.1))
+    assert expect(torch.tensor([2**60])).mismatch(torch.tensor([2**60 + 1]))
+    assert expect(torch.tensor(2.0)).mismatch(torch.tensor(2.1))
 
 
 @pytest.mark.parametrize(

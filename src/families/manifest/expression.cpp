@@ -90,7 +90,8 @@ Term combined(const Operator& op, Term left, Term right) {
   };
 }
 
-// Precedence climbing. `variable` gives the term for a name, and a UsageError says what is wrong.
+// Precedence climbing. `variable` gives the term for a name or for quoted text, and a UsageError says what is
+// wrong.
 class TermParser {
  public:
   TermParser(std::string_view text, std::function<Term(std::string_view)> variable)
@@ -154,9 +155,9 @@ class TermParser {
   Term quoted() {
     const std::size_t end = rest_.find(rest_.front(), 1);
     if (end == std::string_view::npos) throw expected("a closing quote");
-    const int code = value_code(rest_.substr(1, end - 1));
-    rest_.remove_prefix(end + 1);
-    return constant(code);
+    const std::string_view text = rest_.substr(0, end + 1);
+    rest_.remove_prefix(text.size());
+    return variable_(text);
   }
 
   Term enclosed_until(std::string_view end) {
@@ -222,7 +223,9 @@ Expression::Expression(std::string field, std::string text, const std::vector<Pa
     }
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
-      if (name == "None") return constant(value_code(nullptr));
+      if (is_field && name == "None") return constant(value_code(nullptr));
+      if (is_field && name.find_first_of("'\"") == 0)
+        return constant(value_code(name.substr(1, name.size() - 2)));
       if (!is_field || !is_field(name))
         throw UsageError("names {}, which is not M, N, K{} or one of params", name,
                          is_field ? ", a field" : "");

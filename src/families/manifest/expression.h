@@ -23,7 +23,7 @@ struct Sizes {
   ProblemKey key;
 };
 
-// Whether an expression may take a name for a field of the key.
+// Whether a name is a field of the key. An expression that is given none has no fields and no words.
 using IsField = std::function<bool(std::string_view name)>;
 
 // Integer arithmetic with C's operators, `cdiv`, `min` and `max`, over a kernel's parameters, M, N, K and the

@@ -79,7 +79,7 @@ def _from_target(library: str, name: str) -> Tunable:
 def load(kernel: str) -> Kernel:
     """`kernel` is a file, or LIBRARY:NAME."""
     if importlib.util.find_spec("torch") is None:
-        raise RequestError("it has no PyTorch; name an interpreter that has with --python")
+        raise RequestError("that interpreter has no PyTorch; name another with --python")
     path = Path(kernel).absolute() if kernel.endswith(".py") else None
     try:
         torch = importlib.import_module("torch")

@@ -74,7 +74,7 @@ print(float((_moe.output_of(layer) - expected).abs().max() / expected.std()))
 
 def tuned_config(tilesweep, kernel, *shape):
     command = "tune", "--kernel", kernel, "--python", sys.executable, "--m", 16, "--budget", "60s", "--json"
-    (result,) = json.loads(tilesweep(*command, *shape).stdout)["results"]
+    (result,) = json.loads(tilesweep(*command, *shape).stdout)["problems"]
     tilesweep("export-configs", "--out", "tables", status=0)
     tilesweep("validate-config-schema", "tables", status=0)
     return result["config"]

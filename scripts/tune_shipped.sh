@@ -10,8 +10,9 @@ model() { echo "$root/examples/models/$1.json"; }
 
 # Llama 3.1 8B, fused as servers run it and unfused as Hugging Face does.
 llama=(6144x4096 4096x4096 28672x4096 4096x14336 1024x4096 14336x4096)
-tune --nk "${llama[@]}" 24576x4096 4096x12288 # Qwen3 8B has these two more.
-tune --nk 128256x4096 151936x4096 --max-m 256 # Their heads see a row a sequence.
+tune --model "$(model llama-3.1-8b)" --nk "${llama[@]}"
+tune --nk 24576x4096 4096x12288  # Qwen3 8B has these two more.
+tune --nk 151936x4096 --max-m 256 # Its head sees a row a sequence.
 tune --model "$(model llama-3.1-70b)" --tp 4
 tune --model "$(model deepseek-v3)" --tp 8
 tune --family GEMM-A8W8 --nk "${llama[@]}"

@@ -40,7 +40,9 @@ def _row_scale(values: torch.Tensor) -> torch.Tensor:
 class Expected:
     """One output."""
 
-    def __init__(self, output: torch.Tensor, inputs: Sequence[torch.Tensor], tunable: Tunable, problem: Problem) -> None:
+    def __init__(
+        self, output: torch.Tensor, inputs: Sequence[torch.Tensor], tunable: Tunable, problem: Problem
+    ) -> None:
         self._problem = problem
         self._shape, self._dtype = output.shape, output.dtype
         self._is_exact = not (output.is_floating_point() or output.is_complex())

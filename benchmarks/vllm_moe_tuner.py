@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Estimates how long vLLM's own method takes to tune a fused MoE layer, from a timed sample of its space.
 
-That method compiles one config after another. At each batch size it captures ten calls in a graph, and replays
-the graph 5 times to warm up and 20 times to measure. The weights that it makes anew for each config, its
-routing and Ray are left out here, so the estimate is low.
+That method compiles one config after another. At each batch size it captures ten calls in a graph, and
+replays the graph 5 times to warm up and 20 times to measure. The weights that it makes anew for each config,
+its routing and Ray are left out here, so the estimate is low.
 """
 
 import argparse
@@ -42,13 +42,17 @@ def seconds_for(tunable: Tunable, config: Config, problem: Problem) -> tuple[flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--sizes", type=int, nargs=4, default=[128, 768, 2048, 8], metavar=("E", "N", "K", "TOPK"))
+    parser.add_argument(
+        "--sizes", type=int, nargs=4, default=[128, 768, 2048, 8], metavar=("E", "N", "K", "TOPK")
+    )
     parser.add_argument("--sample", type=int, default=18, help="how many configs to time")
     args = parser.parse_args()
     fields = dict(zip(("E", "n", "k", "topk"), args.sizes, strict=True))
     fields |= {"dtype": torch.bfloat16, "quant": "none", "block_n": 0, "block_k": 0}
     tunable = vllm.tunable("fused_moe")
-    space = [dict(zip(tunable.params, one, strict=True)) for one in itertools.product(*tunable.params.values())]
+    space = [
+        dict(zip(tunable.params, one, strict=True)) for one in itertools.product(*tunable.params.values())
+    ]
     warm_up, *sample = random.Random(0).sample(space, args.sample + 1)
     with tempfile.TemporaryDirectory() as os.environ["TRITON_CACHE_DIR"]:
         seconds_for(tunable, warm_up | {"BLOCK_SIZE_K": 64, "num_stages": 2}, Problem(m=64, **fields))
@@ -59,7 +63,9 @@ def main() -> None:
     compiling, measuring = (statistics.mean(part) for part in zip(*times, strict=True))
     total = len(space) * (COMPILES_OF_A_CONFIG * compiling + len(tunable.m) * measuring)
     print(describe_machine())
-    print(f"{len(space)} configs: {compiling:.2f} s to compile one, {measuring:.3f} s to measure it at one size")
+    print(
+        f"{len(space)} configs: {compiling:.2f} s to compile one, {measuring:.3f} s to measure it at one size"
+    )
     print(f"about {total:.0f} s for {len(tunable.m)} batch sizes")
 
 

@@ -52,13 +52,19 @@ MeasuredPoint measured_point(const ProblemResults& results, ConfigPool& pool) {
 
 std::set<ConfigId> slower_than(ConfigId baseline, std::span<const MeasuredPoint* const> points) {
   constexpr double kMostLoss = 1.02;
-  std::set<ConfigId> slower;
+  // cuBLASLt's default can take half as long again from one M to the next.
+  constexpr double kMostLossForLargeGain = 1.03;
+  constexpr double kLargeGain = 0.9;
+  std::unordered_map<ConfigId, std::vector<double>> ratios;
   for (const MeasuredPoint* point : points) {
     const auto own = std::ranges::find(point->losses, baseline, &MeasuredPoint::Loss::config);
     if (own == point->losses.end()) continue;
-    for (const auto [config, ratio] : point->losses) {
-      if (ratio > kMostLoss * own->ratio) slower.insert(config);
-    }
+    for (const auto [config, ratio] : point->losses) ratios[config].push_back(ratio / own->ratio);
+  }
+  std::set<ConfigId> slower;
+  for (const auto& [config, at_points] : ratios) {
+    const auto [least, most] = std::ranges::minmax(at_points);
+    if (most > (least < kLargeGain ? kMostLossForLargeGain : kMostLoss)) slower.insert(config);
   }
   return slower;
 }

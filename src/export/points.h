@@ -52,7 +52,8 @@ struct LeastLoss {
   double mean_loss = 1;
 };
 
-// The configs that take over 2% longer than `baseline` at one of the points.
+// The configs that take over 2% longer than `baseline` at one of the points, or 3% if they gain much at
+// another.
 std::set<ConfigId> slower_than(ConfigId baseline, std::span<const MeasuredPoint* const> points);
 
 // The config with the lowest mean loss over the points, of those that are neither `banned` nor failed at any

@@ -102,7 +102,8 @@ std::vector<LayerBucket> LayerModel::split(const LayerBucket& bucket, const std:
     if (lower && time_at(*lower, m) < time_at(best, m)) best = *lower;
     const double best_us = time_at(best, m);
     const double loss = best_us > kLongProductUs ? kLongProductLoss : winner ? kMeasuredLoss : kPlannedLoss;
-    if (time_at(serving, m) <= loss * best_us && (winner || !is_too_wide(m, parts.back().top, best_us))) continue;
+    if (time_at(serving, m) <= loss * best_us && (winner || !is_too_wide(m, parts.back().top, best_us)))
+      continue;
     const std::int64_t bound = end_of_step(best.config, m, parts.back().top);
     parts.back().range.low = bound + 1;
     parts.push_back({{bucket.range.low, bound}, bound});

@@ -22,9 +22,7 @@ std::string count_text(const Progress::Count& count, const char* noun) {
 }
 
 // The time for `left` more, at the rate of the `done` that took `seconds`.
-double at_same_rate(double seconds, std::int64_t done, double left) {
-  return done > 0 ? seconds / static_cast<double>(done) * left : 0;
-}
+double at_same_rate(double seconds, double done, double left) { return done > 0 ? seconds / done * left : 0; }
 
 }  // namespace
 
@@ -33,15 +31,20 @@ ProgressText::Phase ProgressText::phase() const {
   return progress_.measuring == 0 && progress_.compiles.left() > 0 ? kCompiling : kSearching;
 }
 
+double ProgressText::searches_measured() const {
+  return static_cast<double>(progress_.searches.done - progress_.reused) + progress_.partial;
+}
+
 double ProgressText::seconds_left() const {
   const Progress::Count& buckets = progress_.buckets;
   // The largest buckets come first, so the first few say little about the rest.
   if (progress_.comparing && 4 * buckets.done >= buckets.total)
-    return at_same_rate(spent_[kComparing], buckets.done, buckets.left());
+    return at_same_rate(spent_[kComparing], static_cast<double>(buckets.done), buckets.left());
   // Searches share most of their kernels, so the waits for the first ones do not recur.
-  const double searches_left = progress_.searches.left() + kBucketCost * buckets.left();
-  return at_same_rate(spent_[kSearching], progress_.searches.done - progress_.reused, searches_left) +
-         at_same_rate(spent_[kCompiling], progress_.compiles.done, progress_.compiles.left());
+  const double searches_left = progress_.searches.left() - progress_.partial + kBucketCost * buckets.left();
+  return at_same_rate(spent_[kSearching], searches_measured(), searches_left) +
+         at_same_rate(spent_[kCompiling], static_cast<double>(progress_.compiles.done),
+                      progress_.compiles.left());
 }
 
 std::string ProgressText::at(double seconds, double budget_left) {
@@ -52,7 +55,7 @@ std::string ProgressText::at(double seconds, double budget_left) {
       fmt::format("compiling: {}, {}", count_text(progress_.compiles, "kernels"), searches),
       "searching: " + searches, "comparing buckets: " + count_text(progress_.buckets, "buckets")};
   const double estimate = seconds_left();
-  const bool has_rate = progress_.comparing || progress_.searches.done > progress_.reused;
+  const bool has_rate = progress_.comparing || searches_measured() > 0;
   std::string left = "time left not known yet";
   if (std::isfinite(budget_left) && (!has_rate || estimate == 0 || estimate > budget_left)) {
     left = fmt::format("at most {} left", duration_text(budget_left));

@@ -20,6 +20,7 @@ struct Progress {
   Count searches;
   Count buckets;
   std::atomic<std::int64_t> reused = 0;  // The searches that were done at once.
+  std::atomic<double> partial = 0;       // The sum of the shares that are done of the open searches.
   std::atomic<int> measuring = 0;        // The devices that are at work on a search.
   std::atomic<bool> comparing = false;   // The searches are over.
 };
@@ -37,6 +38,7 @@ class ProgressText {
   enum Phase : std::uint8_t { kCompiling, kSearching, kComparing };
 
   Phase phase() const;
+  double searches_measured() const;
   // 0 if there is nothing to go by yet.
   double seconds_left() const;
 

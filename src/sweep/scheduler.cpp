@@ -144,8 +144,12 @@ void Scheduler::release(Slot& slot, bool done) {
   const std::lock_guard lock(mutex_);
   if (!findings.leaders.empty()) neighbours_.set(history.subject().problem, std::move(findings));
   slot.finishing_seconds = slot.task->finishing_seconds();
+  slot.progress = slot.task->progress();
   slot.busy = false;
   if (done) slots_.remove_if([&](const Slot& other) { return &other == &slot; });
+  double partial = 0;
+  for (const Slot& open : slots_) partial += open.progress;
+  progress_.partial = partial;
   changed_.notify_all();
 }
 

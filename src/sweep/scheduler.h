@@ -50,6 +50,7 @@ class Scheduler {
     std::unique_ptr<SearchTask> task;
     double rank = 0;  // Lower ranks are compiled and run first.
     double finishing_seconds = 0;
+    double progress = 0;
     bool busy = false;
   };
 

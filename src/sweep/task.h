@@ -69,6 +69,7 @@ class SearchTask {
   // Whether all the compiles that it asked for have finished.
   bool ready() const;
   bool has_result() const { return search_ && search_->found(); }
+  double progress() const { return search_->progress(); }
   // About how long its last slice would take if the budget ran out, once it has a result.
   double finishing_seconds() const;
   // Returns whether the problem now has its verdict.

@@ -1,4 +1,4 @@
-"""The ready-made targets. Those that need their library and a GPU go from `tune` to the library's own loader."""
+"""The ready-made targets. With the library and a GPU, they go from `tune` to the library's own loader."""
 
 import importlib.util
 import json
@@ -73,7 +73,7 @@ print(float((_moe.output_of(layer) - expected).abs().max() / expected.std()))
 
 
 def tuned_config(tilesweep, kernel, *shape):
-    command = "tune", "--kernel", kernel, "--python", sys.executable, "--m", 16, "--budget", "60s", "--json"
+    command = "tune", "--kernel", kernel, "--python", sys.executable, "--m", 16, "--budget", "40s", "--json"
     (result,) = json.loads(tilesweep(*command, *shape).stdout)["problems"]
     tilesweep("export-configs", "--out", "tables", status=0)
     tilesweep("validate-config-schema", "tables", status=0)

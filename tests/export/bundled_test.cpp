@@ -93,7 +93,7 @@ TEST_CASE("a bucket never loses to the vendor's default at any of its points") {
   const Bounds bounds{16, 32};
   rig.tune_texts(32, {{rig.hopper, 10}, {rig.vendor, 20}});
   SECTION("level within the noise") {
-    rig.tune_texts(17, {{rig.hopper, 10.1}, {rig.vendor, 10}});
+    rig.tune_texts(17, {{rig.hopper, GENERATE(10.1, 10.25)}, {rig.vendor, 10}});
     rig.run({.bounds = bounds});
     CHECK(rig.config_at(20) == rig.hopper);
   }

@@ -22,6 +22,9 @@ TEST_CASE("progress names its phase and the time left") {
   progress.reused = 4;
   CHECK(text.at(10, kForever) == "searching: 8 of 14 problems; 10 s so far, about 20 s left");
   CHECK_THAT(text.at(10, 5), mentions("at most 5 s left"));
+  progress.partial = 4;
+  CHECK_THAT(text.at(10, kForever), mentions("about 6 s left"));
+  progress.partial = 0;
 
   progress.searches.done = 14;
   progress.comparing = true;

@@ -91,6 +91,13 @@ TEST_CASE("with no model the search goes on until a config is right, and with on
   }
 }
 
+TEST_CASE("with no model, a kernel that always fails is given up in a large space too") {
+  RecordedSpace space;
+  for (int i = 0; i < 1000; ++i) space.candidates.push_back({0, {i % 10, i / 10 % 10, i / 100}, 0, i});
+  space.times_us.resize(space.candidates.size());
+  CHECK(replay_of(space).tried.size() == 512);
+}
+
 TEST_CASE("the incumbent is tried however bad it looks") {
   RecordedSpace space = synthetic_space(4, true);
   space.candidates.push_back({0, {0, 0, 0, 0}, 1000, 99});

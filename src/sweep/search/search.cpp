@@ -25,6 +25,7 @@ constexpr std::size_t kSmallSpace = 48;
 constexpr std::size_t kCoveringSample = 1024;
 // A kernel that fails on this many of its model's favourites, and is right on none, is broken.
 constexpr int kMostFailures = 32;
+constexpr int kMostFailuresBlind = 512;
 
 // The mean of max(0, x) for a normal x.
 double expected_gain(double mean, double deviation) {
@@ -98,11 +99,16 @@ void Search::observe(std::size_t i, std::optional<double> us, double seconds) {
 }
 
 double Search::spent() const {
-  if (!found()) return modelled_ ? 1.0 * trials_ / kMostFailures : 0;
+  if (!found()) return 1.0 * trials_ / (modelled_ ? kMostFailures : kMostFailuresBlind);
   const double time = seconds_ / limits_.seconds;
   const double usual = std::min(time, 1.0 * trials_ / limits_.usual_trials);
   const double longest = std::min(time / kLongSearch, 1.0 * trials_ / kFewestTrials);
   return std::max({usual, longest, 1.0 * trials_ / kMaxTrials});
+}
+
+double Search::progress() const {
+  if (limits_.exhaustive) return static_cast<double>(trials_) / static_cast<double>(states_.size());
+  return found() ? std::min(spent(), rounds_ / (limits_.compile_rounds + 1.0)) : 0;
 }
 
 std::optional<std::size_t> Search::most_promising(const Surrogate& surrogate, double best, double least_gain,

@@ -53,6 +53,8 @@ class Search {
                                                const Ready& requested);
   // Whether any candidate that must be measured has not been.
   bool has_required_left() const;
+  // About what share of the search is done.
+  double progress() const;
   // Whether any candidate has been right.
   bool found() const { return best_ < std::numeric_limits<double>::infinity(); }
   // 0 until then.

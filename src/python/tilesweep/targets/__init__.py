@@ -1,1 +1,1 @@
-"""Ready-made Tunables for the kernels of installed libraries. `--kernel LIBRARY:NAME` calls `LIBRARY.tunable`."""
+"""Tunables for the kernels of installed libraries. `--kernel LIBRARY:NAME` calls `LIBRARY.tunable(NAME)`."""

@@ -30,7 +30,12 @@ def _params(weights: str) -> dict[str, list[Any]]:
     if ON_ROCM:
         params["BLOCK_SIZE_M"][:0] = [4, 8]
         params["num_warps"][:0] = [1]
-        params |= {"num_stages": [1, 2, 3], "waves_per_eu": [1, 2, 4, 8], "matrix_instr_nonkdim": [16], "kpack": [1]}
+        params |= {
+            "num_stages": [1, 2, 3],
+            "waves_per_eu": [1, 2, 4, 8],
+            "matrix_instr_nonkdim": [16],
+            "kpack": [1],
+        }
     return params
 
 

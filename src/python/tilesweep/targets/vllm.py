@@ -57,12 +57,16 @@ def _fused_moe() -> Tunable:
             return _moe.random_layer(problem, problem.dtype, device), None
         layer = _moe.random_layer(problem, _platform().fp8_dtype(), device)
         w1, w2 = (one.scales if all(block) else one.scales.view(-1) for one in (layer.gate_up, layer.down))
-        return layer, quant_configs.fp8_w8a8_moe_quant_config(w1, w2, block_shape=block if all(block) else None)
+        return layer, quant_configs.fp8_w8a8_moe_quant_config(
+            w1, w2, block_shape=block if all(block) else None
+        )
 
     def run(config: Config, layer: _moe.Layer, quant_config: Any) -> Any:
         x, gate_up, down, weights, ids = layer
         with package.override_config(config):
-            return kernels.fused_experts(x, gate_up.codes, down.codes, weights, ids, quant_config=quant_config)
+            return kernels.fused_experts(
+                x, gate_up.codes, down.codes, weights, ids, quant_config=quant_config
+            )
 
     def default(problem: Problem) -> list[Config]:
         quant = _FP8 if problem.quant == _FP8 else None
@@ -100,6 +104,7 @@ def _fused_moe() -> Tunable:
             "block_k": 0,
         },
         m=_BATCH_SIZES,
+        version=importlib.import_module("vllm").__version__,
         atol=atol,
     )
 
@@ -117,6 +122,10 @@ def _block_fp8() -> Tunable:
         with mock.patch.object(kernels, "get_w8a8_block_fp8_configs", lambda *_: {1: config}):
             return kernels.w8a8_triton_block_scaled_mm(*operands, list(block), dtype)
 
+    def reference(operands: tuple[torch.Tensor, ...], block: Block, dtype: torch.dtype) -> torch.Tensor:
+        x, w, x_scale, w_scale = operands
+        return scaled_product(x, w, x_scale, w_scale, block).to(dtype)
+
     def default(problem: Problem) -> list[Config]:
         block = problem.block_n, problem.block_k
         configs = _from_file(kernels.get_w8a8_block_fp8_configs(problem.n, problem.k, *block), problem.m)
@@ -129,12 +138,13 @@ def _block_fp8() -> Tunable:
         _PARAMS,
         inputs,
         run,
-        lambda operands, block, dtype: scaled_product(*operands, block=block).to(dtype),
+        reference,
         [_WITHIN_SCALE_BLOCK],
         default=default,
         shared_memory=least_shared_memory("1"),
         fields={"dtype": ["bf16", "fp16"], "block_n": 128, "block_k": 128},
         m=_BATCH_SIZES,
+        version=importlib.import_module("vllm").__version__,
         weights="fp8_block",
     )
 

@@ -45,6 +45,14 @@ struct Scale : Elementwise {
   }
 };
 
+// Multiplies by the scale of W's row alone.
+struct ScaleByW : Elementwise {
+  template <int N>
+  static TS_INLINE Values<N> apply(Values<N> values, const Operands<N>& operands) {
+    return generate<N>([&](int i) { return values.at[i] * operands.w_scale.at[i]; });
+  }
+};
+
 struct AddBias : Elementwise {
   template <int N>
   static TS_INLINE Values<N> apply(Values<N> values, const Operands<N>& operands) {

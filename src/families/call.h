@@ -26,6 +26,7 @@ struct Call {
   bool inputs_aligned = true;  // A and W start at multiples of 16 bytes.
   bool output_aligned = true;
   bool bias_aligned = true;
+  bool zero_points = false;     // Of 4-bit weights.
   std::int32_t group_size = 0;  // How many elements of a row share a scale, or 0 for all of them.
   // The key's fields that have no member above, in the order in which the operation lists them. A word is
   // held as its position among the field's choices.

@@ -19,11 +19,17 @@ inline std::string gemm_traits_macro(const GemmFormat& format, const Call& call)
   const std::string_view half = element_type(call.dtype);
   std::string steps;
   if (format.row_scaled()) steps += "epilogue::Scale, ";
+  if (four_bit::has_row_scales(format.packed)) steps += "epilogue::ScaleByW, ";
   if (call.bias) steps += "epilogue::AddBias, ";
   steps += fmt::format("epilogue::StoreAs<{}>", half);
-  return fmt::format("#define TS_GEMM_TRAITS GemmTraits<{}, {}, {}, {}, epilogue::Steps<{}>>\n",
+  std::string packing;
+  if (const four_bit::Layout layout = format.packed_layout(call); format.is_four_bit()) {
+    packing = fmt::format(", four_bit::Format{{{}}}, {}, {}", static_cast<int>(layout.format), layout.group,
+                          layout.zero_points);
+  }
+  return fmt::format("#define TS_GEMM_TRAITS GemmTraits<{}, {}, {}, {}, epilogue::Steps<{}>{}>\n",
                      element_type(format.input_dtype(call)), half, format.block_scaled(), format.grouped,
-                     steps);
+                     steps, packing);
 }
 
 }  // namespace tilesweep

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "families/call.h"
+#include "kernels/common/four_bit.h"
 #include "problem/problem.h"
 
 namespace tilesweep {
@@ -18,7 +19,17 @@ struct GemmFormat {
   // a_scale[M, ceil(K/block)] and w_scale[groups, ceil(N/block), ceil(K/block)].
   int scale_block = 0;
   bool grouped = false;
+  // W is then packed with its scales, at a multiple of 16 bytes, and `ldw` means nothing. A has the output's
+  // type. The FP4 formats have w_scale[groups, N].
+  four_bit::Format packed = four_bit::Format::none;
 
+  constexpr bool is_four_bit() const { return packed != four_bit::Format::none; }
+  constexpr four_bit::Layout packed_layout(const Call& call) const {
+    using enum four_bit::Format;
+    if (packed != int4) return {packed, packed == mxfp4 ? 32 : 16};
+    const bool is_short = call.group_size > 0 && call.group_size < four_bit::kRecordK;
+    return {packed, is_short ? call.group_size : four_bit::kRecordK, call.zero_points};
+  }
   constexpr DType input_dtype(const Call& call) const { return input.value_or(call.dtype); }
   // For the bundled kernels, whose outputs have 16 bits.
   constexpr int input_bytes() const { return input ? dtype_bits(*input) / 8 : 2; }
@@ -31,6 +42,10 @@ struct GemmFormat {
 
 inline constexpr GemmFormat kRowScaledFp8{DType::fp8, DType::fp32};
 inline constexpr GemmFormat kBlockScaledFp8{DType::fp8, DType::fp32, kScaleBlock};
+
+inline constexpr GemmFormat kInt4{.packed = four_bit::Format::int4};
+inline constexpr GemmFormat kMxfp4{.packed = four_bit::Format::mxfp4};
+inline constexpr GemmFormat kNvfp4{.packed = four_bit::Format::nvfp4};
 
 constexpr GemmFormat in_groups(GemmFormat format) {
   format.grouped = true;

@@ -104,8 +104,10 @@ class _Server:
             self._loaded()
             sys.stdout.flush()
             sys.stderr.flush()
+            # After a fork the driver answers as if it had never started.
+            has_initialised_gpu = _has_initialised_gpu()
             if (child := os.fork()) == 0:
-                self._become_worker(request)
+                self._become_worker(request, has_initialised_gpu)
         finally:
             for descriptor in request["descriptors"]:
                 os.close(descriptor)
@@ -114,7 +116,7 @@ class _Server:
         self._children.add(child)
         return {"id": child}
 
-    def _become_worker(self, request: Message) -> NoReturn:
+    def _become_worker(self, request: Message, has_initialised_gpu: bool) -> NoReturn:
         try:
             os.setpgid(0, 0)
             self._channel.close()
@@ -124,7 +126,7 @@ class _Server:
             os.environ.update(entry.split("=", 1) for entry in request["environment"])
             os.environ[_SOURCE_HASH] = request["source_hash"]
             tempfile.tempdir = None
-            if os.environ.get(_DEVICE, "cpu") != "cpu" and _has_initialised_gpu():
+            if os.environ.get(_DEVICE, "cpu") != "cpu" and has_initialised_gpu:
                 script = str(Path(__file__).with_name("start.py"))
                 os.execv(sys.executable, [sys.executable, script, self._name])
             _work(self._name, self._kernel)

@@ -1,0 +1,68 @@
+// The 4-bit formats of W: what their codes mean, and the one packed layout that every kernel and config
+// reads. This file compiles as host code and as device code.
+//
+// A panel is 16 rows of W. A record is 128 columns of a panel: its codes, then its scales, then its zero
+// points if it has any. The records of a panel follow each other, and so do the panels. Each matrix of a
+// grouped W starts a new panel. Rows past N and columns past K are padding, whose weights are zero.
+//
+// Each 32-bit word of codes is what one lane gives to a 16x16 MMA as its A operand, so that it is unpacked in
+// registers with no shuffle.
+#pragma once
+
+#include "kernels/common/element.h"
+
+namespace tilesweep::four_bit {
+
+enum class Format : u8 {
+  none,
+  int4,  // (code - zero) * scale. The scale has the activations' type, and the zero point is 8 unless stored.
+  mxfp4,  // e2m1(code) * 2^(scale - 127) * row scale
+  nvfp4,  // e2m1(code) * e4m3(scale) * row scale
+};
+
+// The FP4 formats also have an FP32 scale for each row, which the epilogue applies. In NVFP4 it is the global
+// scale. In MXFP4 it is the row's largest scale, which packing divides out, so that the stored scales are at
+// most 1 and the weights fit fp16 whatever their size.
+TS_INLINE constexpr bool has_row_scales(Format format) {
+  return format == Format::mxfp4 || format == Format::nvfp4;
+}
+
+constexpr int kPanelRows = 16;
+constexpr int kRecordK = 128;
+constexpr int kCodeBytes = kPanelRows * kRecordK / 2;
+constexpr int kDefaultZero = 8;
+
+struct Layout {
+  Format format = Format::none;
+  int group = kRecordK;  // The columns that share a scale. A longer group's scale is repeated in each record.
+  bool zero_points = false;
+
+  TS_INLINE constexpr int groups() const { return kRecordK / group; }
+  TS_INLINE constexpr int scale_bytes() const { return format == Format::int4 ? 2 : 1; }
+  TS_INLINE constexpr int zeros_offset() const { return kCodeBytes + kPanelRows * groups() * scale_bytes(); }
+  // A multiple of 16.
+  TS_INLINE constexpr int record_bytes() const {
+    return zeros_offset() + (zero_points ? kPanelRows * groups() : 0);
+  }
+  TS_INLINE constexpr i64 panel_bytes(i64 k) const { return (k + kRecordK - 1) / kRecordK * record_bytes(); }
+  TS_INLINE constexpr i64 matrix_bytes(i64 n, i64 k) const {
+    return (n + kPanelRows - 1) / kPanelRows * panel_bytes(k);
+  }
+
+  // Where the scale or the zero point of a record's element is, among the record's. Rows r and r + 8 are one
+  // lane's, and lie side by side.
+  TS_INLINE constexpr int scale_index(int row, int column) const {
+    return (row % 8 * groups() + column / group) * 2 + row / 8;
+  }
+};
+
+// Which 4 bits of a record hold an element's code, counting from the low bits of its first byte. A lane's
+// four words for 64 columns lie together. In a word, bits 4j and 16 + 4j begin the two halves of the MMA's
+// register j.
+TS_INLINE constexpr int code_index(int row, int column) {
+  const int lane = row % 8 * 4 + column % 8 / 2;
+  const int word = (column / 64 * 32 + lane) * 4 + column % 64 / 16;
+  return word * 8 + column % 2 * 4 + column % 16 / 8 * 2 + row / 8;
+}
+
+}  // namespace tilesweep::four_bit

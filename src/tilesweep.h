@@ -41,8 +41,13 @@ enum tilesweep_dtype {
 enum tilesweep_scaling {
   TILESWEEP_UNSCALED = 0,   /* A and W have the output's type. */
   TILESWEEP_ROW_SCALED = 1, /* FP8, with a_scale[M] and w_scale[N], or one scale for a whole operand. */
-  TILESWEEP_BLOCK_SCALED =
-      2 /* FP8, with a_scale[M][ceil(K/128)] and w_scale[groups][ceil(N/128)][ceil(K/128)]. */
+  /* FP8, with a_scale[M][ceil(K/128)] and w_scale[groups][ceil(N/128)][ceil(K/128)]. */
+  TILESWEEP_BLOCK_SCALED = 2,
+  /* 4-bit weights: see tilesweep_pack_args. A has the output's type. `w` is the `packed` of
+   * tilesweep_pack_4bit, `ldw` is 0, and for the two FP4 formats `w_scale` is its `row_scales`. */
+  TILESWEEP_INT4 = 3,
+  TILESWEEP_MXFP4 = 4,
+  TILESWEEP_NVFP4 = 5
 };
 
 /* D[M,N] = A[M,K] * W[N,K]^T (+ bias[N]). D must not overlap the inputs. */
@@ -66,7 +71,38 @@ typedef struct tilesweep_gemm_args {
    * the call runs. If it is null or too small, the library uses one of its own. */
   void* workspace;
   size_t workspace_bytes;
+  int32_t group_size, zero_points; /* For TILESWEEP_INT4: as W was packed. */
 } tilesweep_gemm_args;
+
+/* 4-bit weights W[groups][N][K] in two forms: the standard one of checkpoints, and the packed one that the
+ * kernels read. All arrays are dense, and on the back end's device. K is a multiple of the group's size.
+ *
+ *   scaling          a weight is                          scales             columns in a group
+ *   TILESWEEP_INT4   (code - zero) * scale, as `dtype`    `dtype`            32, 64, 128 or K
+ *   TILESWEEP_MXFP4  e2m1(code) * 2^(scale - 127)         bytes (E8M0)       32
+ *   TILESWEEP_NVFP4  e2m1(code) * scale * global_scale    bytes (OCP E4M3)   16
+ *
+ * The packed form is the same for every back end and config, but may change between releases. */
+typedef struct tilesweep_pack_args {
+  size_t size; /* sizeof(tilesweep_pack_args) */
+  int32_t backend;
+  int32_t dtype; /* Of INT4's scales, and so of the activations: bf16 or fp16. The FP4 formats serve both. */
+  int32_t scaling;
+  int32_t groups;      /* The number of matrices. 0 means one. */
+  int32_t group_size;  /* For INT4: 32, 64, 128 or K. 0 means 128. */
+  int32_t zero_points; /* For INT4: 1 if there are `zeros`. Otherwise every zero point is 8. */
+  int64_t n, k;
+  /* The standard form. Only the low 4 bits of a code or a zero point count. */
+  uint8_t* codes; /* [groups][N][K] */
+  void* scales;   /* [groups][N][K / group] */
+  uint8_t* zeros; /* Like the scales. */
+  /* For NVFP4: 1 value, one for each matrix, or one for each row of each matrix. Null means 1.0. */
+  const float* global_scale;
+  int64_t global_scale_count;
+  /* The packed form. */
+  void* packed;      /* Of tilesweep_packed_size bytes, at a multiple of 16. The matrices follow each other. */
+  float* row_scales; /* [groups][N], for MXFP4 and NVFP4. In NVFP4 they are each row's global scale. */
+} tilesweep_pack_args;
 
 /* Finds q and scale with x ~ q * scale. */
 typedef struct tilesweep_quantize_args {
@@ -98,6 +134,17 @@ typedef struct tilesweep_config_query {
  * first call that needs a kernel compiles it, or loads it from the cache on disk. */
 TILESWEEP_API tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream);
 TILESWEEP_API tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream);
+
+/* Sets *bytes to the size of `packed`. It reads no pointer and needs no device. */
+TILESWEEP_API tilesweep_status tilesweep_packed_size(const tilesweep_pack_args* args, size_t* bytes);
+/* Reads the standard form, and writes every byte of `packed` and `row_scales`. */
+TILESWEEP_API tilesweep_status tilesweep_pack_4bit(const tilesweep_pack_args* args, void* stream);
+/* Reads the packed form, and writes `codes`, `scales` and `zeros`. It ignores `global_scale`.
+ *
+ * Every bit comes back, but for two kinds of MXFP4 scale, which come back as the nearest that a row can hold:
+ * one more than 2^127 below its row's largest, and that of a block of zeros if it is more than 2^12 above
+ * those of all the row's other weights. A caller that needs those too compares once, and keeps its own. */
+TILESWEEP_API tilesweep_status tilesweep_unpack_4bit(const tilesweep_pack_args* args, void* stream);
 
 /* Sets *bytes to the workspace that the call can use: often 0, and never more than
  * TILESWEEP_MAX_WORKSPACE_BYTES. Pointers are not followed, but their alignment counts. */

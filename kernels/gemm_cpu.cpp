@@ -5,6 +5,7 @@
 // Macros: TS_GEMM_TRAITS, BLOCK_SIZE_M, BLOCK_SIZE_N, BLOCK_SIZE_K, TILE_M and TILE_N.
 #include "kernels/common/gemm_traits.h"
 #include "kernels/cpu/arguments.h"
+#include "kernels/cpu/four_bit.h"
 #include "kernels/cpu/register_tile.h"
 
 namespace tilesweep::cpu {
@@ -23,8 +24,8 @@ int at_most(i64 value, int limit) { return value < limit ? static_cast<int>(valu
 
 // One operand's share of a block of D.
 struct Rows {
-  const Gemm::Input* matrix;
-  i64 stride;
+  const void* matrix;
+  i64 stride;  // Of 4-bit weights, the bytes of a panel.
   i64 first;
   int count;
   int tile;
@@ -40,7 +41,8 @@ __attribute__((noinline)) void pack(const Rows& rows, i64 k, int depth, i64 scal
       __builtin_memset(packed, 0, sizeof(float) * kStride);
       continue;
     }
-    const Gemm::Input* source = rows.matrix + (rows.first + i) * rows.stride + k;
+    const Gemm::Input* source =
+        static_cast<const Gemm::Input*>(rows.matrix) + (rows.first + i) * rows.stride + k;
     // The hardware's prefetcher does not follow short runs that lie a row apart.
     if (i + 2 < rows.count) {
       for (int j = 0; j < depth; j += 64 / sizeof(Gemm::Input))
@@ -60,8 +62,27 @@ __attribute__((noinline)) void pack(const Rows& rows, i64 k, int depth, i64 scal
   }
 }
 
+// The same for W. The padding of 4-bit weights is in their records.
+template <typename Traits = Gemm>
+void pack_w(const Rows& rows, i64 k, int depth, i64 scale_columns, float* __restrict packed) {
+  if constexpr (Traits::kFourBit) {
+    using four_bit::kPanelRows;
+    using four_bit::kRecordK;
+    for (i64 row = rows.first; row < rows.first + rows.count; ++row, packed += kStride) {
+      const u8* panel = static_cast<const u8*>(rows.matrix) + row / kPanelRows * rows.stride;
+      for (int j = 0; j < depth; j += kRecordK)
+        unpack_row<Traits>(panel + Traits::packed().panel_bytes(k + j), row % kPanelRows, packed + j);
+    }
+    __builtin_memset(packed, 0,
+                     sizeof(float) * kStride * (divide_up(rows.count, TILE_N) * TILE_N - rows.count));
+  } else {
+    pack(rows, k, depth, scale_columns, packed);
+  }
+}
+
 // The element of D that comes from the accumulators at `acc`, which belong to `row` and start at `column`.
-TS_INLINE Gemm::Output apply_steps(const GemmArguments& call, const float* acc, i64 row, i64 column) {
+TS_INLINE Gemm::Output apply_steps(const GemmArguments& call, const Rows& w, const float* acc, i64 row,
+                                   i64 column) {
   epilogue::Values<kColumnsPerOutput> values;
   epilogue::Operands<kColumnsPerOutput> operands;
   for (int i = 0; i < kColumnsPerOutput; ++i, ++column) {
@@ -71,6 +92,8 @@ TS_INLINE Gemm::Output apply_steps(const GemmArguments& call, const float* acc, 
       operands.a_scale.at[i] =
           call.a_scale[row * call.a_scale_stride] * call.w_scale[column * call.w_scale_stride];
       operands.w_scale.at[i] = 1;
+    } else if constexpr (Gemm::kScalesW) {
+      operands.w_scale.at[i] = w.scales[column];
     }
     if constexpr (Gemm::kBias)
       operands.bias.at[i] = to_float(static_cast<const Gemm::Bias*>(call.bias)[column]);
@@ -82,7 +105,7 @@ void store(const GemmArguments& call, const Rows& a, const Rows& w, const float*
   for (i64 row = a.first; row < a.first + a.count; ++row, acc += BLOCK_SIZE_N) {
     auto* target = static_cast<Gemm::Output*>(call.d) + row * call.ldd + w.first / kColumnsPerOutput;
     for (i64 i = 0; i < w.count / kColumnsPerOutput; ++i)
-      target[i] = apply_steps(call, acc + i * kColumnsPerOutput, row, w.first + i * kColumnsPerOutput);
+      target[i] = apply_steps(call, w, acc + i * kColumnsPerOutput, row, w.first + i * kColumnsPerOutput);
   }
 }
 
@@ -95,7 +118,7 @@ void compute_block(const GemmArguments& call, const Rows& a, const Rows& w, floa
     const int depth = at_most(call.k - k, BLOCK_SIZE_K);
     const int steps = static_cast<int>(divide_up(depth, kLanes));
     pack(a, k, depth, divide_up(call.k, kScaleBlock), packed_a);
-    pack(w, k, depth, divide_up(call.k, kScaleBlock), packed_w);
+    pack_w(w, k, depth, divide_up(call.k, kScaleBlock), packed_w);
     for (i64 column = 0; column < w.count; column += TILE_N) {
       for (i64 row = 0; row < a.count; row += TILE_M) {
         RegisterTile<TILE_M, TILE_N, kStride>(packed_a + row * kStride, packed_w + column * kStride, steps)
@@ -108,8 +131,13 @@ void compute_block(const GemmArguments& call, const Rows& a, const Rows& w, floa
 
 void compute_claimed_blocks(const GemmArguments& call, float* scratch) {
   const auto claim = [&] { return __atomic_fetch_add(call.next_block, 1, __ATOMIC_RELAXED); };
-  const i64 group_scales =
-      Gemm::kBlockScaled ? divide_up(call.n, kScaleBlock) * divide_up(call.k, kScaleBlock) : 0;
+  const i64 group_scales = Gemm::kBlockScaled
+                               ? divide_up(call.n, kScaleBlock) * divide_up(call.k, kScaleBlock)
+                           : Gemm::kFourBit && Gemm::kScalesW ? call.n
+                                                              : 0;
+  const i64 w_stride = Gemm::kFourBit ? Gemm::packed().panel_bytes(call.k) : call.ldw;
+  const i64 w_bytes = Gemm::kFourBit ? Gemm::packed().matrix_bytes(call.n, call.k)
+                                     : call.n * call.ldw * i64{sizeof(Gemm::Input)};
   i64 block = claim();
   i64 group_block = 0;
   i64 group_row = 0;
@@ -121,15 +149,9 @@ void compute_claimed_blocks(const GemmArguments& call, float* scratch) {
     for (; block < end_block; block = claim()) {
       const i64 row = group_row + (block - group_block) % row_blocks * BLOCK_SIZE_M;
       const i64 column = (block - group_block) / row_blocks * BLOCK_SIZE_N;
-      const Rows a{static_cast<const Gemm::Input*>(call.a),
-                   call.lda,
-                   row,
-                   at_most(end_row - row, BLOCK_SIZE_M),
-                   TILE_M,
-                   call.a_scale,
-                   1};
-      const Rows w{static_cast<const Gemm::Input*>(call.w) + group * call.n * call.ldw,
-                   call.ldw,
+      const Rows a{call.a, call.lda, row, at_most(end_row - row, BLOCK_SIZE_M), TILE_M, call.a_scale, 1};
+      const Rows w{static_cast<const u8*>(call.w) + group * w_bytes,
+                   w_stride,
                    column,
                    at_most(call.n - column, BLOCK_SIZE_N),
                    TILE_N,

@@ -31,11 +31,42 @@ constexpr int kPanelRows = 16;
 constexpr int kRecordK = 128;
 constexpr int kCodeBytes = kPanelRows * kRecordK / 2;
 constexpr int kDefaultZero = 8;
+constexpr int kE8m0Bias = 127;
+constexpr int kE8m0Nan = 255;
+
+// 0, 0.5, 1, 1.5, 2, 3, 4 and 6, and then the same with a minus sign.
+TS_INLINE float e2m1(u32 code) {
+  return bits_float((code & 8) << 28 | soft::Magnitude<1, 1>::widen(code & 7));
+}
+
+// 2^(byte - 127), of which the least is subnormal.
+TS_INLINE float e8m0(u32 byte) {
+  return bits_float(
+      soft::select(byte == kE8m0Nan, soft::kNan, soft::select(byte == 0, 1U << 22, byte << 23)));
+}
+
+// What the bits of a scale stand for. `Input` is the activations' type.
+template <typename Input>
+TS_INLINE float scale_value(Format format, u32 bits) {
+  if (format == Format::int4) return to_float(Input{static_cast<u16>(bits)});
+  return format == Format::mxfp4 ? e8m0(bits) : to_float(Fp8Ocp{static_cast<u8>(bits)});
+}
+
+// A weight before its row's scale, exactly. Kernels multiply by this rounded to the activations' type, which
+// changes only INT4's.
+TS_INLINE float weight(Format format, u32 code, float scale, u32 zero) {
+  if (format != Format::int4) return e2m1(code) * scale;
+  return static_cast<float>(static_cast<int>(code) - static_cast<int>(zero)) * scale;
+}
 
 struct Layout {
   Format format = Format::none;
   int group = kRecordK;  // The columns that share a scale. A longer group's scale is repeated in each record.
   bool zero_points = false;
+
+  TS_INLINE constexpr bool operator==(const Layout& other) const {
+    return format == other.format && group == other.group && zero_points == other.zero_points;
+  }
 
   TS_INLINE constexpr int groups() const { return kRecordK / group; }
   TS_INLINE constexpr int scale_bytes() const { return format == Format::int4 ? 2 : 1; }

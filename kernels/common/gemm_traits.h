@@ -19,6 +19,7 @@ struct GemmTraits {
 
   static constexpr bool kFp8 = kIsSame<Input, Fp8>;
   static constexpr bool kFourBit = PackedFormat != four_bit::Format::none;
+  static constexpr four_bit::Format kFormat = PackedFormat;
   static TS_INLINE constexpr four_bit::Layout packed() { return {PackedFormat, PackedGroup, ZeroPoints}; }
   static constexpr bool kGrouped = Grouped;
   // Block scales vary along K, so the main loop applies them. Row scales and bias are epilogue steps.

@@ -15,9 +15,10 @@ struct Pair {
   u32 live_every;  // One pair in this many does not cancel: at most 6 in each mirrored span.
 };
 
-TS_INLINE Pair pair_of(const Fill& job, u32 column) {
-  const u32 begin = column < job.mirrored ? 0 : job.mirrored;
-  const u32 end = column < job.mirrored ? job.mirrored : static_cast<u32>(job.target.columns);
+// Columns pair up end to end within [0, mirrored), and within the rest.
+TS_INLINE Pair pair_of(u32 column, u32 mirrored, i64 columns) {
+  const u32 begin = column < mirrored ? 0 : mirrored;
+  const u32 end = column < mirrored ? mirrored : static_cast<u32>(columns);
   const u32 mirror = begin + (end - 1 - column);
   return {column < mirror ? column : mirror, (end - begin) / 12 + 1};
 }
@@ -29,7 +30,7 @@ TS_INLINE float unit_from(u32 bits) { return static_cast<float>(static_cast<i32>
 TS_INLINE float pattern_value(const Fill& job, i64 row, u32 column) {
   const u32 row_bits = scramble(static_cast<u32>(row) ^ scramble(job.seed));
   const u32 bits = scramble(row_bits + column);
-  const Pair pair = pair_of(job, column);
+  const Pair pair = pair_of(column, job.mirrored, job.target.columns);
   const u32 pair_bits = scramble(row_bits + pair.first);
   switch (job.pattern) {
     case Pattern::centred:
@@ -40,6 +41,8 @@ TS_INLINE float pattern_value(const Fill& job, i64 row, u32 column) {
       return 0.5f + 0.5f * unit_from(bits);
     case Pattern::exact_a:
       return sign_from(pair_bits);
+    case Pattern::opposite_a:
+      return sign_from(pair_bits + (column != pair.first ? 1 : 0));
     case Pattern::exact_w: {
       const bool cancels = column != pair.first && (pair.first + (row_bits >> 2)) % pair.live_every != 0;
       return sign_from(pair_bits + (cancels ? 1 : 0)) * one_or_two(pair_bits);

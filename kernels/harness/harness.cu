@@ -1,6 +1,7 @@
 // The harness's kernels, for CUDA, HIP and the CPU. JOB names the one to compile: a struct of jobs.h.
 #include "kernels/harness/compare.h"
 #include "kernels/harness/fill.h"
+#include "kernels/harness/four_bit.h"
 #include "kernels/harness/reference.h"
 
 namespace tilesweep::harness {

@@ -3,6 +3,7 @@
 
 #include "kernels/common/dtype.h"
 #include "kernels/common/element.h"
+#include "kernels/packing/jobs.h"
 
 namespace tilesweep::harness {
 
@@ -23,6 +24,7 @@ enum class Pattern : i32 {
   positive,      // Uniform in (0, 1).
   scales,        // Uniform in (0.5, 1).
   exact_a,       // 1 or -1, the same at both positions of a mirrored pair.
+  opposite_a,    // 1 or -1, opposite at the two positions of a mirrored pair.
   exact_w,       // 1, 2, -1 or -2, opposite at the two positions of all but a few pairs in each row.
   exact_scales,  // 1 or 2, the same for both blocks of a mirrored pair.
   peaks,         // Small integers with one larger in each row, and some rows of zeros.
@@ -34,6 +36,23 @@ struct Fill {
   u32 seed;
   u32 mirrored;  // Columns pair up end to end within [0, mirrored), and within the rest.
   float gain;
+};
+
+// Makes 4-bit weights in the standard form, and their values.
+struct FillFourBit {
+  four_bit::Weights weights;
+  // Of the activations' type for INT4, and bf16 for the FP4 formats, which it holds exactly. They leave out
+  // NVFP4's global scales, of which each row gets one.
+  Matrix values;
+  Pattern pattern;  // exact_w, centred or positive.
+  i32 exponent;     // MXFP4's weights are multiplied by 2 to this power.
+};
+
+// Makes packed records to time kernels on: random codes, and scales of an ordinary size.
+struct FillRecords {
+  four_bit::Layout layout;
+  u32* words;
+  i64 records;
 };
 
 // The scale of element (r, k) is data[(r >> row_shift) * row_stride + (k / kScaleWidth) * block_stride].
@@ -50,7 +69,7 @@ constexpr int kReferenceStep = 16;
 // Adds A * W^T + bias to `output`, which is dense. Each block of the grid takes one slice of K of one tile.
 struct Multiply {
   Matrix a;
-  Matrix w;
+  Matrix w;     // Of A's type, or bf16.
   Matrix bias;  // Its data may be null.
   Scales a_scales;
   Scales w_scales;

@@ -39,7 +39,7 @@ TS_INLINE void load_panel(Panel& panel, const Element* data, const Matrix& matri
   for (int i = 0; i < kPerThread; ++i) {
     values[i] = to_float(data[smaller(first_row + line + i * kSide, matrix.rows - 1) * matrix.stride + k]);
   }
-  if (sizeof(Element) == 1) {
+  if (scales.data != nullptr) {
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) {
       values[i] *= scale_at(scales, smaller(first_row + line + i * kSide, matrix.rows - 1), first_k);
@@ -83,7 +83,10 @@ TS_INLINE void run(const Multiply& job) {
   for (i64 k = begin; k < end; k += kReferenceStep) {
     with_elements(job.a, [&](auto* a) {
       load_panel(a_panel, a, job.a, job.a_scales, first_row, k);
-      load_panel(w_panel, static_cast<decltype(a)>(job.w.data), job.w, job.w_scales, first_column, k);
+      if (job.w.type == job.a.type)
+        return load_panel(w_panel, static_cast<decltype(a)>(job.w.data), job.w, job.w_scales, first_column,
+                          k);
+      load_panel(w_panel, static_cast<Bf16*>(job.w.data), job.w, job.w_scales, first_column, k);
     });
     block_barrier();
     if (own_row(0) < rows) multiply_panels(accumulators, a_panel, w_panel);

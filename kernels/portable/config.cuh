@@ -27,6 +27,10 @@ constexpr int kBlocksM = kLayout.blocks_m;
 constexpr int kBlocksN = kLayout.blocks_n;
 constexpr int kLaneAccumulators = kBlock * kBlock / Lanes::kCount;
 
+// MXFP4's weights are at most 6. In fp16 they are held this much larger, which keeps 36 binades of scales.
+constexpr float kWeightGain =
+    Gemm::kFormat == four_bit::Format::mxfp4 && kIsSame<Gemm::Input, Fp16> ? 0x1p13f : 1.0f;
+
 constexpr int kFirstRowOfA = kBlockN;
 constexpr int kSlicePitch = (kBlockN + kBlockM) * kSliceBytes;
 constexpr int kScalesOffset = kSlices * kSlicePitch;

@@ -18,6 +18,8 @@ class TileEpilogue {
       const int n = min(tile.n + column(i), args.n - 1);
       if constexpr (Gemm::kBias) bias_[i] = static_cast<const Gemm::Bias*>(args.bias)[n];
       if constexpr (Gemm::kRowScaled) w_scales_[i] = args.w_scale[n * args.w_scale_step];
+      if constexpr (Gemm::kFourBit && Gemm::kScalesW)
+        w_scales_[i] = args.w_scale[i64{tile.group} * args.n + n];
     }
   }
 
@@ -126,9 +128,9 @@ class TileEpilogue {
 #pragma unroll
       for (int j = 0; j < kColumnsPerOutput; ++j) {
         const int own = i * kColumnsPerOutput + j;
-        values.at[j] = acc.at[own];
-        if constexpr (Gemm::kRowScaled)
-          operands.a_scale.at[j] = a_scale, operands.w_scale.at[j] = w_scales_[own];
+        values.at[j] = acc.at[own] * (1 / kWeightGain);
+        if constexpr (Gemm::kRowScaled) operands.a_scale.at[j] = a_scale;
+        if constexpr (Gemm::kScalesW) operands.w_scale.at[j] = w_scales_[own];
         if constexpr (Gemm::kBias) operands.bias.at[j] = to_float(bias_[own]);
       }
       outputs.at[i] = from_float<Gemm::Output>(Gemm::Epilogue::apply(values, operands).at[0]);

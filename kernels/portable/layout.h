@@ -1,6 +1,8 @@
 // What the host and the portable GEMM must agree on. This file compiles as host code and as device code.
 #pragma once
 
+#include "kernels/common/four_bit.h"
+
 namespace tilesweep::portable {
 
 // Every GPU's MMA is wrapped to compute one block of 16 x 16 accumulators.
@@ -8,6 +10,7 @@ constexpr int kBlock = 16;
 constexpr int kChunkBytes = 16;   // What a thread copies at once.
 constexpr int kSliceBytes = 128;  // Of a row in shared memory. A K tile is a few of these slices.
 constexpr int kSliceChunks = kSliceBytes / kChunkBytes;
+constexpr int kPackedPerRow = 2;  // The chunks of 4-bit codes for one row of a slice.
 constexpr int kMaxSplits = 8;
 constexpr int kMaxRegisters = 255;
 
@@ -17,7 +20,15 @@ struct Variant {
   int warps, warps_k;
   bool fp8, block_scaled;
   bool aligned;  // Every row of A and W starts and ends at a multiple of 16 bytes.
+  int packed_registers =
+      0;  // What a thread holds of a slice of 4-bit weights at a time, or 0 for other weights.
 };
+
+// A chunk of codes, and the scales and zero points of its groups. Legal configs must not depend on the group
+// size, so INT4 counts as its smallest.
+constexpr int packed_registers(four_bit::Format format) {
+  return format == four_bit::Format::none ? 0 : format == four_bit::Format::mxfp4 ? 6 : 8;
+}
 
 // The properties of a GPU's MMA instruction and compiler.
 struct MmaUnit {
@@ -35,7 +46,8 @@ constexpr MmaUnit kWmma12{32, 4, 64, 24, false};
 // How a CTA's warps, registers and shared memory are spent.
 struct Layout {
   constexpr Layout(const Variant& variant, const MmaUnit& unit)
-      : threads(variant.warps * unit.lanes), async(unit.has_cp_async && variant.aligned) {
+      : threads(variant.warps * unit.lanes),
+        async(unit.has_cp_async && variant.aligned && variant.packed_registers == 0) {
     arrange_warps(variant);
     if (warps_m == 0) return;
     spend_registers(variant, unit);
@@ -86,8 +98,14 @@ struct Layout {
     ahead = variant.stages - 1;
     if (async) return;
     const int rows = threads / kSliceChunks;
-    const int passes = (variant.block_m + rows - 1) / rows + (variant.block_n + rows - 1) / rows;
-    const int tile = passes * variant.slices * (variant.aligned ? 4 : 8);
+    const bool packed = variant.packed_registers > 0;
+    const int passes =
+        (variant.block_m + rows - 1) / rows + (packed ? 0 : (variant.block_n + rows - 1) / rows);
+    const int packed_passes = (kPackedPerRow * variant.block_n * variant.slices + threads - 1) / threads;
+    const int tile =
+        passes * variant.slices * (variant.aligned ? 4 : 8) + packed_passes * variant.packed_registers;
+    constexpr int kUnpacking = 24;
+    if (packed) registers += kUnpacking + 2 * packed_passes;
     registers += 2 * passes + (variant.aligned ? 0 : unit.shifting_registers);
     // A K tile's loads may be issued before the tile that it replaces has left the registers.
     ahead = min(ahead, registers + 2 * tile + max(tile, kHeadroom) <= kMaxRegisters ? 2 : 1);

@@ -9,7 +9,7 @@
 
 namespace tilesweep::portable {
 
-// Through registers: for rows of any alignment, and for GPUs with no asynchronous copy.
+// Through registers: for rows of any alignment, for 4-bit weights, and for GPUs with no asynchronous copy.
 class RegisterLoader {
  public:
   static constexpr int kSlots = kLayout.async ? 1 : kLayout.ahead;
@@ -51,11 +51,24 @@ class RegisterLoader {
     Chunk low, high;
   };
   struct Slot {
+#if TS_FOUR_BIT
+    PackedRows::Held w;
+#else
     Window w[kSlices][Sources::W::kPasses];
+#endif
     Window a[kSlices][Sources::A::kPasses];
     float scales[ScaleSources::kPerThread];
     KPosition k;
   };
+
+#if TS_FOUR_BIT
+  TS_INLINE void read(const PackedRows& rows, PackedRows::Held& held) const {
+    rows.read(from_.k.slice(), held);
+  }
+  TS_INLINE void write(const PackedRows&, const PackedRows::Held& held, const KPosition&) const {
+    PackedRows::write(held, buffer_);
+  }
+#endif
 
   // Every load is unconditional, so that waiting for one tile does not wait for the next.
   template <typename Rows>
@@ -122,7 +135,7 @@ class RegisterLoader {
   int buffer_ = 0;
 };
 
-#if defined(TS_HAS_CP_ASYNC) && TS_ALIGNED
+#if defined(TS_HAS_CP_ASYNC) && TS_ALIGNED && !TS_FOUR_BIT
 
 // With cp.async, straight into a ring of buffers.
 class AsyncLoader {

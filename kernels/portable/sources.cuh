@@ -3,6 +3,10 @@
 
 #include "kernels/portable/tiles.cuh"
 
+#if TS_FOUR_BIT
+#include "kernels/portable/packed_rows.cuh"
+#endif
+
 namespace tilesweep::portable {
 
 // A thread copies the same chunk of every slice, in every kPassRows-th row. Those rows are a multiple of 16
@@ -52,6 +56,7 @@ struct KPosition {
   int left;   // Elements from there to the end of this CTA's range.
 
   TS_INLINE i64 bytes() const { return i64{chunk} * kChunkBytes; }
+  TS_INLINE int slice() const { return chunk / kSliceChunks; }
   // The bytes of the chunk in slice `in_tile` that lie within K. The rest are loaded as zeros.
   TS_INLINE int valid_bytes(int in_tile) const {
     if constexpr (kVariant.aligned) return left > in_tile * kSliceK ? kChunkBytes : 0;
@@ -86,7 +91,7 @@ class ScaleSources {
   static TS_INLINE bool in_tile(int i) { return number(i) < kAll; }
   static TS_INLINE int offset(int i) { return kScalesOffset + 4 * number(i); }
   TS_INLINE const float* at(int i, const KPosition& k) const {
-    return rows_[i] + min(k.chunk / kSliceChunks + number(i) / kPitch, last_slice_);
+    return rows_[i] + min(k.slice() + number(i) / kPitch, last_slice_);
   }
 
  private:
@@ -98,13 +103,19 @@ class ScaleSources {
 };
 
 struct Sources {
+#if TS_FOUR_BIT
+  using W = PackedRows;
+  static TS_INLINE W rows_of_w(const Arguments& args, const Tile& tile) { return {args, tile}; }
+#else
   using W = OperandRows<kBlockN, 0>;
+  static TS_INLINE W rows_of_w(const Arguments& args, const Tile& tile) {
+    return {args.w, args.w_row_bytes, i64{tile.group} * args.n + tile.n, args.n - tile.n};
+  }
+#endif
   using A = OperandRows<kBlockM, kFirstRowOfA>;
 
   TS_INLINE Sources(const Arguments& args, const Tile& tile, const KRange& range)
-      : w(args.w, args.w_row_bytes, i64{tile.group} * args.n + tile.n, args.n - tile.n),
-        a(args.a, args.a_row_bytes, tile.m, tile.rows),
-        scales(args, tile) {
+      : w(rows_of_w(args, tile)), a(args.a, args.a_row_bytes, tile.m, tile.rows), scales(args, tile) {
     const int first = range.first * kBlockK;
     const int own = own_chunk() * kChunkBytes / kElementBytes;
     k = {range.first * kSlices * kSliceChunks + own_chunk(),
@@ -114,12 +125,16 @@ struct Sources {
   // Prefetches the start of the tile's weights into L2, which is safe while the previous kernel may still
   // write them.
   TS_INLINE void prefetch_weights() const {
+#if TS_FOUR_BIT
+    w.prefetch(k.slice());
+#else
     const int skip = own_chunk() * (kSliceBytes - kChunkBytes);
     if (skip >= k.left * kElementBytes) return;
 #pragma unroll
     for (int pass = 0; pass < W::kPasses; ++pass) {
       if (w.has(pass)) prefetch_line(w.start(pass) + k.bytes() + skip);
     }
+#endif
   }
 
   W w;

@@ -13,6 +13,7 @@ namespace tilesweep {
 namespace {
 
 bool holds_words(const KeyField& field) {
+  if (field.name == kFieldGroupSize) return false;  // kWholeRow is held as 0.
   return std::ranges::any_of(
       field.choices, [](const std::string& choice) { return !ProblemKey::Field{.value = choice}.integer(); });
 }
@@ -28,6 +29,8 @@ std::int64_t number_for(const KeyField& field, std::string_view value) {
 
 std::string value_for(const KeyField& field, std::int64_t number) {
   if (field.name == kFieldDType) return std::string(dtype_name(static_cast<DType>(number)));
+  if (field.name == kFieldGroupSize && number == 0 && std::ranges::count(field.choices, kWholeRow) > 0)
+    return kWholeRow;
   return holds_words(field) ? field.choices.at(number) : std::to_string(number);
 }
 
@@ -48,6 +51,8 @@ void for_each_member(const std::vector<KeyField>& fields, AnyCall& call, Use use
       use(field, call.bias);
     } else if (field.name == kFieldGroupSize) {
       use(field, call.group_size);
+    } else if (field.name == kFieldZeroPoints) {
+      use(field, call.zero_points);
     } else {
       use(field, call.own_fields.at(own++));
     }

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "families/call.h"
+#include "kernels/common/four_bit.h"
 #include "support/arithmetic.h"
 
 namespace tilesweep {
@@ -54,8 +55,10 @@ struct Operand {
   Extent extent;
   // It is cold in a model, as weights are, so each timed launch reads another copy of it.
   bool rotates = false;
-  ScaleBlock block = {};  // Of a scale.
+  ScaleBlock block = {};          // Of a scale.
+  four_bit::Layout packing = {};  // Of 4-bit weights, whose extent is that of their bytes.
 
+  bool is_packed() const { return packing.format != four_bit::Format::none; }
   bool is_output() const { return role == Role::output || role == Role::output_scale; }
   bool is_input() const { return !is_output() && role != Role::group_ends && role != Role::scratch; }
   // Whether it is one of the large ones, beside which the rest add little traffic.

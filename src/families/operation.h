@@ -58,6 +58,8 @@ class Operation {
   virtual std::vector<ProblemKey::Field> fields_of_extents(std::int64_t n, std::int64_t k) const;
   // Whether it computes a shape whose source says this of its inputs.
   virtual bool takes(Inputs inputs) const { return inputs == Inputs::unstated || inputs == Inputs::unscaled; }
+  // Why the fields of a call's key do not go together, if they do not.
+  virtual std::optional<std::string> why_invalid(const Call& /*call*/) const { return std::nullopt; }
   // The shape that it has at one of a model's linear layers, or why it does not run there.
   virtual std::variant<Shape, std::string> shape_at(const ModelLayer& layer) const;
   // The shapes on which its speed is measured.

@@ -34,13 +34,16 @@ constexpr double unit_roundoff(DType dtype) {
 // The distance between fp16's subnormal numbers.
 inline constexpr double kSubnormalStep = 0x1p-24;
 
-// A kernel that makes or checks test data. It compiles for CUDA, HIP and the CPU.
+// A kernel that makes or checks test data, or packs weights. It compiles for CUDA, HIP and the CPU.
 struct HarnessJob {
-  std::string_view name;  // Of the struct that is its one argument, in the namespace tilesweep::harness.
+  std::string_view name;  // Of the struct that is its one argument, as tilesweep::harness names it.
   // The source that defines it, if that is not kernels/harness/harness.cu. It must last as long as the
   // process.
   std::string_view source = {};
 };
+
+// The harness times packed weights on what this makes, so an operation that has some lists it among its jobs.
+inline constexpr HarnessJob kFillRecordsJob{"FillRecords"};
 
 // The harness's side of making one data set. Its operands are those of Operation::operands, and the work is
 // queued on one stream.
@@ -63,8 +66,10 @@ class TestDataBuilder {
 
   // Makes an input. The result has no data if the call has no such operand.
   virtual harness::Matrix fill(std::string_view name, const Contents& contents) = 0;
-  // Dense, 4-byte zeros for each element of an output or of scratch. What the reference leaves in those of an
-  // output is what kernels are compared with.
+  // Memory for an input or for scratch that a job of the reference fills. Null if there is no such operand.
+  virtual void* reserve(std::string_view name) = 0;
+  // Dense, 4-byte zeros for each element of an output or of FP32 scratch. What the reference leaves in those
+  // of an output is what kernels are compared with.
   virtual float* zeros(std::string_view name) = 0;
 
   // `arguments` is the job's struct.

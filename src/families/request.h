@@ -1,6 +1,7 @@
 // A call to the C interface in the terms that families use, and the checks that its entry points share.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <variant>
 
@@ -71,13 +72,13 @@ inline void check_pointer(const char* field, const void* pointer, int element_by
 
 // A caller that was built with an earlier header passes a shorter struct. The fields that it lacks are zero.
 template <typename Args>
-Args read_struct(const Args* given, std::size_t first_size = sizeof(Args)) {
+Args read_struct(const Args* given, std::initializer_list<std::size_t> earlier_sizes = {}) {
   if (given == nullptr) throw UsageError("args is null");
   if (given->size == sizeof(Args)) return *given;
-  if (given->size != first_size)
+  if (std::ranges::count(earlier_sizes, given->size) == 0)
     throw UsageError("args->size is {}, but this library takes {}", given->size, sizeof(Args));
   Args args{};
-  std::memcpy(&args, given, first_size);
+  std::memcpy(&args, given, given->size);
   return args;
 }
 

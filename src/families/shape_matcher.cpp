@@ -38,7 +38,8 @@ std::optional<std::string> why_none_takes(const Family& family, Problem problem)
   problem.m = std::max<std::int64_t>(problem.m, 1);
   const Call call = family.call_for(problem);
   if (call.m > kMaxExtent) return fmt::format("all groups have more than {} rows", kMaxExtent);
-  std::optional<std::string> reason;
+  std::optional<std::string> reason = family.operation->why_invalid(call);
+  if (reason) return reason;
   for (const auto& space : family.spaces) {
     reason = space->why_unsupported(call);
     if (!reason) break;

@@ -62,9 +62,9 @@ void Harness::launch(const Plan& plan, Operands operands) {
   plan.launch(operands, stream());
 }
 
-std::int64_t Harness::blocks_for(std::int64_t cells) const {
+std::int64_t job_blocks(const DeviceInfo& device, std::int64_t cells) {
   return std::clamp<std::int64_t>(ceil_div(cells, 4 * harness::kThreads), 1,
-                                  std::int64_t{kBlocksPerSm} * device_.info().sm_count);
+                                  std::int64_t{kBlocksPerSm} * device.sm_count);
 }
 
 void Harness::launch(const HarnessJob& job, void* arguments, std::int64_t blocks) {
@@ -84,6 +84,7 @@ Buffer Harness::allocate(std::size_t bytes) {
     if (release_) release_();
     spare_.clear();
     std::erase_if(pools_, [](const auto& pool) { return pool.second.buffer.use_count() == 1; });
+    record_pool_ = {};
     return device_.allocate(bytes);
   }
 }
@@ -118,6 +119,20 @@ Buffer Harness::pool(Role role, DType dtype, std::size_t bytes) {
                     .gain = 1},
       rows * kPoolWidth);
   pools_[{role, dtype}] = {buffer, static_cast<std::size_t>(rows * row_bytes)};
+  return buffer;
+}
+
+Buffer Harness::record_pool(const four_bit::Layout& layout, std::size_t bytes) {
+  if (record_layout_ == layout && record_pool_.bytes >= bytes) return record_pool_.buffer;
+  record_pool_ = {};
+  const std::size_t record_bytes = layout.record_bytes();
+  const std::size_t records = ceil_div(bytes + std::min(bytes / 4, eviction_bytes()), record_bytes);
+  const Buffer buffer = allocate(records * record_bytes);
+  run(kFillRecordsJob,
+      harness::FillRecords{layout, reinterpret_cast<u32*>(buffer.get()), static_cast<i64>(records)},
+      static_cast<std::int64_t>(records) * four_bit::kCodeWords);
+  record_layout_ = layout;
+  record_pool_ = {buffer, records * record_bytes};
   return buffer;
 }
 

@@ -22,6 +22,9 @@ inline constexpr HarnessJob kCompareJob{"Compare"};
 // How much must be read before a byte is certain to have left the cache.
 std::size_t eviction_bytes(const DeviceInfo& device);
 
+// Enough blocks for a job that shares `cells` items out with for_each_cell.
+std::int64_t job_blocks(const DeviceInfo& device, std::int64_t cells);
+
 Program harness_program(const HarnessJob& job);
 // The programs that a Testbed for this operation loads.
 std::vector<Program> harness_programs(const Operation& operation);
@@ -51,13 +54,15 @@ class Harness {
     launch(job, &arguments, blocks_for(cells));
   }
   void launch(const HarnessJob& job, void* arguments, std::int64_t blocks);
-  std::int64_t blocks_for(std::int64_t cells) const;
+  std::int64_t blocks_for(std::int64_t cells) const { return job_blocks(device_.info(), cells); }
 
   // Memory with any contents. It serves a later call once its last owner has let go.
   Buffer borrow(std::size_t bytes);
   // At least `bytes` of random elements that nothing writes to. Each role has its own.
   enum class Role : std::uint8_t { rotated, fixed, scales };
   Buffer pool(Role role, DType dtype, std::size_t bytes);
+  // The same for packed 4-bit weights.
+  Buffer record_pool(const four_bit::Layout& layout, std::size_t bytes);
 
   // `release` frees what memory it can when an allocation fails.
   void on_low_memory(std::function<void()> release) { release_ = std::move(release); }
@@ -84,6 +89,8 @@ class Harness {
   std::map<std::string_view, std::shared_ptr<const Function>> jobs_;  // By name.
   std::vector<Sized> spare_;
   std::map<std::pair<Role, DType>, Sized> pools_;
+  Sized record_pool_;  // Of the last layout that was asked for.
+  four_bit::Layout record_layout_;
   Buffer eviction_;
   Buffer workspace_;
   std::function<void()> release_;

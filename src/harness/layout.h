@@ -27,6 +27,9 @@ inline std::size_t room_for(const Extent& extent) {
 // The operand and what may be read beyond it. A vendor's library reads scales in whole tiles of 4 x 4.
 Extent padded_extent(const Operand& operand);
 
+// How far apart an operand's copies lie. Those of packed weights start at a record.
+std::size_t rotation_step(const Operand& operand);
+
 // About the most device memory that a Testbed for the call takes. It cannot overflow.
 double testbed_bytes(const Operation& operation, const Call& call);
 

@@ -16,7 +16,7 @@ constexpr u64 kLeadInNs = 15'000;
 std::size_t rotated_bytes(std::span<const Operand> operands) {
   std::size_t bytes = 0;
   for (const Operand& operand : operands)
-    bytes += operand.rotates && operand.is_matrix() ? room_for(operand.extent) : 0;
+    bytes += operand.rotates && operand.is_matrix() ? rotation_step(operand) : 0;
   return std::max(bytes, kOperandAlignment);
 }
 
@@ -39,20 +39,27 @@ Stopwatch::Stopwatch(Harness& harness, std::span<const Operand> operands, const 
   std::map<std::pair<Harness::Role, DType>, Pool> pools;
   for (const Operand& operand : operands) {
     if (!operand.is_input()) continue;
+    if (operand.is_packed()) {
+      const std::size_t step = rotation_step(operand);
+      std::byte* const first =
+          pools_.emplace_back(harness.record_pool(operand.packing, copies_ * step)).get();
+      operand.bind(operands_, first);
+      rotations_.push_back({operand.bind, first, step});
+      continue;
+    }
     const Harness::Role role = pool_role(operand);
     Pool& pool = pools[{role, operand.extent.dtype}];
     // The inputs of the fixed pool stay in the cache anyway, so they may overlap.
     const std::size_t offset = role == Harness::Role::fixed ? 0 : pool.bytes;
     pool.offsets.emplace_back(&operand, offset);
-    pool.bytes =
-        std::max(pool.bytes, offset + (operand.rotates ? copies_ : 1) * room_for(padded_extent(operand)));
+    pool.bytes = std::max(pool.bytes, offset + (operand.rotates ? copies_ : 1) * rotation_step(operand));
   }
   for (const auto& [kind, pool] : pools) {
     std::byte* const memory = pools_.emplace_back(harness.pool(kind.first, kind.second, pool.bytes)).get();
     for (const auto& [operand, offset] : pool.offsets) {
       std::byte* const first = memory + offset + skew_of(operand->extent);
       operand->bind(operands_, first);
-      if (operand->rotates) rotations_.push_back({operand->bind, first, room_for(padded_extent(*operand))});
+      if (operand->rotates) rotations_.push_back({operand->bind, first, rotation_step(*operand)});
     }
   }
 }

@@ -22,8 +22,8 @@ class DataBuilder final : public TestDataBuilder {
       : harness_(harness), operands_(std::move(operands)), set_(set), ends_(ends) {
     std::size_t bytes = 0;
     for (const Operand& operand : operands_)
-      bytes += operand.is_input() ? room_for(padded_extent(operand)) + kOperandAlignment
-                                  : room_for_floats(operand);
+      bytes += operand.is_output() ? room_for_floats(operand)
+                                   : room_for(padded_extent(operand)) + kOperandAlignment;
     data_.memory = harness.borrow(bytes);
     next_ = data_.memory.get();
   }
@@ -47,6 +47,14 @@ class DataBuilder final : public TestDataBuilder {
                             static_cast<unsigned>(contents.mirrored), static_cast<float>(contents.gain)};
     harness_.run(kFillJob, job, extent.cells());
     return job.target;
+  }
+
+  void* reserve(std::string_view name) override {
+    const Operand* const operand = find(name);
+    if (operand == nullptr) return nullptr;
+    std::byte* const data = take(room_for(operand->extent) + kOperandAlignment, kPaddingByte);
+    if (operand->is_input()) operand->bind(data_.inputs, data);
+    return data;
   }
 
   float* zeros(std::string_view name) override {

@@ -18,6 +18,8 @@ inline constexpr const char* kFieldDType = "dtype";    // The type that the fami
 inline constexpr const char* kFieldGroups = "groups";  // Each has its own weights and, on average, M rows.
 inline constexpr const char* kFieldBias = "bias";
 inline constexpr const char* kFieldGroupSize = "group_size";  // How many elements of a row share a scale.
+inline constexpr const char* kWholeRow = "K";                 // As a product's group size.
+inline constexpr const char* kFieldZeroPoints = "zero_points";
 
 // All that describes a problem besides its family and M: a few named whole numbers and words.
 //

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,7 +18,15 @@ enum class Inputs : std::uint8_t {
   fp8,       // Scaled in a way that it does not say.
   fp8_row_scaled,
   fp8_block_scaled,
+  int4,  // These three are of W alone. A has the output's type.
+  mxfp4,
+  nvfp4,
 };
+
+constexpr bool is_four_bit(Inputs inputs) { return inputs >= Inputs::int4; }
+
+// The sizes of INT4's groups, the default first. A group may also be a whole row.
+inline constexpr std::array kInt4Groups{128, 32, 64};
 
 // The side of the block that shares a scale in Inputs::fp8_block_scaled.
 inline constexpr int kFp8Block = 128;

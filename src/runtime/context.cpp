@@ -6,6 +6,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "harness/harness.h"
 #include "problem/miss_log.h"
 #include "runtime/fallback.h"
 #include "runtime/fork_guard.h"
@@ -146,6 +147,29 @@ void Context::warm_up(std::span<const Request> requests, Stream stream) {
     if (plan_for(selections[i], *family, call)->workspace_bytes() > calls[i].second)
       workspaces_.reserve(stream);
     check_if_unproven(*family, call, selections[i], stream);
+  }
+}
+
+void Context::convert(const four_bit::Weights& weights, Packing direction, Stream stream) {
+  const std::int64_t panels = weights.matrices * weights.matrix_panels();
+  // A kernel on the CPU is one thread, so there the panels are shared out among several launches.
+  constexpr std::int64_t kRecordsPerCpuLaunch = 1024;
+  const bool on_cpu = device_->info().backend == Backend::cpu;
+  const std::int64_t at_once = on_cpu ? ceil_div(kRecordsPerCpuLaunch, weights.panel_records()) : panels;
+  for (const PackingStep& step : packing_steps(weights, direction)) {
+    const std::shared_ptr<const Function> function = function_of(harness_program(step.job));
+    const auto launch = [&](std::size_t part) {
+      const std::int64_t first = static_cast<std::int64_t>(part) * at_once;
+      four_bit::Panels job{weights, first, std::min(at_once, panels - first)};
+      void* argument = &job;
+      const std::int64_t blocks = job_blocks(device_->info(), job.count * step.cells_per_panel);
+      function->launch({.grid = {blocks}, .block = {harness::kThreads}}, &argument, stream);
+    };
+    if (at_once >= panels) {
+      launch(0);
+    } else {
+      parallel_for(ceil_div(panels, at_once), launch);
+    }
   }
 }
 

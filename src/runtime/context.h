@@ -11,6 +11,7 @@
 
 #include "device/cuda/cuda.h"
 #include "device/hip/hip.h"
+#include "families/gemm/packing.h"
 #include "families/request.h"
 #include "runtime/selector.h"
 #include "runtime/self_check.h"
@@ -61,6 +62,8 @@ class Context {
   PreparedCall prepare(const Request& request, Stream stream);
   // Loads and checks what the requests need at every M up to their own.
   void warm_up(std::span<const Request> requests, Stream stream);
+  // Converts 4-bit weights from one form to the other.
+  void convert(const four_bit::Weights& weights, Packing direction, Stream stream);
 
  private:
   using Binary = std::shared_future<std::string>;

@@ -74,6 +74,16 @@ tilesweep_status explain_call(const Args* args, Stream stream, const char** json
   });
 }
 
+tilesweep_status convert_weights(const tilesweep_pack_args* args, Packing direction, Stream stream) {
+  return guarded([&] {
+    const PackRequest request = read_request(args, Pointers::required);
+    if (request.weights.n == 0) return;
+    const StreamScope scope(request.backend, stream);
+    const ColdSection cold;
+    Context::of(scope).convert(request.weights, direction, stream);
+  });
+}
+
 using RequestsByBackend = std::map<Backend, std::vector<Request>>;
 
 template <typename Args>
@@ -94,6 +104,23 @@ tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream) {
 
 tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream) {
   return tilesweep::launch_call(args, stream);
+}
+
+tilesweep_status tilesweep_packed_size(const tilesweep_pack_args* args, size_t* bytes) {
+  using namespace tilesweep;
+  return guarded([&] {
+    const four_bit::Weights weights = read_request(args, Pointers::ignored).weights;
+    if (bytes == nullptr) throw UsageError("bytes is null");
+    *bytes = weights.matrices * weights.layout.matrix_bytes(weights.n, weights.k);
+  });
+}
+
+tilesweep_status tilesweep_pack_4bit(const tilesweep_pack_args* args, void* stream) {
+  return tilesweep::convert_weights(args, tilesweep::Packing::pack, stream);
+}
+
+tilesweep_status tilesweep_unpack_4bit(const tilesweep_pack_args* args, void* stream) {
+  return tilesweep::convert_weights(args, tilesweep::Packing::unpack, stream);
 }
 
 tilesweep_status tilesweep_gemm_workspace_size(const tilesweep_gemm_args* args, void* stream, size_t* bytes) {

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "families/gemm/packing.h"
 #include "families/portable/portable_kernel.h"
 #include "families/portable/tiling.h"
 #include "helpers/gpu.h"
@@ -10,10 +11,12 @@
 
 namespace tilesweep::portable {
 
-inline std::vector<const Family*> families_on(std::string_view arch) {
+// The 4-bit families take only some K, and so have tests of their own.
+inline std::vector<const Family*> families_on(std::string_view arch, bool four_bit = false) {
   std::vector<const Family*> found;
   for (const Family& family : bundled_families()) {
-    if (gemm_format(family) && make_portable_kernel(format_of(family))->runs_on(arch))
+    if (gemm_format(family) && format_of(family).is_four_bit() == four_bit &&
+        make_portable_kernel(format_of(family))->runs_on(arch))
       found.push_back(&family);
   }
   return found;
@@ -36,6 +39,10 @@ class EdgeCases {
     quads_ = below(2) == 0;
     call_ = {.dtype = below(2) == 0 ? DType::bf16 : DType::fp16,
              .bias = below(2) == 0 && !format_of(family_).grouped};
+    if (format_of(family_).packed == four_bit::Format::int4) {
+      call_.group_size = std::array{32, 64, 128, 0}.at(kind_ / 2 % 4);
+      call_.zero_points = kind_ % 3 != 1;
+    }
     do {
       Values values;
       for (const Parameter& parameter : Tiling::fields().parameters())
@@ -60,6 +67,7 @@ class EdgeCases {
     call.m = tiles_m * tiling_.block_m - below(tiling_.block_m);
     call.n = tiles_n * tiling_.block_n - n_step * below(tiling_.block_n / n_step);
     call.k = k_tiles * tiling_.block_k - k_step * below(tiling_.block_k / k_step);
+    if (format_of(family_).is_four_bit()) call.k = round_up(call.k, standard_group(format_of(family_), call));
     call.groups = format_of(family_).grouped ? groups : 1;
     call.lda = call.k + k_step * below(3);
     call.ldw = call.k + k_step * below(3);

@@ -58,10 +58,33 @@ TEST_CASE("each maker's quantization_config tells the format") {
   CHECK(formats_of(json::parse(config)) == expected);
 }
 
-TEST_CASE("4-bit layers are left out with their format") {
+TEST_CASE("only the experts of gpt-oss have 4-bit weights") {
   const std::vector<ModelLayer> layers = parse_model(example_model("gpt-oss-120b"), 1);
   CHECK(layers.at(0).shape.inputs == Inputs::unscaled);
-  CHECK_THAT(layers.at(3).shape.unservable, mentions("MXFP4"));
+  CHECK(layers.at(3).shape.inputs == Inputs::mxfp4);
+  CHECK(layers.at(3).shape.unservable.empty());
+}
+
+TEST_CASE("INT4 layers have their checkpoint's group size and zero points") {
+  const auto [config, expected] = GENERATE(table<std::string, std::string>({
+      {R"({"quant_method": "awq", "bits": 4})", " group_size=128 zero_points=true"},
+      {R"({"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": false})",
+       " group_size=64 zero_points=false"},
+      {R"({"quant_method": "gptq", "bits": 4, "group_size": -1})", " group_size=K zero_points=false"},
+      {R"({"quant_method": "gptq", "bits": 4, "group_size": 32, "sym": false})",
+       " group_size=32 zero_points=true"},
+      {R"({"quant_method": "gptq", "bits": 4, "group_size": 256})",
+       "no family takes INT4 weights in groups of 256"},
+      {R"({"quant_method": "gptq", "bits": 4, "group_size": "128"})", "no family computes its quantisation"},
+      {R"({"quant_method": "compressed-tensors", "config_groups": {"W4A16_ASYM": ["Linear"]}})",
+       " group_size=128 zero_points=true"},
+      {R"({"quant_method": "compressed-tensors", "config_groups": {"g": {"weights":
+           {"type": "int", "num_bits": 4, "strategy": "channel", "symmetric": false}}}})",
+       " group_size=K zero_points=true"},
+  }));
+  const json changes{{"quantization_config", json::parse(config)}};
+  const Shape shape = parse_model(example_model("llama-3.1-8b", changes.dump()), 1).at(0).shape;
+  CHECK(shape.family + shape.unservable == expected);
 }
 
 TEST_CASE("compressed-tensors quantises what its targets name") {

@@ -16,6 +16,7 @@ class GemmOperation final : public Operation {
   const Reference& reference() const override { return reference_; }
 
   bool takes(Inputs inputs) const override;
+  std::optional<std::string> why_invalid(const Call& call) const override;
   std::variant<Shape, std::string> shape_at(const ModelLayer& layer) const override { return layer.shape; }
   std::vector<Shape> suite() const override;
 

@@ -4,12 +4,15 @@
 #include <bit>
 #include <cmath>
 
+#include "families/gemm/packing.h"
+
 namespace tilesweep {
 namespace {
 
 static_assert(harness::kScaleWidth == kScaleBlock);
 
 constexpr HarnessJob kMultiplyJob{"Multiply"};
+constexpr HarnessJob kFillFourBitJob{"FillFourBit"};
 
 // A power of two that keeps the sum of K positive terms within the range of fp16.
 double positive_gain(std::int64_t k) {
@@ -38,6 +41,41 @@ struct ScaleData {
   }
 };
 
+// MXFP4's weights are moved by this power of two, out of fp16's range at either end, and A the other way.
+int mxfp4_exponent(const GemmFormat& format, const Call& call, DataSet set) {
+  if (format.packed != four_bit::Format::mxfp4 || set == DataSet::positive) return 0;
+  const int distance = call.dtype == DType::fp16 ? 14 : 60;
+  return set == DataSet::exact ? distance : -distance;
+}
+
+// What the reference multiplies by.
+struct WeightData {
+  harness::Matrix values;
+  const float* global_scales = nullptr;
+};
+
+// The values come from the standard form, so a fault in packing shows as one in the kernel does.
+WeightData make_four_bit_weights(TestDataBuilder& builder, const GemmFormat& format, const Call& call,
+                                 DataSet set) {
+  four_bit::Panels all{weights_of(format, call)};
+  four_bit::Weights& w = all.weights;
+  all.count = w.matrices * w.matrix_panels();
+  w.codes = static_cast<u8*>(builder.reserve("codes"));
+  w.scales = builder.reserve("scales");
+  w.zeros = static_cast<u8*>(builder.reserve("zeros"));
+  w.global_scales = static_cast<float*>(builder.reserve("global scales"));
+  w.packed = static_cast<u8*>(builder.reserve("W"));
+  w.row_scales = static_cast<float*>(builder.reserve("row scales"));
+
+  const Extent& extent = builder.find("W values")->extent;
+  harness::FillFourBit fill{w, matrix_at(extent, builder.reserve("W values")),
+                            pattern_for(set, harness::Pattern::exact_w), mxfp4_exponent(format, call, set)};
+  builder.launch(kFillFourBitJob, &fill, builder.blocks_for(extent.cells()));
+  for (const PackingStep& step : packing_steps(w, Packing::pack))
+    builder.launch(step.job, &all, builder.blocks_for(all.count * step.cells_per_panel));
+  return {fill.values, w.global_scales};
+}
+
 // A stride that is aligned as `stride` is.
 std::int64_t stride_like(std::int64_t stride, std::int64_t old_width, std::int64_t width) {
   return width + (stride - old_width) % 16;
@@ -45,7 +83,13 @@ std::int64_t stride_like(std::int64_t stride, std::int64_t old_width, std::int64
 
 }  // namespace
 
-std::vector<HarnessJob> GemmReference::jobs() const { return {kMultiplyJob}; }
+std::vector<HarnessJob> GemmReference::jobs() const {
+  if (!format_.is_four_bit()) return {kMultiplyJob};
+  std::vector<HarnessJob> all{kMultiplyJob, kFillFourBitJob, kFillRecordsJob};
+  for (const PackingStep& step : packing_steps(weights_of(format_, {}), Packing::pack))
+    all.push_back(step.job);
+  return all;
+}
 
 void GemmReference::make_data(TestDataBuilder& builder, const Call& call, DataSet set) const {
   using harness::kReferenceTile;
@@ -62,9 +106,13 @@ void GemmReference::make_data(TestDataBuilder& builder, const Call& call, DataSe
     return ScaleData{builder.find(name), builder.fill(name, set == DataSet::vendor ? equal : varied).data};
   };
 
-  const harness::Matrix a =
-      builder.fill("A", {pattern_for(set, Pattern::exact_a), mirrored, format_.scale ? 1 : gain});
-  const harness::Matrix w = builder.fill("W", {pattern_for(set, Pattern::exact_w), mirrored});
+  const bool packed = format_.is_four_bit();
+  const double a_gain = format_.scale ? 1 : std::ldexp(gain, -mxfp4_exponent(format_, call, set));
+  const harness::Matrix a = builder.fill(
+      "A", {pattern_for(set, packed ? Pattern::opposite_a : Pattern::exact_a), mirrored, a_gain});
+  const auto [w, global_scales] =
+      packed ? make_four_bit_weights(builder, format_, call, set)
+             : WeightData{builder.fill("W", {pattern_for(set, Pattern::exact_w), mirrored})};
   const harness::Matrix bias = builder.fill("bias", {pattern_for(set, Pattern::exact_w)});
   const ScaleData a_scales = scales("A scale", gain);
   const ScaleData w_scales = scales("W scale", 1);
@@ -85,12 +133,14 @@ void GemmReference::make_data(TestDataBuilder& builder, const Call& call, DataSe
                           .w_scales = w_scales.from_row(group * w_scales.rows() / call.groups),
                           .output = expected + first_row * call.n,
                           .slice = round_up(ceil_div(call.k, slices), kScaleBlock)};
+    if (global_scales != nullptr) job.w_scales = {global_scales + group * call.n, 1};
     builder.launch(kMultiplyJob, &job, tiles * ceil_div(call.k, job.slice));
   }
 }
 
 Tolerance GemmReference::tolerance(const Call& call, DataSet set) const {
-  if (set == DataSet::exact) return {};
+  // With 4-bit weights a sum is exact in FP32, but now and then has more bits than the output.
+  if (set == DataSet::exact) return {format_.is_four_bit() ? unit_roundoff(call.dtype) : 0};
   const auto k = static_cast<double>(call.k);
   const double root = std::sqrt(k);
   const double rounding = unit_roundoff(call.dtype);

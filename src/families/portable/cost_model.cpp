@@ -17,7 +17,9 @@ constexpr double kUsableBandwidth = 0.9;
 constexpr double kUsualGbpsPerSm = 16;   // Where the device does not say.
 constexpr double kL2BytesPerClock = 40;  // Into one SM.
 constexpr double kBurstOfW = 1.1;        // W's copies delay the first fragment reads of a K tile.
+constexpr double kPackedBytes = 0.55;    // Of a 4-bit weight with its share of the scales.
 // The rest are in clocks.
+constexpr double kUnpackedRow = 3;  // Of a slice of 4-bit weights, on all of an SM's lanes.
 constexpr double kMemoryLatency = 1200;
 constexpr double kBarrier = 120;
 constexpr double kStep = 40;  // The least time between two K steps of a warp.
@@ -54,6 +56,8 @@ double busy_clocks(const Variant& variant, const Layout& layout, const Target& t
       round_up(variant.block_m, rows_at_once) + kBurstOfW * round_up(variant.block_n, rows_at_once);
   const double shared = read + copied * passes_through_l1;
   const double l2 = (rows_of_a + variant.block_n) * kSliceBytes / kL2BytesPerClock;
+  if (variant.packed_registers > 0)
+    return std::hypot(std::max(matrix, shared), kUnpackedRow * variant.block_n);
   return std::hypot(std::max(matrix, l2), 0.5 * shared) + std::max(0.0, shared - std::max(matrix, l2)) * 0.6;
 }
 
@@ -90,8 +94,10 @@ double estimate_us(const Tiling& tiling, const GemmFormat& format, const Call& c
   const double epilogue = rows * tiling.block_n * (tiling.warps_k + (partition.splits > 1 ? 2 : 0)) * 0.1;
   const double busy = load * (slices * busy_clocks(variant, layout, target, rows) + epilogue);
   const double waiting = waves * slices * waiting_clocks(variant, layout);
-  const double bytes = static_cast<double>(std::min(call.groups, call.m) * call.n + call.m) *
-                       static_cast<double>(call.k) * format.input_bytes();
+  const double weight_bytes = format.is_four_bit() ? kPackedBytes : format.input_bytes();
+  const double bytes = (static_cast<double>(std::min(call.groups, call.m) * call.n) * weight_bytes +
+                        static_cast<double>(call.m) * format.input_bytes()) *
+                       static_cast<double>(call.k);
   const double dram_us = bytes / ((device.memory_gbps > 0 ? device.memory_gbps : kUsualGbpsPerSm * sms) *
                                   1e3 * kUsableBandwidth);
   const double between_waves = (waves - 1) * kTileStart / per_sm;

@@ -15,6 +15,7 @@ Program write_program(const Tiling& tiling, const GemmFormat& format, const Call
       {"WARPS", variant.warps},
       {"WARPS_K", variant.warps_k},
       {"ALIGNED", variant.aligned},
+      {"FOUR_BIT", format.is_four_bit()},
       {"CLUSTERED", Partition(tiling, call).splits > 1},
       {"LAUNCH_CONTROL", tiling.dynamic},
       {"STORE_QUADS", call.output_aligned && (call.ldd | call.n) % 4 == 0}};

@@ -49,7 +49,8 @@ const Fields<Tiling>& Tiling::fields() {
 }
 
 bool rows_aligned(const GemmFormat& format, const Call& call) {
-  return call.inputs_aligned && (call.lda | call.ldw | call.k) * format.input_bytes() % kChunkBytes == 0;
+  const std::int64_t ldw = format.is_four_bit() ? 0 : call.ldw;
+  return call.inputs_aligned && (call.lda | ldw | call.k) * format.input_bytes() % kChunkBytes == 0;
 }
 
 Variant variant_of(const Tiling& tiling, const GemmFormat& format, bool aligned) {
@@ -61,7 +62,8 @@ Variant variant_of(const Tiling& tiling, const GemmFormat& format, bool aligned)
           .warps_k = tiling.warps_k,
           .fp8 = format.is_fp8(),
           .block_scaled = format.block_scaled(),
-          .aligned = aligned};
+          .aligned = aligned,
+          .packed_registers = packed_registers(format.packed)};
 }
 
 std::optional<ConfigError> check_tiling(const Tiling& tiling, const GemmFormat& format,

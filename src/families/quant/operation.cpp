@@ -33,7 +33,7 @@ std::vector<ProblemKey::Field> Quantization::fields_of_extents(std::int64_t n, s
 // The activations that enter a layer are quantised to suit its weights.
 std::variant<Shape, std::string> Quantization::shape_at(const ModelLayer& layer) const {
   const Shape& product = layer.shape;
-  if (product.inputs == Inputs::unscaled) return "its input is not quantised";
+  if (product.inputs == Inputs::unscaled || is_four_bit(product.inputs)) return "its input is not quantised";
   const int n = product.inputs == Inputs::fp8_block_scaled ? kGroupSize
                 : product.inputs == Inputs::unstated       ? 0
                                                            : 1;

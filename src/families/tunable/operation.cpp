@@ -74,6 +74,7 @@ TunableOperation::TunableOperation(KeyFields fields, std::string_view weights)
                                        : Inputs::unstated) {}
 
 bool TunableOperation::takes(Inputs inputs) const {
+  if (is_four_bit(inputs)) return false;
   if (inputs == Inputs::fp8) return inputs_ != Inputs::unscaled;
   return inputs_ == Inputs::unstated || inputs == Inputs::unstated || inputs == inputs_;
 }

@@ -31,11 +31,12 @@ std::vector<ModelLayer> parse_model(std::string_view config_text, std::int64_t t
   std::vector<ModelLayer> layers;
   std::set<ModelLayer> known;
   const auto add = [&](const LinearLayer& linear, std::optional<std::int64_t> depth) {
-    ModelLayer layer{linear.name, linear.shape, quantization.format_of(linear, depth), linear.experts};
+    const WeightScheme scheme = quantization.format_of(linear, depth);
+    ModelLayer layer{linear.name, linear.shape, scheme.format, linear.experts};
     if (layer.format == WeightFormat::fp8_block && linear.cuts_scale_blocks) {
       throw UsageError("--tp cuts through the {0}x{0} scale blocks of {1}", kFp8Block, layer.name);
     }
-    apply_weight_format(layer.format, layer.shape);
+    apply_weight_scheme(scheme, layer.shape);
     if (known.insert(layer).second) layers.push_back(std::move(layer));
   };
   for (std::int64_t depth = 0; depth < depths; ++depth) {

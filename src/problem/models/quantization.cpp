@@ -53,9 +53,9 @@ Quantization::Quantization(const json& config, bool nested)
     }
     plain_format_ = experts_format_ = quark_format(member_of(config, "global_quant_config"));
   } else if (member_of(config, "quant_algo") == "MIXED_PRECISION") {
-    std::map<WeightFormat, std::vector<std::string>> modules;
+    std::map<WeightScheme, std::vector<std::string>> modules;
     for (const auto& item : member_of(config, "quantized_layers").items()) {
-      modules[named_format(member_of(item.value(), "quant_algo"))].push_back(item.key());
+      modules[named_format(member_of(item.value(), "quant_algo"), item.value())].push_back(item.key());
     }
     for (const auto& [format, names] : modules) add_rule(Syntax::loose, names, format);
   } else {
@@ -70,8 +70,8 @@ void Quantization::read_compressed_tensors(const json& groups) {
   for (const auto& item : groups.items()) {
     // A group is a scheme, or a list of targets under the name of a preset.
     const json& group = item.value();
-    const WeightFormat format =
-        group.is_array() ? named_format(item.key()) : compressed_tensors_format(group);
+    const WeightScheme format =
+        group.is_array() ? named_format(item.key(), json()) : compressed_tensors_format(group);
     std::vector<std::string> targets = strings_in(group.is_array() ? group : member_of(group, "targets"));
     if (targets.empty()) targets = {"Linear"};
     add_rule(Syntax::exact, targets, format);
@@ -84,7 +84,7 @@ void Quantization::read_compressed_tensors(const json& groups) {
   }
 }
 
-void Quantization::add_rule(Syntax syntax, const std::vector<std::string>& targets, WeightFormat format) {
+void Quantization::add_rule(Syntax syntax, const std::vector<std::string>& targets, WeightScheme format) {
   Rule& rule = rules_.emplace_back(Rule{ModulePatterns(syntax), format});
   for (const std::string& target : targets) add_entry(rule.targets, target);
 }
@@ -103,7 +103,7 @@ void Quantization::add_entry(ModulePatterns& patterns, const std::string& entry)
 }
 
 // A name outranks a pattern, and a pattern a class.
-WeightFormat Quantization::module_format(const std::vector<std::string>& names,
+WeightScheme Quantization::module_format(const std::vector<std::string>& names,
                                          LinearLayer::Role role) const {
   if (std::ranges::any_of(names, [&](const std::string& name) { return exempt_.covers(name); })) {
     return WeightFormat::unquantized;
@@ -119,12 +119,12 @@ WeightFormat Quantization::module_format(const std::vector<std::string>& names,
   return role == LinearLayer::Role::experts ? experts_format_ : plain_format_;
 }
 
-WeightFormat Quantization::format_of(const LinearLayer& layer, std::optional<std::int64_t> depth) const {
+WeightScheme Quantization::format_of(const LinearLayer& layer, std::optional<std::int64_t> depth) const {
   if (layer.role == LinearLayer::Role::unquantized) return WeightFormat::unquantized;
   std::string path = depth ? fmt::format("{}layers.{}.", model_path_, *depth) : model_path_;
   if (layer.role == LinearLayer::Role::head) path = model_path_ == kModelBeside ? "language_model." : "";
 
-  std::set<WeightFormat> formats;
+  std::set<WeightScheme> formats;
   for (const std::string& module : layer.modules) {
     // A config may also use the fused name, or that of the module which holds all the experts.
     std::vector<std::string> names{path + module, path + layer.name};

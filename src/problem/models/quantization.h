@@ -18,24 +18,24 @@ class Quantization {
   Quantization(const nlohmann::json& config, bool nested);
 
   // `depth` is the index of the decoder layer that holds it, if one does.
-  WeightFormat format_of(const LinearLayer& layer, std::optional<std::int64_t> depth) const;
+  WeightScheme format_of(const LinearLayer& layer, std::optional<std::int64_t> depth) const;
 
  private:
   struct Rule {
     ModulePatterns targets;
-    WeightFormat format;
+    WeightScheme format;
   };
 
   void read_compressed_tensors(const nlohmann::json& groups);
-  void add_rule(ModulePatterns::Syntax syntax, const std::vector<std::string>& targets, WeightFormat format);
+  void add_rule(ModulePatterns::Syntax syntax, const std::vector<std::string>& targets, WeightScheme format);
   void add_entry(ModulePatterns& patterns, const std::string& entry);
-  WeightFormat module_format(const std::vector<std::string>& names, LinearLayer::Role role) const;
+  WeightScheme module_format(const std::vector<std::string>& names, LinearLayer::Role role) const;
 
   ModulePatterns exempt_;
   std::vector<Rule> rules_;
   // The formats of what no rule names.
-  WeightFormat plain_format_ = WeightFormat::unquantized;
-  WeightFormat experts_format_ = WeightFormat::unquantized;
+  WeightScheme plain_format_ = WeightFormat::unquantized;
+  WeightScheme experts_format_ = WeightFormat::unquantized;
   std::string model_path_;  // What the checkpoint calls the language model.
 };
 

@@ -21,16 +21,29 @@ enum class WeightFormat : std::uint8_t {
   other,
 };
 
-// Sets the shape's inputs, or says why no family computes it.
-void apply_weight_format(WeightFormat format, Shape& shape);
+// A format with its settings, which only INT4 has.
+struct WeightScheme {
+  // NOLINTNEXTLINE(google-explicit-constructor): most schemes are just a format.
+  WeightScheme(WeightFormat kind) : format(kind) {}
+
+  WeightFormat format;
+  std::int64_t group_size = 0;  // 0 for a whole row.
+  bool zero_points = false;
+
+  auto operator<=>(const WeightScheme&) const = default;
+};
+
+// Sets the shape's inputs and the fields that go with them, or says why no family computes it.
+void apply_weight_scheme(const WeightScheme& scheme, Shape& shape);
 
 // From the "weights" and "input_activations" of one of compressed-tensors' config_groups.
-WeightFormat compressed_tensors_format(const nlohmann::json& group);
+WeightScheme compressed_tensors_format(const nlohmann::json& group);
 // From the "weight" and "input_tensors" of one of Quark's configs.
-WeightFormat quark_format(const nlohmann::json& scheme);
-// From ModelOpt's quant_algo, or the name of one of compressed-tensors' presets.
-WeightFormat named_format(const nlohmann::json& name);
+WeightScheme quark_format(const nlohmann::json& scheme);
+// From ModelOpt's quant_algo, or the name of one of compressed-tensors' presets. `settings` may have a
+// group_size and has_zero_point.
+WeightScheme named_format(const nlohmann::json& name, const nlohmann::json& settings);
 // From a quantization_config that has one scheme for the whole model.
-WeightFormat method_format(const nlohmann::json& config);
+WeightScheme method_format(const nlohmann::json& config);
 
 }  // namespace tilesweep

@@ -1,0 +1,119 @@
+// 4-bit weights on their way into shared memory, where they lie as 16-bit weights do.
+#pragma once
+
+#include "kernels/portable/tiles.cuh"
+
+namespace tilesweep::portable {
+
+// A thread takes chunks of codes. Each is what one lane has of a panel in one slice: 16 columns of each of
+// two rows.
+class PackedRows {
+  static constexpr int kPanelChunks = kPackedPerRow * four_bit::kPanelRows;
+  static constexpr int kPanels = kBlockN / four_bit::kPanelRows;
+  static constexpr int kChunks = kSlices * kPanels * kPanelChunks;
+  static constexpr int kPasses = (kChunks + kThreads - 1) / kThreads;
+  static constexpr int kRecordSlices = four_bit::kRecordK / kSliceK;
+  static constexpr int kGroups = (kSliceK - 1) / Gemm::packed().group + 1;  // Of a slice.
+  static constexpr int kScaleBits = 8 * Gemm::packed().scale_bytes();
+  using ScalePair = Conditional<kScaleBits == 16, u32, u16>;
+
+ public:
+  // One K tile's loads. Each scale and zero point is a pair, for the two rows.
+  struct Held {
+    Chunk codes[kPasses];
+    u32 scales[kPasses][kGroups];
+    u32 zeros[kPasses][kGroups];
+  };
+
+  // A panel past the end of W is replaced by the last, and its results are never stored.
+  TS_INLINE PackedRows(const Arguments& args, const Tile& tile) : last_slice_((args.k - 1) / kSliceK) {
+    const int last = (args.n - 1) / four_bit::kPanelRows;
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int own = min(tile.n / four_bit::kPanelRows + panel(pass), last);
+      panels_[pass] = args.w + (i64{tile.group} * (last + 1) + own) * Gemm::packed().panel_bytes(args.k);
+    }
+  }
+
+  TS_INLINE void prefetch(int first_slice) const {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int own = min(first_slice + slice(pass), last_slice_);
+      prefetch_line(record(pass, own) + codes_offset(own));
+    }
+  }
+
+  // A slice past the end of K is replaced by the last, which meets zeros in A.
+  TS_INLINE void read(int first_slice, Held& held) const {
+    constexpr four_bit::Layout kPacking = Gemm::packed();
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int own = min(first_slice + slice(pass), last_slice_);
+      const u8* from = record(pass, own);
+      held.codes[pass] = *reinterpret_cast<const Chunk*>(from + codes_offset(own));
+      const int pair = kPacking.scale_index(row(), own % kRecordSlices * kSliceK) / 2;
+#pragma unroll
+      for (int i = 0; i < kGroups; ++i) {
+        held.scales[pass][i] = reinterpret_cast<const ScalePair*>(from + four_bit::kCodeBytes)[pair + i];
+        if constexpr (kPacking.zero_points)
+          held.zeros[pass][i] = reinterpret_cast<const u16*>(from + kPacking.zeros_offset())[pair + i];
+      }
+    }
+  }
+
+  static TS_INLINE void write(const Held& held, int buffer) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (kChunks % kThreads != 0 && number(pass) >= kChunks) continue;
+      const int first_row = panel(pass) * four_bit::kPanelRows + row();
+      const int own = opaque(buffer + slice(pass) * kSlicePitch + first_row * kSliceBytes +
+                             swizzled(row(), 0) + 4 * (thread_index() % 4));
+#pragma unroll
+      for (int i = 0; i < 2 * kSliceChunks; ++i) {
+        const int chunk = i / 2;
+        shared_at<u32>((own ^ chunk * kChunkBytes) + i % 2 * 8 * kSliceBytes) =
+            unpack_pair(held, pass, i % 2, 8 * chunk);
+      }
+    }
+  }
+
+ private:
+  static TS_INLINE int number(int pass) { return pass * kThreads + thread_index(); }
+  static TS_INLINE int panel(int pass) { return number(pass) / kPanelChunks % kPanels; }
+  static TS_INLINE int slice(int pass) { return number(pass) / kPanelChunks / kPanels; }
+  static TS_INLINE int row() { return thread_index() % kPanelChunks / 4; }
+
+  TS_INLINE const u8* record(int pass, int slice) const {
+    return panels_[pass] + i64{slice / kRecordSlices} * Gemm::packed().record_bytes();
+  }
+  static TS_INLINE int codes_offset(int slice) {
+    return (slice % kRecordSlices * kPanelChunks + thread_index() % kPanelChunks) * kChunkBytes;
+  }
+
+  // The thread's two weights among the 8 from `column` on, in its upper or lower row.
+  static TS_INLINE u32 unpack_pair(const Held& held, int pass, int lower, int column) {
+    constexpr four_bit::Layout kPacking = Gemm::packed();
+    const int group = column / kPacking.group;
+    const u32 bits = held.scales[pass][group] >> lower * kScaleBits & ((1U << kScaleBits) - 1);
+    const float scale = four_bit::scale_value<Gemm::Input>(Gemm::kFormat, bits) * kWeightGain;
+    const u32 zero =
+        kPacking.zero_points ? held.zeros[pass][group] >> 8 * lower & 15 : four_bit::kDefaultZero;
+    float weights[2];
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const int index = four_bit::code_index(8 * lower, column + i);
+      const u32 code = held.codes[pass].words[index / 8] >> 4 * (index % 8) & 15;
+      weights[i] = four_bit::weight(Gemm::kFormat, code, scale, zero);
+    }
+#if defined(__CUDA_ARCH__)
+    return from_float_pair<Gemm::Input>(weights[0], weights[1]);
+#else
+    return from_float<Gemm::Input>(weights[0]).bits | u32{from_float<Gemm::Input>(weights[1]).bits} << 16;
+#endif
+  }
+
+  int last_slice_;
+  const u8* panels_[kPasses];
+};
+
+}  // namespace tilesweep::portable

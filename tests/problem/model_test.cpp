@@ -56,7 +56,7 @@ TEST_CASE("each rank has the part that vLLM gives it") {
     return fmt::format(R"({{"text_config": {{{} "model_type": "{}"}}}})", fields, type);
   };
   CHECK(layers_text(example_model("gpt-oss-120b"), 2) ==
-        "2560x2880+ 2880x2048+ 128x2880+ 128*2880x2880! 128*2880x1440! 100544x2880");
+        "2560x2880+ 2880x2048+ 128x2880+ 128*2880x2880 128*2880x1440 100544x2880");
   CHECK(layers_text(example_model("llama-4-scout"), 8) ==
         "896x5120 5120x640 16x5120 16*2048x5120 16*5120x1024 2048x5120 5120x1024 25256x5120");
   CHECK(

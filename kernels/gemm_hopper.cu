@@ -1,4 +1,4 @@
-// D = A * W^T (+ bias) on Hopper, for 16-bit and scaled FP8 inputs, dense or grouped.
+// D = A * W^T (+ bias) on Hopper, for 16-bit and scaled FP8 inputs or 4-bit weights, dense or grouped.
 //
 // The kernel is persistent and warp-specialised. The consumer warpgroups come first in a CTA. The producer
 // warps follow: one for W, one for A, and then, where needed, one for block scales and one for the dynamic
@@ -20,6 +20,8 @@ constexpr int kSchedulerWarp = kConsumerWarps + kLoaderWarps;
 // up. Dense block-scaled kernels have no registers to spare for that branch.
 constexpr bool kSkipsEmptyRows = !kSwap && !kSplitK && kTeamWarps > 4 &&
                                  (Gemm::kGrouped || !Gemm::kBlockScaled);
+
+class PackedProducer;  // See kernels/gemm_hopper_4bit.cu.
 
 struct TensorMaps {
   OperandMaps a, w;
@@ -73,18 +75,26 @@ TS_INLINE void sync_for_reduction(const Arguments& args) {
   if (after_k_loop || !multicasts(args)) ptx::cluster_wait();
 }
 
+template <typename Loader>
+TS_INLINE void load_operand(const Arguments& args, const OperandMaps& maps, bool loads_w) {
+  Loader producer(args, maps, loads_w);
+  load_tiles(args, producer);
+  ptx::let_next_kernel_start();
+  producer.finish();
+}
+
 TS_INLINE void produce(const TensorMaps& maps, const Arguments& args, int warp) {
-  if (warp < kScaleWarp) {
-    const OperandMaps& operand = warp == kWeightWarp ? maps.w : maps.a;
+  if (Gemm::kFourBit && warp == kWeightWarp) {
+    load_operand<Conditional<Gemm::kFourBit, PackedProducer, Producer>>(args, maps.w, true);
+  } else if (warp < kScaleWarp) {
+    const bool loads_w = !Gemm::kFourBit && warp == kWeightWarp;
+    const OperandMaps& operand = loads_w ? maps.w : maps.a;
     if (ptx::elect()) {
       ptx::prefetch_tensor_map(operand.whole_box);
       if constexpr (!Gemm::kGrouped) ptx::prefetch_tensor_map(operand.last_box);
-      if (kStoreColumns > 0 && warp != kWeightWarp) ptx::prefetch_tensor_map(maps.d);
+      if (kStoreColumns > 0 && !loads_w) ptx::prefetch_tensor_map(maps.d);
     }
-    Producer producer(args, operand, warp == kWeightWarp);
-    load_tiles(args, producer);
-    ptx::let_next_kernel_start();
-    producer.finish();
+    load_operand<Producer>(args, operand, loads_w);
   } else if (Gemm::kBlockScaled && warp == kScaleWarp) {
     if (!kSwap && args.tma_loads_a_scales && ptx::elect()) ptx::prefetch_tensor_map(maps.a_scales);
     ScaleLoader loader(args, maps.a_scales);
@@ -122,6 +132,13 @@ TS_INLINE void consume(const TensorMaps& maps, const Arguments& args, int warp) 
 #pragma unroll
       for (int block = 0; block < kRowBlocks; ++block)
         acc[block].fill(Gemm::kFp8 && kRowBlocks > 1 ? args.zeros[block] : 0);
+    }
+    // ptxas serialises MMAs that take registers unless one instruction defines each accumulator on both
+    // paths.
+    if constexpr (Gemm::kFourBit && kStreamK) {
+#pragma unroll
+      for (int i = 0; i < kRowBlocks * kColumns / 2; ++i)
+        acc[i % kRowBlocks].value[i / kRowBlocks] += args.zeros[0];
     }
     if (kPingPong && turn > 0) team_turn(team).wait((turn - 1) / 2 % 2);
     consumer.multiply_tile(acc, tile.k);

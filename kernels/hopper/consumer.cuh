@@ -7,6 +7,7 @@
 //                       flight, and it calls `release_previous` once they are done.
 //   finish(acc)         Waits for all MMAs. Afterwards `acc` is complete and the last stage is free.
 //   kPeelsFirstKTile    Whether the first K tile must be multiplied without `Follows`.
+//   kAccumulatorScale   What the accumulators must be multiplied by at the end. It needs scales for W's rows.
 #pragma once
 
 #include "kernels/hopper/direct_mma.cuh"
@@ -14,7 +15,8 @@
 
 namespace tilesweep::hopper {
 
-using Mma = Conditional<Gemm::kFp8, PromotedMma, DirectMma>;
+class UnpackingMma;  // See kernels/gemm_hopper_4bit.cu.
+using Mma = Conditional<Gemm::kFourBit, UnpackingMma, Conditional<Gemm::kFp8, PromotedMma, DirectMma>>;
 
 class Consumer {
  public:
@@ -47,7 +49,7 @@ class Consumer {
       } while (left > KLoopTail::kDepth);
     }
     const int k_left = args_.k - (range.first + range.count - 1) * kBlockK;
-    const int last_steps = kPeelRemainder ? (k_left + kStepK - 1) / kStepK : kSteps;
+    const int last_steps = kPeelRemainder || Gemm::kFourBit ? (k_left + kStepK - 1) / kStepK : kSteps;
     KLoopTail::dispatch({false, tail.number}, [&](auto drain) {
 #pragma unroll
       for (int i = 1; i < drain.kNumber; ++i) multiply_k_tile(acc, mma, kSteps);

@@ -10,6 +10,7 @@ namespace tilesweep::hopper {
 class DirectMma {
  public:
   static constexpr bool kPeelsFirstKTile = false;
+  static constexpr float kAccumulatorScale = 1;
 
   template <bool Follows, typename Release>
   TS_INLINE void multiply(Accumulators& acc, const StageOperands& operands, const ScaleEntry& /*scales*/,

@@ -1,7 +1,7 @@
 // Runs the epilogue's steps on wgmma fragments, and fetches the row scales and bias that they need.
 #pragma once
 
-#include "kernels/hopper/tiles.cuh"
+#include "kernels/hopper/consumer.cuh"
 
 namespace tilesweep::hopper {
 
@@ -22,14 +22,14 @@ class TileVector {
       held_[i] = __ldcg(source + min(first + position(i), extent - 1) * step);
   }
 
-  TS_INLINE void stage(float* shared) const {
+  TS_INLINE void stage(float* shared, float factor = 1) const {
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) {
       if (position(i) >= kLength) break;
       if constexpr (sizeof(T) == 2) {
         shared[position(i)] = to_float(Gemm::Bias{held_[i]});
       } else {
-        shared[position(i)] = held_[i];
+        shared[position(i)] = factor == 1 ? held_[i] : factor * held_[i];
       }
     }
   }
@@ -59,22 +59,19 @@ class TileEpilogue {
   TS_INLINE TileEpilogue(const Arguments& args, const Tile& tile, int team)
       : team_(team),
         shared_(ptx::shared_pointer<float>(args.shared.vectors + team * args.shared.vector_bytes)) {
-    if constexpr (Gemm::kBias) bias_.fetch(args.bias, tile.n, args.n, 1);
-    if constexpr (Gemm::kRowScaled) {
-      w_scale_.fetch(args.w_scale, tile.n, args.n, args.w_scale_step);
-      a_scale_.fetch(args.a_scale, tile.m, args.m, args.a_scale_step);
-    }
+    const int first_row = Gemm::kGrouped ? tile.group * args.n : 0;
+    if constexpr (Gemm::kBias) bias_.fetch(args.bias + first_row, tile.n, args.n, 1);
+    if constexpr (Gemm::kScalesW) w_scale_.fetch(args.w_scale + first_row, tile.n, args.n, args.w_scale_step);
+    if constexpr (Gemm::kRowScaled) a_scale_.fetch(args.a_scale, tile.m, args.m, args.a_scale_step);
   }
 
   // The whole team calls this once, before `apply`.
   TS_INLINE void stage_vectors() const {
-    if constexpr (Gemm::kBias || Gemm::kRowScaled) {
+    if constexpr (Gemm::kBias || Gemm::kScalesW) {
       if constexpr (!kSplitK) sync_team();  // Waits until the previous tile's vectors have been read.
       if constexpr (Gemm::kBias) bias_.stage(shared_);
-      if constexpr (Gemm::kRowScaled) {
-        w_scale_.stage(shared_ + kWScales);
-        a_scale_.stage(shared_ + kAScales);
-      }
+      if constexpr (Gemm::kScalesW) w_scale_.stage(shared_ + kWScales, Mma::kAccumulatorScale);
+      if constexpr (Gemm::kRowScaled) a_scale_.stage(shared_ + kAScales);
       sync_team();
     }
   }
@@ -82,10 +79,8 @@ class TileEpilogue {
   // Returns a fragment's outputs: the packed pair in its upper row, and the pair in its lower row.
   TS_INLINE uint2 apply(float4 acc, int row, int column) const {
     epilogue::Operands<4> operands;
-    if constexpr (Gemm::kRowScaled) {
-      operands.a_scale = a_scale_.at(shared_ + kAScales, row, column);
-      operands.w_scale = w_scale_.at(shared_ + kWScales, row, column);
-    }
+    if constexpr (Gemm::kRowScaled) operands.a_scale = a_scale_.at(shared_ + kAScales, row, column);
+    if constexpr (Gemm::kScalesW) operands.w_scale = w_scale_.at(shared_ + kWScales, row, column);
     if constexpr (Gemm::kBias) operands.bias = bias_.at(shared_, row, column);
     const auto values = Gemm::Epilogue::apply(epilogue::Values<4>{acc.x, acc.y, acc.z, acc.w}, operands);
     return {from_float_pair<Gemm::Output>(values.at[0], values.at[1]),

@@ -9,6 +9,16 @@ struct OperandMaps {
   ptx::TensorMap whole_box, last_box;
 };
 
+// Keeps the CTA alive until its peers have released every stage, because they arrive on mbarriers in its
+// shared memory.
+TS_INLINE void wait_for_peers(const Arguments& args, RingPosition& position) {
+  if (multicasts(args)) {
+#pragma unroll 1
+    for (int i = 0; i < args.stages; ++i, position.advance(args))
+      stage_empty(position.stage).wait(position.phase);
+  }
+}
+
 // Where a cluster's CTAs share an operand's tile, each loads an equal part of its rows, as one TMA box, and
 // multicasts it.
 class Producer {
@@ -57,15 +67,7 @@ class Producer {
     }
   }
 
-  // Keeps the CTA alive until its peers have released every stage, because they arrive on mbarriers in its
-  // shared memory.
-  TS_INLINE void finish() {
-    if (multicasts(args_)) {
-#pragma unroll 1
-      for (int i = 0; i < args_.stages; ++i, position_.advance(args_))
-        stage_empty(position_.stage).wait(position_.phase);
-    }
-  }
+  TS_INLINE void finish() { wait_for_peers(args_, position_); }
 
  private:
   // TMA zero-fills what lies past the end of K. Rows past M or N may hold anything, as their results are
@@ -116,11 +118,17 @@ TS_INLINE void prefetch_weights(const Arguments& args) {
   const int end = min(first + prefetch.rows_per_cta, prefetch.rows);
   const long long slice =
       split_range(args).first * kSlices + (threadIdx.x & ((1 << prefetch.log_slices) - 1));
-  if (slice * kSliceK >= args.k) return;
+  long long offset = slice * kRowBytes;
+  if constexpr (Gemm::kFourBit) {
+    // A row is then a panel, and a slice one line of it.
+    const long long k_tile = split_range(args).first;
+    offset += k_tile * (kBlockK / four_bit::kRecordK * Gemm::packed().record_bytes() - kSlices * kRowBytes);
+  }
+  if (Gemm::kFourBit ? offset >= args.w_row_bytes : slice * kSliceK >= args.k) return;
 #pragma unroll 1
   for (int row = first + (threadIdx.x >> prefetch.log_slices); row < end;
        row += 32 * kConsumerWarps >> prefetch.log_slices) {
-    ptx::prefetch_line(args.w + row * args.w_row_bytes + slice * kRowBytes);
+    ptx::prefetch_line(args.w + row * args.w_row_bytes + offset);
   }
 }
 

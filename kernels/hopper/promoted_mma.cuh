@@ -18,6 +18,7 @@ class PromotedMma {
  public:
   // Promotion reads the previous K tile's partial accumulators, which the first K tile does not have.
   static constexpr bool kPeelsFirstKTile = kCarry;
+  static constexpr float kAccumulatorScale = 1;
 
   template <bool Follows, typename Release>
   TS_INLINE void multiply(Accumulators& acc, const StageOperands& operands, const ScaleEntry& first_scales,

@@ -38,11 +38,15 @@ struct RingPosition {
 TS_INLINE int row_slice_bytes(const Arguments& args) { return tile_rows(args) * kRowBytes; }
 constexpr int kColumnSliceBytes = kColumns * kRowBytes;
 
+TS_INLINE int stage_offset(const Arguments& args, int stage) {
+  return args.shared.stages + stage * args.shared.stage_bytes;
+}
 TS_INLINE u32 row_operand(const Arguments& args, int stage) {
-  return ptx::shared_address(args.shared.stages + stage * args.shared.stage_bytes);
+  return ptx::shared_address(stage_offset(args, stage));
 }
 TS_INLINE u32 column_operand(const Arguments& args, int stage) {
-  return row_operand(args, stage) + kSlices * row_slice_bytes(args);
+  return row_operand(args, stage) + (Gemm::kFourBit ? args.shared.stage_bytes - kSlices * kColumnSliceBytes
+                                                    : kSlices * row_slice_bytes(args));
 }
 
 // Multicast masks: a bit for the rank of each CTA that uses the same tile of W, or of A, as this one.

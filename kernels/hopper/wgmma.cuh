@@ -1,7 +1,7 @@
 // Warpgroup MMA (wgmma).
 //
 // The instruction's operand list depends on its width, so src/families/hopper/program.cpp defines TS_MMA_N,
-// TS_MMA_TEXT and TS_MMA_ACCUMULATORS.
+// TS_MMA_ACCUMULATORS, and TS_MMA_TEXT and TS_MMA_FROM_REGISTERS_TEXT.
 #pragma once
 
 #include "kernels/ptx/basics.cuh"
@@ -44,6 +44,24 @@ TS_INLINE void wgmma(MmaAccumulator& acc, u64 rows, u64 columns, bool accumulate
   asm volatile(TS_MMA_TEXT
                : TS_MMA_ACCUMULATORS(acc.value)
                : "l"(rows), "l"(columns), "r"(static_cast<int>(accumulate)));
+}
+
+// One thread's share of a 64 x 16 row operand of 16-bit elements, in the order of an accumulator's fragments.
+struct RowFragment {
+  u32 pairs[4];
+
+  // Keeps the compiler from computing these after a wgmma_fence that follows.
+  TS_INLINE void fence_registers() {
+    asm volatile("" : "+r"(pairs[0]), "+r"(pairs[1]), "+r"(pairs[2]), "+r"(pairs[3])::"memory");
+  }
+};
+
+// acc += rows * columns^T, with the rows in registers.
+TS_INLINE void wgmma(MmaAccumulator& acc, const RowFragment& rows, u64 columns) {
+  asm volatile(TS_MMA_FROM_REGISTERS_TEXT
+               : TS_MMA_ACCUMULATORS(acc.value)
+               : "r"(rows.pairs[0]), "r"(rows.pairs[1]), "r"(rows.pairs[2]), "r"(rows.pairs[3]),
+                 "l"(columns));
 }
 
 TS_INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

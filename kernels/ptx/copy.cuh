@@ -41,6 +41,23 @@ TS_INLINE void tma_load(const TensorMap& map, TmaLoad box) {
 #undef TS_TMA_LOAD
 }
 
+// The same for contiguous bytes, which need no tensor map. The addresses and the size are multiples of 16.
+template <bool Multicast, bool EvictFirst>
+TS_INLINE void bulk_load(u32 target, const void* source, int bytes, Mbarrier done, unsigned short ranks) {
+#define TS_BULK_LOAD(qualifiers, operands)                                                    \
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers \
+               " [%0], [%1], %2, [%3]" operands ";" ::"r"(target),                            \
+               "l"(source), "r"(bytes), "r"(done.address), "h"(ranks), "l"(policy)            \
+               : "memory")
+  u64 policy = 0;
+  if constexpr (EvictFirst) asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  if constexpr (Multicast && EvictFirst) TS_BULK_LOAD(".multicast::cluster.L2::cache_hint", ", %4, %5");
+  if constexpr (Multicast && !EvictFirst) TS_BULK_LOAD(".multicast::cluster", ", %4");
+  if constexpr (!Multicast && EvictFirst) TS_BULK_LOAD(".L2::cache_hint", ", %5");
+  if constexpr (!Multicast && !EvictFirst) TS_BULK_LOAD("", "");
+#undef TS_BULK_LOAD
+}
+
 // Orders this thread's accesses to shared memory before later ones by the async proxy, such as TMA's.
 TS_INLINE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

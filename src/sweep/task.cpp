@@ -138,7 +138,13 @@ void SearchTask::request_programs(const SliceLimits& limits) {
 }
 
 bool SearchTask::ready() const {
-  return std::ranges::all_of(awaited_, [](const Build* build) { return build->finished.load(); });
+  // A user's config that is slow to compile is mostly one that spills, so the search goes on without it.
+  const auto is_dispensable = [this](const Build* build) {
+    return std::chrono::steady_clock::now() > build->overdue_at.load() && is_users(configs_.front()) &&
+           search_->found() && !search_->has_required_left();
+  };
+  return std::ranges::all_of(awaited_,
+                             [&](const Build* build) { return build->finished || is_dispensable(build); });
 }
 
 double SearchTask::finishing_seconds() const {

@@ -66,7 +66,7 @@ class SearchTask {
   // Lists the candidates, and asks for the first compiles. Returns false if an earlier run left nothing to
   // do. Throws UsageError if no kernel takes the problem.
   bool open(const SliceLimits& limits, const TablesInUse& tables);
-  // Whether all the compiles that it asked for have finished.
+  // Whether the compiles that it waits for have finished.
   bool ready() const;
   bool has_result() const { return search_ && search_->found(); }
   double progress() const { return search_->progress(); }

@@ -21,7 +21,7 @@ class CaseMaker {
         values.push_back(parameter.values[below(parameter.values.size())]);
       Tiling tiling = Tiling::from(values);
       // The periods have no common factor, so the kinds meet in ever new combinations.
-      tiling.swap = kind % 2;
+      tiling.swap = format_.is_four_bit() ? 1 : kind % 2;
       tiling.set_cluster(kind % 7 % static_cast<int>(kClusterShapes.size()));
       const bool split = kind % 3 == 0 && !format_.grouped;
       tiling.splits = split ? std::max(tiling.splits, 2) : 1;
@@ -39,10 +39,15 @@ class CaseMaker {
     const int k_step = 16 / format_.input_bytes();
     const int n_step = tiling.store_columns > 0 ? 8 : 1 + below(2);
     Call call{.dtype = below(2) == 0 ? DType::bf16 : DType::fp16, .bias = below(2) == 0 && !format_.grouped};
+    if (format_.packed == four_bit::Format::int4) {
+      call.group_size = 32 << below(3);
+      call.zero_points = below(2) == 0;
+    }
     const auto add = [&](int tiles_m, int tiles_n, int k_tiles) {
       call.m = tiles_m * tiling.block_m - below(tiling.block_m);
       call.n = tiles_n * tiling.block_n - n_step * below(tiling.block_n / n_step);
       call.k = k_tiles * tiling.block_k - 1 - below(tiling.block_k - 1);
+      if (format_.is_four_bit()) call.k = round_up(call.k, format_.packed_layout(call).group);
       call.groups = format_.grouped ? 1 + below(tiles_n > 9 ? 8 : 70) : 1;
       call.lda = round_up(call.k, k_step) + k_step * below(2);
       call.ldw = round_up(call.k, k_step) + k_step * below(2);
@@ -86,8 +91,17 @@ std::vector<KernelCase> edge_cases(const Family& family) {
 }
 
 const Family& gemm_family_at(int index) {
-  constexpr std::array kNames{kGemmA16W16, kGemmA8W8, kGemmA8W8Blockscale, kGroupedGemmA16W16,
-                              kGroupedGemmA8W8Blockscale};
+  constexpr std::array kNames{"GEMM-A16W16",
+                              "GEMM-A8W8",
+                              "GEMM-A8W8_BLOCKSCALE",
+                              "GROUPED_GEMM-A16W16",
+                              "GROUPED_GEMM-A8W8_BLOCKSCALE",
+                              "GEMM-A16W4",
+                              "GEMM-A16WFP4",
+                              "GEMM-A16WNVFP4",
+                              "GROUPED_GEMM-A16W4",
+                              "GROUPED_GEMM-A16WFP4",
+                              "GROUPED_GEMM-A16WNVFP4"};
   return family_named(kNames.at(index));
 }
 
@@ -105,7 +119,7 @@ TEST_CASE("the Hopper kernel compiles") {
   } catch (const Error& error) {
     SKIP_TEST(error.what());
   }
-  CaseMaker maker(gemm_family_at(GENERATE(range(0, 5))));
+  CaseMaker maker(gemm_family_at(GENERATE(range(0, 9))));
   std::vector<KernelCase> sample;
   for (int i = 0; i < 4; ++i) {
     std::vector<KernelCase> cases;
@@ -120,6 +134,13 @@ TEST_CASE("every kind of Hopper config is right at every edge", "[gpu]") {
   const Family& family = gemm_family_at(GENERATE(range(0, 5)));
   INFO(family.name);
   check_cases(*hopper_harness(), *family.operation, edge_cases(family));
+}
+
+TEST_CASE("every kind of Hopper config is right on 4-bit weights", "[gpu][four_bit]") {
+  if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
+  const Family& family = gemm_family_at(GENERATE(range(5, 11)));
+  INFO(family.name);
+  check_cases(*hopper_harness(), *family.operation, cases_for(family, format_of(family).grouped ? 5 : 12));
 }
 
 // See Arguments::zeros.

@@ -77,7 +77,12 @@ class CostModel {
   }
 
   double microseconds(double cycles) const { return cycles / c_.clock_ghz / 1e3; }
-  double slice_bytes() const { return kRowBytes * (real_rows() + t_.block_n); }
+  // The bytes of a row of W over those of a row of A.
+  double weight_share() const {
+    constexpr double kUnpackedBytes = 2 * four_bit::kPanelRows * four_bit::kRecordK;
+    return format_.is_four_bit() ? format_.packed_layout(call_).record_bytes() / kUnpackedBytes : 1;
+  }
+  double slice_bytes() const { return kRowBytes * (real_rows() + weight_share() * t_.block_n); }
   double real_rows() const { return std::min<double>(t_.block_m, static_cast<double>(call_.m)); }
   double free_slices() const {
     return (t_.stages - (resources_.carries ? c_.carried_stages : 0)) * resources_.slices;
@@ -88,7 +93,7 @@ class CostModel {
   double row_blocks() const { return resources_.max_rows / static_cast<double>(kMmaRows); }
   double tensor_cycles() const { return 2 * row_blocks() * t_.columns(); }
   double operand_bytes() const {
-    return row_blocks() * kRowBytes * (kMmaRows + t_.columns()) + slice_bytes();
+    return row_blocks() * kRowBytes * (weight_share() * kMmaRows + t_.columns()) + slice_bytes();
   }
 
   // A group's last tile is half full on average, and every group has one.
@@ -111,6 +116,7 @@ class CostModel {
       block += ((resources_.carries ? c_.carried_drain_cycles : c_.drain_cycles) + promote * columns) /
                resources_.partials;
     }
+    if (format_.is_four_bit()) block = std::max(block, c_.lone_unpack_cycles);
     return resources_.row_blocks * block;
   }
 
@@ -122,6 +128,7 @@ class CostModel {
         (c_.load_latency_cycles + c_.busy_stages * resources_.slices * tensor_cycles()) / free_slices();
     const double slice =
         std::max({tiles_per_sm_ * tensor_cycles(),
+                  format_.is_four_bit() ? tiles_per_sm_ * row_blocks() * c_.unpack_cycles : 0,
                   tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
                   tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
                   waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()});
@@ -183,7 +190,7 @@ class CostModel {
     const double a_share = merged_share(a_of_8, a_of_7, c_.a_merging);
     const double w_share = merged_share(w_of_8, w_of_7, c_.w_merging);
     const auto [along_m, along_n] = t_.cluster_shape();
-    const double rows = a_share * real_rows() / along_n + w_share * t_.block_n / along_m;
+    const double rows = a_share * real_rows() / along_n + w_share * weight_share() * t_.block_n / along_m;
     // A store of under 128 bytes costs L2 as much as a whole line.
     const double stores = static_cast<double>(call_.m * call_.n) * c_.store_request_bytes / store_width();
     return ctas_ * slices_ * kRowBytes * rows * (cluster_ == 1 ? c_.lone_cta_traffic : 1) + stores;
@@ -192,7 +199,7 @@ class CostModel {
   // Each band of tile rows reads W again, and each wave its band of A, unless L2 still holds them.
   double dram_bytes() const {
     const double row_bytes = static_cast<double>(call_.k) * format_.input_bytes();
-    const double w = static_cast<double>(call_.n) * row_bytes;
+    const double w = static_cast<double>(call_.n) * row_bytes * weight_share();
     const double a = static_cast<double>(call_.m) * row_bytes;
     const double d = 2 * static_cast<double>(call_.m) * static_cast<double>(call_.n);
     const auto groups = static_cast<double>(call_.groups);
@@ -220,8 +227,8 @@ class CostModel {
   double dram_us() const {
     constexpr double kH100Gbps = 3352;
     // Too few bytes in flight leave the memory idle.
-    const double in_flight =
-        free_slices() * kRowBytes * t_.block_n * ctas_ / waves_ / std::min(tiles_m_ / call_.groups, 4.0);
+    const double in_flight = free_slices() * kRowBytes * weight_share() * t_.block_n * ctas_ / waves_ /
+                             std::min(tiles_m_ / call_.groups, 4.0);
     const double filled = in_flight / c_.bytes_to_saturate;
     const double starving = free_slices() < slices_ * waves_ ? c_.starving_cost / (filled * filled) : 0;
     const double losses = starving + c_.short_burst_cost / resources_.slices;

@@ -52,7 +52,9 @@ struct CostCoefficients {
   double load_latency_cycles = file.at("load_latency_cycles");
   double drain_cycles = file.at("drain_cycles");
   double carried_drain_cycles = file.at("carried_drain_cycles");
-  double promote_cycles = file.at("promote_cycles");  // This and the next three are for each column.
+  double unpack_cycles = file.at("unpack_cycles");  // A row block's 4-bit weights, with an SM's other work.
+  double lone_unpack_cycles = file.at("lone_unpack_cycles");  // The same as one warpgroup waits for it.
+  double promote_cycles = file.at("promote_cycles");          // This and the next three are for each column.
   double scale_cycles = file.at("scale_cycles");
   double swapped_scale_cycles = file.at("swapped_scale_cycles");
   double scale_run_cycles = file.at("scale_run_cycles");

@@ -20,7 +20,12 @@ class HopperKernel final : public Kernel {
   const std::vector<Parameter>& parameters() const override { return Tiling::parameters(); }
 
   std::string hash() const override {
-    static const std::string hash = gemm_code_hash("hopper", kernel_source(kSourceFile));
+    const auto hash_of = [this] { return gemm_code_hash("hopper", kernel_source(source_file(format_))); };
+    if (format_.is_four_bit()) {
+      static const std::string hash = hash_of();
+      return hash;
+    }
+    static const std::string hash = hash_of();
     return hash;
   }
 
@@ -32,7 +37,7 @@ class HopperKernel final : public Kernel {
     // Tile indices are 32-bit, and the smallest tile has 64 outputs.
     constexpr std::int64_t kMostTiles = std::int64_t{1} << 30;
     const int multiple = 16 / format_.input_bytes();
-    if (call.lda % multiple != 0 || call.ldw % multiple != 0) {
+    if (call.lda % multiple != 0 || (!format_.is_four_bit() && call.ldw % multiple != 0)) {
       return fmt::format("the row strides of A and W (K, if they are dense) must be multiples of {}",
                          multiple);
     }

@@ -62,22 +62,25 @@ Arguments fixed_arguments(const Tiling& tiling, const GemmFormat& format, const 
   arguments.fragments_per_owner = fragments_per_owner;
   arguments.owner_reciprocal = ceil_div(1 << kReciprocalBits, fragments_per_owner);
   arguments.a_scale_step = call.a_scale_per_row ? 1 : 0;
-  arguments.w_scale_step = call.w_scale_per_row ? 1 : 0;
+  arguments.w_scale_step = call.w_scale_per_row || format.is_four_bit() ? 1 : 0;
   arguments.evict_w_first = tiling.stream_weights;
   arguments.ticket_slot = -1;
   arguments.shared = shared_layout(tiling, format);
   arguments.ldd = call.ldd;
-  arguments.w_row_bytes = call.ldw * format.input_bytes();
+  arguments.w_row_bytes =
+      format.is_four_bit() ? format.packed_layout(call).panel_bytes(call.k) : call.ldw * format.input_bytes();
   return arguments;
 }
 
 // Enough of W to keep DRAM busy until the first TMA loads are issued. More would delay those loads.
-Prefetch first_weights(const Arguments& arguments, std::int64_t clusters) {
+Prefetch first_weights(const Arguments& arguments, const GemmFormat& format, std::int64_t clusters) {
   constexpr std::int64_t kMostBytes = 5 << 19;
-  constexpr std::int64_t kMostSlices = 4;
+  const std::int64_t most_slices = format.is_four_bit() ? 64 : 4;
   const std::int64_t tiles_n = ceil_div(clusters, std::min(arguments.tiles_m, arguments.group_size_m));
-  const auto rows = std::min<std::int64_t>(arguments.n, tiles_n * arguments.cluster_n * arguments.block_n);
-  const std::int64_t slices = std::min(kMostBytes / (rows * arguments.splits * kRowBytes), kMostSlices);
+  const auto rows =
+      ceil_div(std::min<std::int64_t>(arguments.n, tiles_n * arguments.cluster_n * arguments.block_n),
+               format.is_four_bit() ? four_bit::kPanelRows : 1);
+  const std::int64_t slices = std::min(kMostBytes / (rows * arguments.splits * kRowBytes), most_slices);
   if (slices == 0) return {};
   return {
       .rows = static_cast<int>(rows),
@@ -93,12 +96,14 @@ class HopperPlan final : public Plan {
         arguments_(fixed_arguments(tiling, format, call)),
         dynamic_(tiling.dynamic != 0),
         a_({call.m, call.k, call.lda, format.input_bytes(), tiling.block_m / arguments_.cluster_n},
-           format.grouped),
-        w_({call.groups * call.n, call.k, call.ldw, format.input_bytes(),
-            tiling.block_n / arguments_.cluster_m},
            format.grouped) {
     arguments_.a_last = a_.last_box();
-    arguments_.w_last = w_.last_box();
+    if (!format.is_four_bit()) {
+      w_.emplace(cuda::TmaMatrix{call.groups * call.n, call.k, call.ldw, format.input_bytes(),
+                                 tiling.block_n / arguments_.cluster_m},
+                 format.grouped);
+      arguments_.w_last = w_->last_box();
+    }
     if (const int chunk = store_chunk(tiling); chunk > 0) {
       const bool swap = tiling.swap != 0;
       d_ = cuda::TmaMatrix{
@@ -109,7 +114,7 @@ class HopperPlan final : public Plan {
       a_scales_ = cuda::TmaMatrix{call.m, blocks, blocks, 4, tiling.block_m, 4 * kScaleChunk};
     }
     const int clusters = lay_out_grid(Resources(tiling, format).threads);
-    if (!format.grouped) arguments_.prefetch = first_weights(arguments_, clusters);
+    if (!format.grouped) arguments_.prefetch = first_weights(arguments_, format, clusters);
     if (can_stream_k(tiling, format)) plan_stream_k(tiling, format, call, clusters);
   }
 
@@ -119,7 +124,7 @@ class HopperPlan final : public Plan {
     TensorMaps maps{};
     Arguments arguments = arguments_;
     a_.encode(operands.a, maps.a);
-    w_.encode(operands.w, maps.w);
+    if (w_) w_->encode(operands.w, maps.w);
     if (d_) d_->encode(operands.d, maps.d);
     if (a_scales_ && reinterpret_cast<std::uintptr_t>(operands.a_scale) % 16 == 0) {
       a_scales_->encode(operands.a_scale, maps.a_scales);
@@ -177,7 +182,7 @@ class HopperPlan final : public Plan {
   Arguments arguments_;
   bool dynamic_;
   TmaOperand a_;
-  TmaOperand w_;
+  std::optional<TmaOperand> w_;  // Packed weights need no tensor map.
   std::optional<cuda::TmaMatrix> d_;
   std::optional<cuda::TmaMatrix> a_scales_;
   Geometry geometry_;

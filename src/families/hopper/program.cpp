@@ -17,13 +17,20 @@ std::string mma_macros(int columns, DType input) {
   }
   const bool fp8 = input == DType::fp8;
   const char* types = input == DType::fp16 ? "k16.f32.f16.f16" : "k16.f32.bf16.bf16";
-  return fmt::format(
-      "#define TS_MMA_N {0}\n"
-      "#define TS_MMA_ACCUMULATORS(v) {1}\n"
-      "#define TS_MMA_TEXT \"{{ .reg .pred add; setp.ne.b32 add, %{6}, 0; "
-      "wgmma.mma_async.sync.aligned.m64n{0}{2} {{{3}}}, %{4}, %{5}, add, 1, 1{7}; }}\"\n",
-      columns, operands, fp8 ? "k32.f32.e4m3.e4m3" : types, placeholders, accumulators, accumulators + 1,
-      accumulators + 2, fp8 ? "" : ", 0, 0");
+  const std::string from_registers = fmt::format(
+      "#define TS_MMA_FROM_REGISTERS_TEXT \"wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, "
+      "{{%{},%{},%{},%{}}}, %{}, "
+      "1, 1, 1, 0;\"\n",
+      columns, types, placeholders, accumulators, accumulators + 1, accumulators + 2, accumulators + 3,
+      accumulators + 4);
+  return from_registers +
+         fmt::format(
+             "#define TS_MMA_N {0}\n"
+             "#define TS_MMA_ACCUMULATORS(v) {1}\n"
+             "#define TS_MMA_TEXT \"{{ .reg .pred add; setp.ne.b32 add, %{6}, 0; "
+             "wgmma.mma_async.sync.aligned.m64n{0}{2} {{{3}}}, %{4}, %{5}, add, 1, 1{7}; }}\"\n",
+             columns, operands, fp8 ? "k32.f32.e4m3.e4m3" : types, placeholders, accumulators,
+             accumulators + 1, accumulators + 2, fp8 ? "" : ", 0, 0");
 }
 
 std::string tail_macros(const Tiling& tiling, const Call& call) {
@@ -65,7 +72,7 @@ Program write_program(const Tiling& tiling, const GemmFormat& format, const Call
   define("STORE_COLUMNS", chunk);
   define("STORE_BUFFERS", chunk == 0 ? 1 : tiling.store_columns / buffer_columns(chunk));
   define("STORE_PAIRS", call.output_aligned && call.ldd % 2 == 0 && call.n % 2 == 0);
-  return {text + kernel_source(kSourceFile), "tilesweep_gemm_hopper"};
+  return {text + kernel_source(source_file(format)), "tilesweep_gemm_hopper"};
 }
 
 }  // namespace tilesweep::hopper

@@ -5,7 +5,9 @@
 
 namespace tilesweep::hopper {
 
-inline constexpr std::string_view kSourceFile = "gemm_hopper.cu";
+constexpr std::string_view source_file(const GemmFormat& format) {
+  return format.is_four_bit() ? "gemm_hopper_4bit.cu" : "gemm_hopper.cu";
+}
 
 // `tiling` is specialised for `call`.
 Program write_program(const Tiling& tiling, const GemmFormat& format, const Call& call);

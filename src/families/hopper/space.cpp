@@ -16,7 +16,7 @@ class SpaceBuilder {
       : format_(format), call_(call), device_(device), group_rows_(ceil_div(call.m, call.groups)) {}
 
   std::vector<Tiling> build() {
-    tilings_ = {Tiling{.block_k = slice_k(), .group_size_m = 8}};
+    tilings_ = {Tiling{.block_k = least_block_k(), .group_size_m = 8}};
     grow(&SpaceBuilder::vary_tile);
     grow(&SpaceBuilder::vary_warps);
     grow(&SpaceBuilder::vary_cluster);
@@ -39,7 +39,9 @@ class SpaceBuilder {
     if (!check_tiling(tiling, format_)) tilings_.push_back(tiling);
   }
 
-  int slice_k() const { return kRowBytes / format_.input_bytes(); }
+  int least_block_k() const {
+    return format_.is_four_bit() ? four_bit::kRecordK : kRowBytes / format_.input_bytes();
+  }
 
   std::int64_t cta_count(const Tiling& tiling) const {
     const Partition partition(tiling, call_);
@@ -66,9 +68,9 @@ class SpaceBuilder {
     const auto m =
         format_.grouped ? static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(2 * group_rows_)) : call_.m;
     for (const int swap : {0, 1}) {
-      if (swap == 0 && m <= 32) continue;
+      if (swap == 0 && (m <= 32 || format_.is_four_bit())) continue;
       const bool fine_m = swap != 0 && m <= 2048 && !format_.grouped;
-      const bool fine_n = swap != 0 && m <= 64 && !format_.block_scaled();
+      const bool fine_n = swap != 0 && m <= 64 && !format_.block_scaled() && !format_.is_four_bit();
       for (const int block_m : tight_sizes(m, fine_m || m <= 16 ? 8 : 16)) {
         if (swap == 0 && block_m % kMmaRows != 0 && block_m < m - 15 && m > 256) continue;
         // Routing is not known ahead, and is often padded to a power of two.
@@ -117,18 +119,18 @@ class SpaceBuilder {
 
   void vary_splits(Tiling tiling) {
     const std::int64_t ctas = cta_count(tiling);
-    const std::int64_t slices = ceil_div(call_.k, slice_k());
+    const std::int64_t k_tiles = ceil_div(call_.k, least_block_k());
     offer(tiling);
     for (tiling.splits = 2; tiling.splits <= kMaxClusterCtas; ++tiling.splits) {
-      if (ctas * tiling.splits <= 2 * device_.sm_count && tiling.splits <= slices) offer(tiling);
+      if (ctas * tiling.splits <= 2 * device_.sm_count && tiling.splits <= k_tiles) offer(tiling);
     }
   }
 
   // K tile, staging and stages share what the tile leaves.
   void vary_shared_memory(Tiling tiling) {
-    for (const int slices : {1, 2, 4}) {
-      tiling.block_k = slices * slice_k();
-      if (slices > 1 && Partition(tiling, call_).k_tiles <= tiling.splits) break;
+    for (const int factor : {1, 2, 4}) {
+      tiling.block_k = factor * least_block_k();
+      if (factor > 1 && Partition(tiling, call_).k_tiles <= tiling.splits) break;
       for (const int store_columns : {0, 64, 128, 256}) {
         tiling.store_columns = store_columns;
         if (staging_suits(tiling)) offer_stages(tiling);
@@ -253,7 +255,11 @@ std::vector<Tiling> search_space(const GemmFormat& format, const Call& call, con
 
 Tiling default_tiling(const GemmFormat& format, std::int64_t m) {
   const bool fp8 = format.is_fp8();
-  Tiling tiling{.block_k = fp8 ? 128 : 64, .warps = 8, .group_size_m = 8, .store_columns = 64};
+  Tiling tiling{.block_k = fp8 || format.is_four_bit() ? 128 : 64,
+                .warps = 8,
+                .swap = format.is_four_bit() ? 1 : 0,
+                .group_size_m = 8,
+                .store_columns = 64};
   if (m <= 128) {
     tiling.swap = 1;
     tiling.block_m = static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(m, 8)));
@@ -264,8 +270,8 @@ Tiling default_tiling(const GemmFormat& format, std::int64_t m) {
     tiling.stream_weights = format.grouped ? 0 : 1;
     tiling.splits = format.grouped ? 1 : 2;
   } else if (m > 512) {
-    (fp8 ? tiling.block_m : tiling.block_n) = 256;
-    tiling.set_cluster(kPairAlongM);
+    (fp8 || format.is_four_bit() ? tiling.block_m : tiling.block_n) = 256;
+    if (!format.is_four_bit()) tiling.set_cluster(kPairAlongM);
   }
   tiling.stages = most_stages(tiling, format, m <= 32 ? kHalfSharedLimit : kSharedLimit);
   return tiling;

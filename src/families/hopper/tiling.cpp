@@ -44,12 +44,35 @@ const Fields<Tiling>& fields() {
   return all;
 }
 
+std::optional<ConfigError> check_packed_tile(const Tiling& tiling) {
+  if (tiling.swap == 0) return {{"SWAP_AB", "must be true for 4-bit weights"}};
+  if (tiling.block_k % four_bit::kRecordK != 0)
+    return {{"BLOCK_SIZE_K", "must be 128 or more for 4-bit weights"}};
+  if (tiling.peel_remainder != 0) return {{"K_REMAINDER", "must be \"masked\" for 4-bit weights"}};
+  if (tiling.block_n % (four_bit::kPanelRows * tiling.cluster_shape().m) != 0)
+    return {{"BLOCK_SIZE_N", "must be a multiple of 16 for each CTA that shares 4-bit weights"}};
+  return std::nullopt;
+}
+
+// A config serves any group size, so it has room for the longest records.
+int weight_tile_bytes(const Tiling& tiling, const GemmFormat& format) {
+  if (!format.is_four_bit()) return tiling.block_n * tiling.block_k * format.input_bytes();
+  const int record_bytes = format.packed_layout({.zero_points = true, .group_size = 32}).record_bytes();
+  const int records =
+      ceil_div(tiling.block_n, four_bit::kPanelRows) * ceil_div(tiling.block_k, four_bit::kRecordK);
+  return round_up(records * record_bytes, 1024);
+}
+
 std::optional<ConfigError> check_tile(const Tiling& tiling, const GemmFormat& format) {
   const char* row_size = tiling.swap != 0 ? "BLOCK_SIZE_N" : "BLOCK_SIZE_M";
   const char* column_size = tiling.swap != 0 ? "BLOCK_SIZE_M" : "BLOCK_SIZE_N";
   if (tiling.ping_pong != 0 && tiling.warps != 8) return {{"PING_PONG", "needs num_warps = 8"}};
   const Resources resources(tiling, format);
-  if (resources.slices < 1 || resources.slices > 4) return {{"BLOCK_SIZE_K", "must span 128 to 512 bytes"}};
+  if (format.is_four_bit()) {
+    if (auto error = check_packed_tile(tiling)) return error;
+  } else if (resources.slices < 1 || resources.slices > 4) {
+    return {{"BLOCK_SIZE_K", "must span 128 to 512 bytes"}};
+  }
   if (resources.row_blocks > 2 || resources.max_rows - tiling.rows() >= kMmaRows) {
     return {{row_size,
              "must give each 4 warps of a tile one or two blocks of up to 64 rows; change it or num_warps"}};
@@ -120,7 +143,10 @@ Resources::Resources(const Tiling& tiling, const GemmFormat& format)
   // warpgroups with large tiles do so.
   carries = fp8 ? tiling.columns() >= 112 && tiling.warps < 12
                 : tiling.team_warps() == 4 || row_blocks * tiling.columns() < 128;
-  const int registers = (row_blocks + partials) * accumulators + addressing;
+  // Two sets of unpacked weights, and the codes that are next.
+  const int unpacking = format.is_four_bit() ? 44 : 0;
+  carries = carries || format.is_four_bit();
+  const int registers = (row_blocks + partials) * accumulators + addressing + unpacking;
   // ptxas requires each instruction's operands to fit in the registers that a thread has at launch, whatever
   // setmaxnreg grants later.
   registers_fit = registers <= budget.consumer && accumulators + 26 <= budget.at_launch;
@@ -132,7 +158,7 @@ Resources::Resources(const Tiling& tiling, const GemmFormat& format)
     threads = 32 * (tiling.warps + 4);
     consumer_registers = budget.consumer;
     producer_registers = budget.producer;
-  } else if (2 * (registers + kHeadroom) <= 512 / (tiling.warps / 4 + 1)) {
+  } else if (2 * (registers + (format.is_four_bit() ? 0 : kHeadroom)) <= 512 / (tiling.warps / 4 + 1)) {
     ctas_per_sm = 2;
   }
 }
@@ -144,7 +170,8 @@ SharedLayout shared_layout(const Tiling& tiling, const GemmFormat& format) {
   constexpr int kBoxAlignment = 128;
   SharedLayout layout{};
   layout.vectors = kControlBytes;
-  layout.vector_bytes = 4 * (format.row_scaled() ? 2 * max_n + max_m : max_n);
+  const bool scales_w = format.row_scaled() || four_bit::has_row_scales(format.packed);
+  layout.vector_bytes = 4 * (max_n + (scales_w ? max_n : 0) + (format.row_scaled() ? max_m : 0));
   layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
   if (format.block_scaled()) {
     const int w_bytes = run_scale_bytes(max_n, scale_run(tiling.swap != 0, tiling.columns()));
@@ -156,12 +183,12 @@ SharedLayout shared_layout(const Tiling& tiling, const GemmFormat& format) {
   }
   layout.stages =
       round_up(layout.scales + layout.scale_entries / kScaleChunk * layout.scale_chunk_bytes, 1024);
-  layout.stage_bytes = resources.slices * (tiling.block_m + tiling.block_n) * kRowBytes;
+  layout.stage_bytes = resources.slices * tiling.block_m * kRowBytes + weight_tile_bytes(tiling, format);
   layout.output = layout.stages + tiling.stages * layout.stage_bytes;
 
   // wgmma reads whole blocks of 64 rows, even past the end of the last stage.
-  const int read_end =
-      layout.output + std::max(0, resources.max_rows - tiling.rows() - tiling.columns()) * kRowBytes;
+  const int rows_past_end = format.is_four_bit() ? 0 : resources.max_rows - tiling.rows() - tiling.columns();
+  const int read_end = layout.output + std::max(0, rows_past_end) * kRowBytes;
   int output_bytes = tiling.warps * tiling.store_columns * kWarpRows * 2;
   if (tiling.splits > 1) {
     output_bytes = (tiling.fragments() + kMaxClusterCtas - 1) * kFragmentBytes;

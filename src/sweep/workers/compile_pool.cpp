@@ -123,6 +123,10 @@ void CompilePool::work() {
     if (closing_.passed()) return;
     auto [entry, request] = std::move(queue_.extract(queue_.begin()).mapped());
     ++running_;
+    if (!seconds_.empty()) {
+      const auto seconds = static_cast<int>(std::max(3.0, 4 * seconds_[seconds_.size() / 2]));
+      entry->build.overdue_at = std::chrono::steady_clock::now() + std::chrono::seconds(seconds);
+    }
     lock.unlock();
     std::variant<double, Attempt> outcome;
     try {

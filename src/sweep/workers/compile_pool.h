@@ -22,6 +22,9 @@ namespace tilesweep {
 struct Build {
   std::atomic<bool> requested = false;
   std::atomic<bool> finished = false;
+  // When it will have run several times as long as most do.
+  std::atomic<std::chrono::steady_clock::time_point> overdue_at =
+      std::chrono::steady_clock::time_point::max();
   std::optional<Attempt> failure;  // To be read once it has finished.
 };
 

@@ -8,7 +8,7 @@ import torch
 
 from ..tunable import Config, Problem, Tunable
 from ._operands import Block, random_matrix, scaled_operands, scaled_product
-from ._triton import ON_ROCM, completed, least_shared_memory
+from ._triton import FITS_REGISTERS, ON_ROCM, completed, least_shared_memory
 
 _TRITON = "aiter.ops.triton"
 _SCALE_BLOCK = 128
@@ -87,6 +87,7 @@ def tunable(name: str) -> Tunable:
         inputs,
         run,
         reference,
+        FITS_REGISTERS,
         default=default,
         shared_memory=least_shared_memory("2" if weights == "16_bit" else "1"),
         fields={"dtype": ["bf16", "fp16"]},

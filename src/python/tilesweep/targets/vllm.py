@@ -10,7 +10,7 @@ import torch
 from ..tunable import Config, Problem, Tunable
 from . import _moe
 from ._operands import Block, scaled_operands, scaled_product
-from ._triton import ON_ROCM, completed, least_shared_memory
+from ._triton import FITS_REGISTERS, ON_ROCM, completed, least_shared_memory
 
 _LAYERS = "vllm.model_executor.layers"
 _BATCH_SIZES = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 1536, 2048, 3072, 4096)
@@ -90,7 +90,7 @@ def _fused_moe() -> Tunable:
         inputs,
         run,
         lambda layer, _: _moe.output_of(layer),
-        [_WITHIN_SCALE_BLOCK],
+        [_WITHIN_SCALE_BLOCK, *FITS_REGISTERS],
         default=default,
         shared_memory=least_shared_memory(
             "quant == 'none' ? 2 : 1", on_hopper=not ON_ROCM and _platform().is_device_capability(90)
@@ -139,7 +139,7 @@ def _block_fp8() -> Tunable:
         inputs,
         run,
         reference,
-        [_WITHIN_SCALE_BLOCK],
+        [_WITHIN_SCALE_BLOCK, *FITS_REGISTERS],
         default=default,
         shared_memory=least_shared_memory("1"),
         fields={"dtype": ["bf16", "fp16"], "block_n": 128, "block_k": 128},

@@ -155,6 +155,10 @@ class _Steps:
     def _add_plan(self, request: Message) -> float:
         case = self._find(request)
         overwritten = self._verify(request, case)
+        if request["eager"] and isinstance(self._clock, GpuClock):
+            self._verify(
+                request, case
+            )  # The launch below may be repeated, and only its last run is compared.
         self._watch.enter_run()
         self._unrestored = case
         try:

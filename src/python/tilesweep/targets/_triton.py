@@ -9,8 +9,8 @@ from ..tunable import Config
 
 ON_ROCM = torch.version.hip is not None
 
-# An NVIDIA thread has 255 registers. A tile whose accumulators alone exceed them is several times slower than the
-# best, and can take a minute to compile.
+# An NVIDIA thread has 255 registers. A tile whose accumulators alone exceed them is several times slower than
+# the best, and can take a minute to compile.
 FITS_REGISTERS = [] if ON_ROCM else ["BLOCK_SIZE_M * BLOCK_SIZE_N < 256 * 32 * num_warps"]
 
 # What a launch gets if its config leaves the option out.

@@ -34,14 +34,15 @@ constexpr int packed_registers(four_bit::Format format) {
 struct MmaUnit {
   int lanes;
   int fragment_registers;
-  int overhead_registers;  // For addresses and temporaries.
-  int shifting_registers;  // The extra for rows that are not aligned.
+  int overhead_registers;   // For addresses and temporaries.
+  int shifting_registers;   // The extra for rows that are not aligned.
+  int unpacking_registers;  // The extra for each chunk of 4-bit codes that a thread takes from a K tile.
   bool has_cp_async;
 };
-constexpr MmaUnit kMmaSync{32, 4, 40, 0, true};
-constexpr MmaUnit kMfma{64, 4, 76, 16, false};
-constexpr MmaUnit kWmma11{32, 8, 64, 56, false};
-constexpr MmaUnit kWmma12{32, 4, 64, 24, false};
+constexpr MmaUnit kMmaSync{32, 4, 40, 0, 4, true};
+constexpr MmaUnit kMfma{64, 4, 76, 16, 4, false};
+constexpr MmaUnit kWmma11{32, 8, 64, 56, 42, false};
+constexpr MmaUnit kWmma12{32, 4, 64, 24, 24, false};
 
 // How a CTA's warps, registers and shared memory are spent.
 struct Layout {
@@ -105,7 +106,7 @@ struct Layout {
     const int tile =
         passes * variant.slices * (variant.aligned ? 4 : 8) + packed_passes * variant.packed_registers;
     constexpr int kUnpacking = 24;
-    if (packed) registers += kUnpacking + 2 * packed_passes;
+    if (packed) registers += kUnpacking + unit.unpacking_registers * packed_passes;
     registers += 2 * passes + (variant.aligned ? 0 : unit.shifting_registers);
     // A K tile's loads may be issued before the tile that it replaces has left the registers.
     ahead = min(ahead, registers + 2 * tile + max(tile, kHeadroom) <= kMaxRegisters ? 2 : 1);

@@ -73,6 +73,8 @@ class PackedRows {
         const int chunk = i / 2;
         shared_at<u32>((own ^ chunk * kChunkBytes) + i % 2 * 8 * kSliceBytes) =
             unpack_pair(held, pass, i % 2, 8 * chunk);
+        // Otherwise the compiler unpacks many words at once, and runs out of registers.
+        if (i % 4 == 3) scheduling_barrier();
       }
     }
   }

@@ -7,8 +7,10 @@ namespace {
 void check_emulated(Harness& cpu, const EmulatedGpu& gpu, const Family& family, const KernelCase& one) {
   INFO(gpu.arch << ": " << one.text());
   const auto plan = emulated_plan(cpu, gpu, format_of(family), one, *one.config.program(one.call));
-  const std::optional<Mismatch> mismatch =
-      Testbed(cpu, *family.operation, one.call).verify(*plan, DataSet::exact);
+  Testbed testbed(cpu, *family.operation, one.call);
+  std::optional<Mismatch> mismatch = testbed.verify(*plan, DataSet::exact);
+  // Only this data has scales of every size, and weights that must be rounded.
+  if (!mismatch && format_of(family).is_four_bit()) mismatch = testbed.verify(*plan, DataSet::random);
   INFO((mismatch ? mismatch->log : ""));
   CHECK_FALSE(mismatch.has_value());
 }

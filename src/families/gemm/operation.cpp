@@ -1,5 +1,7 @@
 #include "families/gemm/operation.h"
 
+#include <algorithm>
+
 #include "families/cublaslt/matmul.h"
 #include "families/gemm/packing.h"
 #include "families/vendor.h"
@@ -130,10 +132,21 @@ bool GemmOperation::takes(Inputs inputs) const {
 }
 
 std::optional<std::string> GemmOperation::why_invalid(const Call& call) const {
+  // The library cannot tell the two spellings apart, and looks for the number.
+  if (format_.packed == four_bit::Format::int4 && call.group_size == 0 &&
+      std::ranges::count(kInt4Groups, call.k) > 0)
+    return fmt::format("K is {0}, so write group_size={0}", call.k);
   return why_groups_do_not_fit(format_, call);
 }
 
 std::vector<Shape> GemmOperation::suite() const {
+  if (format_ == in_groups(kMxfp4)) {  // The experts of gpt-oss-20b.
+    std::vector<Shape> shapes;
+    for (const int n : {5760, 2880}) {
+      for (const int m : {1, 8, 128, 1024}) shapes.push_back({m, n, 2880, 32});
+    }
+    return shapes;
+  }
   if (format_.grouped) return {{8, 4096, 7168, 32}, {128, 4096, 7168, 32}, {1024, 4096, 7168, 32}};
   constexpr std::int64_t kLayers[][2]{{6144, 4096}, {4096, 4096},  {28672, 4096}, {4096, 14336},
                                       {2112, 7168}, {24576, 1536}, {7168, 2048},  {256, 7168},

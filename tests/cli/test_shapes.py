@@ -51,9 +51,9 @@ def test_a_dry_run_names_each_layer(tilesweep: Run, repository: Path) -> None:
         ["self_attn.qkv_proj"],
         ["self_attn.o_proj"],
         ["mlp.router"],
-        ["lm_head"],
         ["mlp.experts.gate_up_proj"],
         ["mlp.experts.down_proj"],
+        ["lm_head"],
     ]
     result = tilesweep("tune", "--dry-run", "--model", model, status=0)
     assert all(line.endswith(("_proj", "router", "lm_head")) for line in result.stdout.splitlines()[1:])

@@ -8,21 +8,23 @@ Row scales meet vLLM's CUTLASS kernel, and block scales the better of that and v
 checked first, and then timed in graphs, in turn, with cold weights and with a small kernel between launches.
 """
 
-import argparse
 import functools
-import json
-import multiprocessing
-import os
-import statistics
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tilesweep
 import torch
-from gpu_timing import capture, describe_machine, relative_error, time_in_turn
+from gpu_timing import describe_machine, relative_error
+from peer_timing import (
+    compile_in_parallel,
+    launches_for,
+    print_bands,
+    report_parser,
+    report_rows,
+    time_spaced,
+)
 
 BLOCK = 128
-BANDS = (("M <= 128", 1, 128), ("129 to 1024", 129, 1024), ("above", 1025, 2**31))
 Product = Callable[[torch.Tensor], object]  # Takes the weights, and writes the shared output.
 
 
@@ -104,40 +106,29 @@ def measure(shape: Shape, pool: torch.Tensor, rounds: int) -> dict[str, float]:
     sides |= peers_for(ops)
     size = shape.n * shape.k
     # Each side has a part of the pool to itself, so the others' turns push its weights out of L2.
-    launches = max(1, min(int(1e9 * 600 / (2 * shape.m * size)), 32, len(pool) // size // len(sides)))
+    launches = launches_for(shape.m, shape.n, shape.k, len(pool) // size // len(sides))
     stride = len(pool) // len(sides) // launches // 1024 * 1024
-    spacer = torch.zeros(1, device="cuda")
 
-    def turn(product: Product, first: int) -> None:
-        for i in range(first, first + launches):
-            product(pool[i * stride :][:size].view(shape.n, shape.k))
-            spacer.add_(1)
+    def launch(product: Product, first: int, i: int) -> None:
+        product(pool[(first + i) * stride :][:size].view(shape.n, shape.k))
 
     w = pool[:size].view(shape.n, shape.k)
     expected = ops.last_rows_of_result(w)
-    graphs = {"spacer": capture(lambda: turn(lambda w: None, 0))}
+    turns = {}
     for index, (name, product) in enumerate(sides.items()):
         ops.out.fill_(torch.nan)
         product(w)
         if not relative_error(ops.out[-64:], expected) < 0.01:
             raise RuntimeError(f"{name} is wrong at {shape}")
-        graphs[name] = capture(functools.partial(turn, product, index * launches))
-    times = time_in_turn(graphs, rounds, cold=True)
-    return {name: (times[name] - times["spacer"]) / launches for name in sides}
+        turns[name] = functools.partial(launch, product, index * launches)
+    return time_spaced(turns, launches, rounds)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("reports", nargs="+", type=argparse.FileType())
-    parser.add_argument("--rounds", type=int, default=9)
-    args = parser.parse_args()
-    rows: list[dict[str, Any]] = [row for report in args.reports for row in json.load(report)["results"]]
+    args = report_parser(__doc__).parse_args()
+    rows = report_rows(args)
     shapes = [Shape(row["family"].endswith("BLOCKSCALE"), row["m"], row["n"], row["k"]) for row in rows]
-
-    workers = min(8, os.cpu_count() or 1)
-    if to_compile := [shape for shape in shapes if shape.blocks]:
-        with multiprocessing.get_context("spawn").Pool(workers) as processes:
-            processes.map(compile_peers, [to_compile[i::workers] for i in range(workers)])
+    compile_in_parallel(compile_peers, [shape for shape in shapes if shape.blocks])
 
     print(describe_machine())
     pool = random_fp8(max(3 << 29, 3 * max(shape.n * shape.k for shape in shapes)))
@@ -149,11 +140,8 @@ def main() -> None:
         scaling = "block" if shape.blocks else "row"
         print(f"{scaling} {shape.m}x{shape.n}x{shape.k}  {each}  {ratios[shape]:.3f}x")
     for blocks in (False, True):
-        for band, low, high in BANDS:
-            if own := [r for shape, r in ratios.items() if shape.blocks == blocks and low <= shape.m <= high]:
-                mean = statistics.geometric_mean(own)
-                scaling = "block" if blocks else "row"
-                print(f"{scaling} scales, {band}: {len(own)} shapes, mean {mean:.3f}x, worst {min(own):.3f}x")
+        own = [(shape.m, ratio) for shape, ratio in ratios.items() if shape.blocks == blocks]
+        print_bands(f"{'block' if blocks else 'row'} scales", own)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ._library import TableError, TilesweepError
+    from .four_bit.gpt_oss import read_gpt_oss_experts
+    from .four_bit.packed import PackedWeight, pack_4bit
     from .functional import grouped_linear, linear, quantize_rowwise, scaled_linear
-    from .layers import Fp8Linear, Linear, quantize_weight
+    from .layers import FourBitLinear, Fp8Linear, Linear, quantize_weight
     from .planning import explain, warm_up
     from .report import SwapReport, swap_report
     from .swap import swap_linears
@@ -15,8 +17,10 @@ if TYPE_CHECKING:
     from .tuning import tune, use_tables
 
 __all__ = [
+    "FourBitLinear",
     "Fp8Linear",
     "Linear",
+    "PackedWeight",
     "Problem",
     "SwapReport",
     "TableError",
@@ -26,8 +30,10 @@ __all__ = [
     "get_config",
     "grouped_linear",
     "linear",
+    "pack_4bit",
     "quantize_rowwise",
     "quantize_weight",
+    "read_gpt_oss_experts",
     "scaled_linear",
     "swap_linears",
     "swap_report",
@@ -38,8 +44,10 @@ __all__ = [
 
 _MODULES = {
     "._library": ("TableError", "TilesweepError"),
+    ".four_bit.gpt_oss": ("read_gpt_oss_experts",),
+    ".four_bit.packed": ("PackedWeight", "pack_4bit"),
     ".functional": ("grouped_linear", "linear", "quantize_rowwise", "scaled_linear"),
-    ".layers": ("Fp8Linear", "Linear", "quantize_weight"),
+    ".layers": ("FourBitLinear", "Fp8Linear", "Linear", "quantize_weight"),
     ".planning": ("explain", "warm_up"),
     ".report": ("SwapReport", "swap_report"),
     ".swap": ("swap_linears",),

@@ -29,6 +29,8 @@ from ._submit import GPU_BACKEND, submit
 
 HALF_TYPES = {torch.bfloat16: BF16, torch.float16: FP16}
 _QUANTIZABLE_TYPES = HALF_TYPES | {torch.float32: FP32}
+# The shape, scaling, group_size and zero_points of packed 4-bit weights.
+PackedFields = tuple[tuple[int, ...], int, int, bool]
 
 
 @functools.cache
@@ -44,12 +46,12 @@ def blocks(extent: int) -> int:
     return (extent + SCALE_BLOCK - 1) // SCALE_BLOCK
 
 
-def _backend(x: Tensor) -> int:
+def backend_of(x: Tensor, name: str = "x") -> int:
     if x.is_cuda:
         return GPU_BACKEND
     if x.is_cpu:
         return CPU
-    raise ValueError(f"x is on {x.device}, but must be on a CUDA or ROCm GPU or on the CPU")
+    raise ValueError(f"{name} is on {x.device}, but must be on a CUDA or ROCm GPU or on the CPU")
 
 
 def _check(name: str, tensor: Tensor, dtype: torch.dtype, device: torch.device) -> None:
@@ -83,16 +85,16 @@ def _row_stride(tensor: Tensor) -> int | None:
 
 def _rows(tensor: Tensor) -> tuple[Tensor, int]:
     stride = None if tensor.is_neg() else _row_stride(tensor)
-    return (_dense(tensor), 0) if stride is None else (tensor, stride)
+    return (dense(tensor), 0) if stride is None else (tensor, stride)
 
 
-def _dense(tensor: Tensor) -> Tensor:
+def dense(tensor: Tensor) -> Tensor:
     """A tensor whose memory holds its values in order. That of a negative view holds their opposites."""
     return tensor.resolve_neg().contiguous() if tensor.is_neg() else tensor.contiguous()
 
 
 def _scaling(
-    rows: torch.Size, w_shape: torch.Size, x_scale: Tensor, w_scale: Tensor
+    rows: torch.Size, w_shape: Sequence[int], x_scale: Tensor, w_scale: Tensor
 ) -> tuple[int, bool, bool]:
     """The kind of scales, and whether x and w each have just one."""
     x_form, w_form = x_scale.shape, w_scale.shape
@@ -139,22 +141,25 @@ def gemm(
     offsets: Tensor | None,
     dtype: torch.dtype,
     out: Tensor | None = None,
+    packed: PackedFields | None = None,
 ) -> Tensor:
     """Any of the products, with a result of type `dtype`."""
-    backend, device, index = _backend(x), x.device, x.get_device()
-    x_shape, w_shape = x.shape, w.shape
+    backend, device, index = backend_of(x), x.device, x.get_device()
+    x_shape = x.shape
+    w_shape, scaling, group_size, zero_points = packed or (w.shape, UNSCALED, 0, False)
     if dtype not in HALF_TYPES:
         what = "x" if x_scale is None else "the result"
         raise TypeError(f"{what} is {dtype}, but must be torch.bfloat16 or torch.float16")
     if len(w_shape) != (2 if offsets is None else 3):
-        raise _wrong_shape("w", w, "[N, K]" if offsets is None else "[G, N, K]")
+        wanted = "[N, K]" if offsets is None else "[G, N, K]"
+        raise ValueError(f"w has shape {list(w_shape)}, but must have shape {wanted}")
     n, k = w_shape[-2], w_shape[-1]
     if not x_shape or x_shape[-1] != k:
         raise _wrong_shape("x", x, f"[..., {k}] to suit w of shape {list(w_shape)}")
 
-    scaling, one_x_scale, one_w_scale, groups = UNSCALED, False, False, 0
+    one_x_scale, one_w_scale, groups = False, False, 0
     if x_scale is None or w_scale is None:
-        _check("w", w, dtype, device)
+        _check("w", w, torch.uint8 if packed else dtype, device)
     else:
         if x.dtype is not (fp8 := fp8_dtype(index)):
             raise TypeError(f"x is {x.dtype}, but must be {fp8}")
@@ -162,19 +167,19 @@ def gemm(
         _check("x_scale", x_scale, torch.float32, device)
         _check("w_scale", w_scale, torch.float32, device)
         scaling, one_x_scale, one_w_scale = _scaling(x_shape[:-1], w_shape, x_scale, w_scale)
-        x_scale, w_scale = _dense(x_scale), _dense(w_scale)
+        x_scale, w_scale = dense(x_scale), dense(w_scale)
     if bias is not None:
         _check("bias", bias, dtype, device)
         if bias.shape != (n,):
             raise _wrong_shape("bias", bias, [n])
-        bias = _dense(bias)
+        bias = dense(bias)
     if offsets is not None:
         _check("offsets", offsets, torch.int32, device)
         if (groups := w_shape[0]) == 0:
             raise ValueError("w has no groups")
         if offsets.shape != (groups,):
             raise _wrong_shape("offsets", offsets, f"{[groups]}: each group's end row")
-        offsets = _dense(offsets)
+        offsets = dense(offsets)
 
     lda = ldw = 0
     if not x.is_contiguous() or x.is_neg():
@@ -202,6 +207,7 @@ def gemm(
         one_x_scale, one_w_scale,
         0 if offsets is None else offsets.data_ptr(),
         0, 0,
+        group_size, zero_points,
     )
     # fmt: on
     launched = submit(False, args, index)
@@ -229,7 +235,7 @@ def quantized_outputs(x: Tensor, dtype: torch.dtype | None, group_size: int | No
 
 
 def quantize(x: Tensor, dtype: torch.dtype | None, group_size: int | None) -> tuple[Tensor, Tensor]:
-    backend = _backend(x)
+    backend = backend_of(x)
     q, scale = quantized_outputs(x, dtype, group_size)
     x, ldx = _rows(x)
     k = x.shape[-1]

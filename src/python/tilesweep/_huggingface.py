@@ -7,7 +7,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from .four_bit.modules import gptq_version_in, holds_packed_weight, is_packed
 from .layers.quantized import QuantizedLinear
+
+_METHODS = ("compressed-tensors", "fp8", "gptq", "awq")
 
 
 def _models_in(model: nn.Module) -> list[Any]:
@@ -21,7 +24,7 @@ def is_foreign(module: nn.Module) -> bool:
     """Whether another library keeps this module quantised or transformed."""
     if isinstance(module, QuantizedLinear):
         return False
-    if getattr(module, "quantization_scheme", None) is not None:
+    if getattr(module, "quantization_scheme", None) is not None or holds_packed_weight(module):
         return True
     package = type(module).__module__
     if package.startswith(("transformers.integrations.", "compressed_tensors.")):
@@ -33,6 +36,12 @@ def heads(model: nn.Module) -> set[nn.Module]:
     """The layers that give the logits, whatever their names."""
     found = (each.get_output_embeddings() for each in _models_in(model))
     return {inner for each in found if isinstance(each, nn.Module) for inner in each.modules()}
+
+
+def gptq_version(model: nn.Module) -> int | None:
+    """What the model's config says of its GPTQ weights."""
+    config = getattr(next(iter(_models_in(model)), model), "config", None)
+    return gptq_version_in(getattr(config, "quantization_config", None))
 
 
 def strip(layer: nn.Module) -> None:
@@ -74,14 +83,15 @@ def note_exact_scales(model: nn.Module) -> None:
     for each in _models_in(model):
         if getattr(each, "quantization_method", None) != "compressed-tensors":
             continue
-        stored = _stored_scales(each)
+        if not (stored := _stored_scales(each)):
+            continue
         # Layers may have been renamed as they were loaded, so scales are found by their values.
         names = collections.defaultdict(list)
         for name, scale in stored.items():
             names[_values(scale.to(each.dtype))].append(name)
         for name, layer in each.named_modules():
             held = getattr(layer, "weight_scale", None)
-            if isinstance(held, Tensor) and not held.is_meta and is_foreign(layer):
+            if isinstance(held, Tensor) and not held.is_meta and is_foreign(layer) and not is_packed(layer):
                 alike = names[_values(held)]
                 if name in alike or len(alike) == 1:
                     layer.exact_scale = stored[name if name in alike else alike[0]]
@@ -91,10 +101,7 @@ def release(model: nn.Module) -> None:
     """Ends transformers' care of each model in which it has no quantised module left."""
     for each in _models_in(model):
         quantizer = getattr(each, "hf_quantizer", None)
-        if quantizer is None or quantizer.quantization_config.quant_method not in (
-            "compressed-tensors",
-            "fp8",
-        ):
+        if quantizer is None or quantizer.quantization_config.quant_method not in _METHODS:
             continue
         if not any(map(is_foreign, each.modules())):
             if hasattr(quantizer, "compressor"):

@@ -7,16 +7,20 @@ from ._paths import library_path, offer_cuda_wheels
 
 CUDA, HIP, CPU = range(3)
 BF16, FP16, FP32, FP8, INT8 = range(5)
-UNSCALED, ROW_SCALED, BLOCK_SCALED = range(3)
+UNSCALED, ROW_SCALED, BLOCK_SCALED, INT4, MXFP4, NVFP4 = range(6)
 SCALE_BLOCK = 128
 
 # size; backend, dtype, scaling, groups; m, n, k; a, w, d; lda, ldw, ldd; bias, a_scale, w_scale;
-# a_scale_per_tensor, w_scale_per_tensor; offsets; workspace, workspace_bytes
-GEMM_ARGS = struct.Struct("N 4i 3q 3P 3q 3P 2i P P N")
-WORKSPACE_FIELDS = struct.Struct("P N")  # The last two.
+# a_scale_per_tensor, w_scale_per_tensor; offsets; workspace, workspace_bytes; group_size, zero_points
+GEMM_ARGS = struct.Struct("N 4i 3q 3P 3q 3P 2i P P N 2i")
+WORKSPACE_FIELDS = struct.Struct("P N")
+WORKSPACE_OFFSET = GEMM_ARGS.size - struct.calcsize("P N 2i")
 # size; backend, dtype, q_dtype, group_size; m, k; x, q, scale; ldx, ldq
 QUANTIZE_ARGS = struct.Struct("N 4i 2q 3P 2q")
 M_FIELD = 5  # In both.
+# size; backend, dtype, scaling, groups, group_size, zero_points; n, k; codes, scales, zeros, global_scale;
+# global_scale_count; packed, row_scales
+PACK_ARGS = struct.Struct("N 6i 2q 4P q 2P")
 
 
 class ConfigQuery(ctypes.Structure):
@@ -51,6 +55,8 @@ def load(path: str) -> ctypes.CDLL:
         ) from None
     args, stream, count = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t
     loaded.tilesweep_gemm.argtypes = loaded.tilesweep_quantize.argtypes = (args, stream)
+    loaded.tilesweep_pack_4bit.argtypes = loaded.tilesweep_unpack_4bit.argtypes = (args, stream)
+    loaded.tilesweep_packed_size.argtypes = (args, ctypes.POINTER(count))
     loaded.tilesweep_gemm_workspace_size.argtypes = (args, stream, ctypes.POINTER(count))
     loaded.tilesweep_explain_gemm.argtypes = (args, stream, ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_explain_quantize.argtypes = loaded.tilesweep_explain_gemm.argtypes

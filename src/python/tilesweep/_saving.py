@@ -22,7 +22,7 @@ def _describe(model: Any, layers: dict[str, QuantizedLinear], state: dict[str, A
     groups: dict[str, dict[str, Any]] = {}
     for name, layer in layers.items():
         found = layer.take_tensors(state, f"{name}.")
-        if "weight" not in found or found["weight"].is_meta:
+        if layer.CODES not in found or found[layer.CODES].is_meta:
             raise ValueError(f"cannot save {name}: its weight is offloaded, or is not in the state dict")
         tensors, scheme = layer.for_saving(found)
         state.update({f"{name}.{key}": each for key, each in tensors.items()})

@@ -46,8 +46,8 @@ def _gemm_on_gpu(args: bytes, stream: int) -> int:
             return int(status)
         if size.value:
             workspace = torch.empty(size.value, dtype=torch.uint8, device="cuda")
-            fields = _library.WORKSPACE_FIELDS
-            args = args[: -fields.size] + fields.pack(workspace.data_ptr(), size.value)
+            fields, start = _library.WORKSPACE_FIELDS, _library.WORKSPACE_OFFSET
+            args = args[:start] + fields.pack(workspace.data_ptr(), size.value) + args[start + fields.size :]
     return int(api.tilesweep_gemm(args, stream))
 
 

@@ -16,8 +16,9 @@ from torch import nn
 
 # Methods that build, describe or edit a model, and have no part in running it.
 _NOT_FOR_RUNNING = re.compile(r"(^|_)(init|initialize|reset|tie|resize|prune|load|save|repr)(_|$)")
-# What is as true of the codes as of the weight.
-_HARMLESS = {"device", "is_cuda", "is_meta", "shape", "size", "ndim", "dim"}
+# What is as true of the codes as of the weight, and what is unless they are packed.
+_PLACE = frozenset({"device", "is_cuda", "is_meta"})
+_SHAPE = frozenset({"shape", "size", "ndim", "dim"})
 _CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.Sequential)
 _UNKNOWN = "?"
 _PARAMETERS = "parameters()"
@@ -31,7 +32,7 @@ def _is_framework(module_name: str) -> bool:
     return package in ("builtins", "peft", "tilesweep") or module_name == nn.Module.__module__
 
 
-def _owners_in(code: CodeType) -> Iterator[str]:
+def _owners_in(code: CodeType, harmless: frozenset[str]) -> Iterator[str]:
     """For each `x.weight`, the name x, or _UNKNOWN if x is some other expression."""
     steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
@@ -39,7 +40,7 @@ def _owners_in(code: CodeType) -> Iterator[str]:
         if is_attribute and step.argval == "parameters":
             yield _PARAMETERS
         elif step.argval == "weight" and (is_attribute or "getattr" in code.co_names):
-            if after.opname in ("LOAD_ATTR", "LOAD_METHOD") and after.argval in _HARMLESS:
+            if after.opname in ("LOAD_ATTR", "LOAD_METHOD") and after.argval in harmless:
                 continue
             # One instruction may load two variables.
             name = (
@@ -74,7 +75,7 @@ def _code_of(function: object, seen: set[CodeType]) -> Iterator[CodeType]:
 
 
 @functools.cache
-def _owners(kind: type) -> frozenset[str]:
+def _owners(kind: type, harmless: frozenset[str]) -> frozenset[str]:
     seen: set[CodeType] = set()
     owners: set[str] = set()
     for base in kind.__mro__:
@@ -83,7 +84,9 @@ def _owners(kind: type) -> frozenset[str]:
                 function = (
                     member.fget if isinstance(member, property) else getattr(member, "__func__", member)
                 )
-                owners.update(owner for code in _code_of(function, seen) for owner in _owners_in(code))
+                owners.update(
+                    owner for code in _code_of(function, seen) for owner in _owners_in(code, harmless)
+                )
     return frozenset(owners - {"self"})
 
 
@@ -95,12 +98,12 @@ def _direct_layers(module: nn.Module) -> Iterator[nn.Module]:
             yield from _direct_layers(child)
 
 
-def weight_readers(model: nn.Module) -> dict[nn.Module, str]:
+def weight_readers(model: nn.Module, packed: bool = False) -> dict[nn.Module, str]:
     """For each layer whose weight may be read from outside, the class of a module that reads it."""
     readers: dict[nn.Module, str] = {}
     for module in model.modules():
         kind: type = type(module)
-        for owner in _owners(kind):
+        for owner in _owners(kind, _PLACE if packed else _PLACE | _SHAPE):
             if owner == _PARAMETERS:
                 # `next(self.parameters())` gives a module's type or device, and codes are not parameters.
                 holders = [each for each in module.modules() if list(each.parameters(recurse=False))]

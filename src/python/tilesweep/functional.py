@@ -6,6 +6,8 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from . import _eager, _operators
+from .four_bit import packing
+from .four_bit.packed import PackedWeight
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -45,8 +47,23 @@ def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
     return out.copy_(result)
 
 
-def linear(x: Tensor, w: Tensor, bias: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
-    """`x @ w.T + bias` for x [..., K], w [N, K] and bias [N], all bf16 or all fp16. It is differentiable."""
+def _packed_product(
+    x: Tensor, w: PackedWeight, bias: Tensor | None, offsets: Tensor | None, out: Tensor | None
+) -> Tensor:
+    if _needs_dispatcher("a product with 4-bit weights", (x, w.data), (bias, offsets, out)):
+        return _deliver(_operators.gemm_4bit(x, w.data, w.row_scales, bias, offsets, *w.packing), out)
+    return packing.gemm(x, w.data, w.row_scales, bias, offsets, w.packing, out)
+
+
+def linear(
+    x: Tensor, w: Tensor | PackedWeight, bias: Tensor | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`x @ w.T + bias` for x [..., K], w [N, K] and bias [N], all bf16 or all fp16. It is differentiable.
+
+    w may also come from pack_4bit, and then there is no gradient.
+    """
+    if isinstance(w, PackedWeight):
+        return _packed_product(x, w, bias, None, out)
     if _needs_dispatcher(None if out is None else "linear with out=", (x, w), (bias, out)):
         return _deliver(_operators.gemm(x, w, bias, None, None, None, x.dtype), out)
     return _eager.gemm(x, w, bias, None, None, None, x.dtype, out)
@@ -78,7 +95,7 @@ def scaled_linear(
 
 def grouped_linear(
     x: Tensor,
-    w: Tensor,
+    w: Tensor | PackedWeight,
     offsets: Tensor,
     x_scale: Tensor | None = None,
     w_scale: Tensor | None = None,
@@ -90,7 +107,12 @@ def grouped_linear(
 
     `offsets` is int32, ascending and on x's device. The result's rows from `offsets[-1]` on are unspecified.
     FP8 operands take block scales [..., K/128] and [G, N/128, K/128], and `out_dtype` (default bf16).
+    w may also come from pack_4bit.
     """
+    if isinstance(w, PackedWeight):
+        if x_scale is not None or w_scale is not None or out_dtype not in (None, x.dtype):
+            raise TypeError("a packed weight holds its own scales, and the result has the type of x")
+        return _packed_product(x, w, None, offsets, out)
     dispatch = _needs_dispatcher("grouped_linear", (x, w, offsets), (x_scale, w_scale, out))
     if (x_scale is None) != (w_scale is None):
         raise TypeError("grouped_linear takes both x_scale and w_scale or neither")

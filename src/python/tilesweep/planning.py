@@ -13,7 +13,7 @@ from torch import nn
 from . import _hooks, _library
 from ._eager import HALF_TYPES
 from ._submit import Call, call_on_stream, recording
-from .layers import Linear, SwappedLayer
+from .layers import FourBitLinear, Linear, SwappedLayer
 
 
 class Explanation(TypedDict):
@@ -49,6 +49,8 @@ def _layer_calls(model: nn.Module) -> Iterator[Callable[[], object]]:
             continue
         typed = layer.weight if isinstance(layer, Linear) else layer.bias
         dtype = (activations or layer.activation_dtype) if typed is None else typed.dtype
+        if isinstance(layer, FourBitLinear) and layer.packing.format == "int4":
+            dtype = layer.packing.scale_dtype
         device = offloaded.get(layer, layer.weight.device)
         if torch.device(device).type == "meta":
             raise ValueError(f"{name or 'the layer'} is on the meta device: load its weights first")

@@ -2,11 +2,14 @@
 
 import collections
 import dataclasses
+import math
 import re
 
 from torch import nn
 
-from .layers import Fp8Linear, Linear, SwappedLayer
+from ._huggingface import is_foreign
+from .four_bit import modules
+from .layers import FourBitLinear, Fp8Linear, Linear, SwappedLayer
 
 UNCHANGED = "unchanged"
 _NAMES_SHOWN = 4
@@ -50,6 +53,8 @@ class SwapReport:
 def _kind(module: nn.Module) -> str:
     if isinstance(module, Linear):
         return "16-bit, on PyTorch" if module.calls_pytorch else "16-bit"
+    if isinstance(module, FourBitLinear):
+        return module.describe()
     return f"FP8 by {module.scaling}" if isinstance(module, Fp8Linear) else UNCHANGED
 
 
@@ -59,6 +64,8 @@ def swap_report(model: nn.Module) -> SwapReport:
     for name, module in model.named_modules():
         if isinstance(module, SwappedLayer):
             weights = module.in_features * module.out_features
+        elif modules.holds_packed_weight(module) or (isinstance(module, nn.Linear) and is_foreign(module)):
+            weights = math.prod(modules.sizes(module))
         else:
             own = [each for each in module.parameters(recurse=False) if not nn.parameter.is_lazy(each)]
             weights = sum(each.numel() for each in own if each.dim() > 1)

@@ -14,7 +14,9 @@ from torch import nn
 from . import _hooks, _huggingface
 from ._eager import HALF_TYPES
 from ._weight_readers import weight_readers
-from .layers import FORMATS, Fp8Linear, Linear, QuantizedLinear, Scaling, SwappedLayer
+from .four_bit import modules as four_bit_modules
+from .layers import FORMATS, FourBitLinear, Fp8Linear, Linear, QuantizedLinear, Scaling, SwappedLayer
+from .layers.four_bit import FROM_CHECKPOINT, packed_buffers
 from .report import swap_report
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -60,9 +62,9 @@ def _obstacle(layer: nn.Module, offloaded: bool) -> str:
     return ""
 
 
-def _needs_16_bits(model: nn.Module) -> Reasons:
-    """The layers that the model would not run with, were they quantised."""
-    reasons = {layer: f"{reader} reads its weight" for layer, reader in weight_readers(model).items()}
+def _needs_16_bits(model: nn.Module, packed: bool = False) -> Reasons:
+    """The layers that the model would not run with, were they quantised, or also `packed`."""
+    reasons = {layer: f"{reader} reads its weight" for layer, reader in weight_readers(model, packed).items()}
     for module in model.modules():
         if hasattr(module, "adapter_layer_names") and hasattr(module, "base_layer"):  # PEFT's wrapper.
             reasons.update(dict.fromkeys(set(module.modules()) - {module.base_layer}, "part of an adapter"))
@@ -109,6 +111,13 @@ def _make_quantized(
     layer._keep(tensors)
 
 
+def _make_dense(layer: Any, weight: torch.Tensor) -> None:
+    layer._buffers.clear()
+    layer._non_persistent_buffers_set.clear()
+    _hooks.change_class(layer, nn.Linear)
+    layer.weight = nn.Parameter(weight, requires_grad=False)
+
+
 def _take_over(layer: Any, dtype: torch.dtype, needs_16_bits: bool) -> None:
     """Makes a layer that another library loaded quantised into ours, if we have its format."""
     for kind in FORMATS:
@@ -117,11 +126,32 @@ def _take_over(layer: Any, dtype: torch.dtype, needs_16_bits: bool) -> None:
             _huggingface.strip(layer)
             _make_quantized(layer, kind, tensors, dtype)
             if needs_16_bits:
-                weight = layer.dequantize(dtype)
-                layer._buffers.clear()
-                _hooks.change_class(layer, nn.Linear)
-                layer.weight = nn.Parameter(weight, requires_grad=False)
+                _make_dense(layer, layer.dequantize(dtype))
             return
+
+
+def _take_over_4_bits(
+    layer: Any, dtype: torch.dtype | None, needs_16_bits: bool, gptq_version: int | None
+) -> str:
+    """The same for packed weights. Returns why that cannot be done, if it cannot."""
+    try:
+        weight = four_bit_modules.read_module(layer, gptq_version)
+        scales = weight.weight.scales
+        dtype = dtype or (scales.dtype if scales.dtype in HALF_TYPES else torch.bfloat16)
+        buffers = None if needs_16_bits else packed_buffers(weight, dtype)
+    except ValueError as error:
+        return str(error)
+    _hooks.remove_idle_offload(layer)
+    four_bit_modules.strip(layer)
+    if layer.bias is not None and layer.bias.dtype != dtype:
+        layer.bias = nn.Parameter(layer.bias.detach().to(dtype), layer.bias.requires_grad)
+    if buffers is None:
+        _make_dense(layer, weight.dequantize(dtype))
+    else:
+        _hooks.change_class(layer, FourBitLinear)
+        layer.activation_dtype = dtype
+        layer.hold(*buffers)
+    return ""
 
 
 def swap_linears(
@@ -132,9 +162,10 @@ def swap_linears(
     keep_16_bit: Collection[str] | None = None,
     quantize: Collection[str] = (),
     backend_16_bit: Literal["auto", "tilesweep", "pytorch"] = "auto",
+    gptq_version: Literal[1, 2] | None = None,
     verbose: bool = True,
 ) -> Model:
-    """Makes a model's bf16, fp16 and FP8 linear layers run on tilesweep, in place, and returns the model.
+    """Makes a model's 16-bit, FP8 and 4-bit linear layers run on tilesweep, in place, and returns it.
 
     `fp8` quantises 16-bit layers with a scale a row or a block. It spares the head, routers and tiny layers
     unless they are named in `quantize`, and also the layers named in `keep_16_bit`. An empty `keep_16_bit`
@@ -142,6 +173,7 @@ def swap_linears(
     end of a module's dotted name, and covers all within that module.
 
     `backend_16_bit` says whose kernels 16-bit layers call; "auto" is PyTorch's on ROCm and ours elsewhere.
+    `gptq_version` is that of GPTQ weights, held now or loaded later, if the model's config does not say.
     With `verbose`, swap_report's summary goes to standard error.
     """
     if fp8 not in (None, "row", "block"):
@@ -150,30 +182,40 @@ def swap_linears(
         raise ValueError(
             f"backend_16_bit is {backend_16_bit!r}, but must be 'auto', 'tilesweep' or 'pytorch'"
         )
+    if gptq_version not in (None, 1, 2):
+        raise ValueError(f"gptq_version is {gptq_version!r}, but must be None, 1 or 2")
+    version = gptq_version or _huggingface.gptq_version(model)
     # On ROCm our 16-bit kernel is not tuned against the vendor's library, so it may well be the slower.
     calls_pytorch = backend_16_bit == "pytorch" or (backend_16_bit == "auto" and bool(torch.version.hip))
     skipped = _named(model, skip, "skip")
     kept = _named(model, keep_16_bit or (), "keep_16_bit")
     asked = _named(model, quantize, "quantize")
     needed, offloaded = _needs_16_bits(model), _hooks.offloaded_layers(model)
-    dtype = next((each.dtype for each in model.parameters() if each.dtype in HALF_TYPES), torch.bfloat16)
+    not_packed = _needs_16_bits(model, packed=True) | dict.fromkeys(kept, "named in keep_16_bit")
+    dtype = next((each.dtype for each in model.parameters() if each.dtype in HALF_TYPES), None)
     _huggingface.note_exact_scales(model)
 
     dense: list[Any] = []
+    multiplied_out: Reasons = {}
     for layer in model.modules():
+        is_linear = isinstance(layer, nn.Linear) or four_bit_modules.holds_packed_weight(layer)
         if isinstance(layer, QuantizedLinear):
             differs = fp8 not in (None, getattr(layer, "scaling", None))
             layer.swap_note = f"already quantised, so not made fp8={fp8!r}" if differs else ""
-        elif isinstance(layer, nn.Linear) and layer in skipped:
+        elif is_linear and layer in skipped:
             layer.swap_note = "named in skip"
-        elif isinstance(layer, nn.Linear):
+        elif is_linear:
+            refusal = ""
             if layer not in offloaded:
-                _take_over(layer, dtype, layer in needed)
+                _take_over(layer, dtype or torch.bfloat16, layer in needed)
+                if not isinstance(layer, QuantizedLinear) and four_bit_modules.is_packed(layer):
+                    refusal = _take_over_4_bits(layer, dtype, layer in not_packed, version)
+                    multiplied_out[layer] = not_packed.get(layer, "")
                 _hooks.remove_idle_offload(layer)
             if isinstance(layer, QuantizedLinear):
-                layer.swap_note = "as in the checkpoint"
+                layer.swap_note = FROM_CHECKPOINT
                 continue
-            layer.swap_note = _obstacle(layer, layer in offloaded)
+            layer.swap_note = refusal or _obstacle(layer, layer in offloaded)
             if not layer.swap_note:
                 dense.append(layer)
     _huggingface.release(model)
@@ -182,16 +224,19 @@ def swap_linears(
 
     advice = _better_in_16_bits(model, keep_16_bit is None or len(keep_16_bit) > 0)
     reasons = needed | {layer: reason for layer, reason in advice.items() if layer not in asked}
-    reasons = (
-        _cannot_quantize(model, dense, offloaded) | reasons | dict.fromkeys(kept, "named in keep_16_bit")
-    )
+    cannot = _cannot_quantize(model, dense, offloaded)
+    reasons = cannot | reasons | dict.fromkeys(kept, "named in keep_16_bit")
     for layer in dense:
         if fp8 and layer not in reasons:
             _make_quantized(layer, Fp8Linear, Fp8Linear.quantized(layer.weight, fp8), layer.weight.dtype)
         else:
             _hooks.change_class(layer, Linear)
             layer.calls_pytorch = calls_pytorch
-            layer.swap_note = reasons[layer] if fp8 else ""
+            layer.stays_16_bit = layer in not_packed or layer in cannot
+            layer.swap_note = reasons[layer] if fp8 else multiplied_out.get(layer, "")
+    for layer in model.modules():
+        if isinstance(layer, SwappedLayer) and version:
+            layer.gptq_version = version
     if verbose:
         print(f"tilesweep: {swap_report(model)}", file=sys.stderr)
     return model

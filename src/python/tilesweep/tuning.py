@@ -13,6 +13,7 @@ from torch import nn
 from . import _library
 from ._paths import program_path
 from ._submit import Call
+from .four_bit.standard import GROUP_SIZES
 from .planning import calls_of, warm_up
 from .tables import reload_tables
 
@@ -21,6 +22,9 @@ _GEMM_FAMILIES = {
     _library.UNSCALED: "GEMM-A16W16",
     _library.ROW_SCALED: "GEMM-A8W8",
     _library.BLOCK_SCALED: "GEMM-A8W8_BLOCKSCALE",
+    _library.INT4: "GEMM-A16W4",
+    _library.MXFP4: "GEMM-A16WFP4",
+    _library.NVFP4: "GEMM-A16WNVFP4",
 }
 
 
@@ -41,6 +45,10 @@ def _layer_of(call: Call) -> _Layer:
         return _Layer("QUANT_ROWWISE", _DTYPE_NAMES[dtype], group_size or 1, k, 1, False)
     _, _, dtype, scaling, groups, _, n, k, *rest = _library.GEMM_ARGS.unpack(call.args)
     family = ("GROUPED_" if groups else "") + _GEMM_FAMILIES[scaling]
+    if scaling == _library.INT4:
+        size, zero_points = rest[-2:]
+        size = size if size in GROUP_SIZES["int4"] else "K"
+        family += f" group_size={size} zero_points={'true' if zero_points else 'false'}"
     bias = rest[6]  # After three pointers and three strides.
     return _Layer(family, _DTYPE_NAMES[dtype], n, k, groups or 1, bias != 0)
 

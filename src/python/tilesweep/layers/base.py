@@ -1,5 +1,7 @@
 """What all our layers share."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
@@ -34,6 +36,8 @@ class SwappedLayer(nn.Module):
     weight: Tensor
     bias: Tensor | None
     swap_note: str = ""  # Why swap_linears did not do all that it was asked.
+    gptq_version: int | None = None  # Of the GPTQ weights that it may load, whose tensors do not tell.
+    _arrived: Mapping[str, Tensor] = {}  # Part of a quantised weight, whose rest is in another shard.
 
     def _get_name(self) -> str:
         return f"tilesweep.{type(self).__name__}"

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from .. import _eager
 from .._eager import blocks
 from .._library import SCALE_BLOCK
+from ..four_bit.checkpoints import is_four_bit
 from ..functional import quantize_rowwise, scaled_linear
+from .four_bit import given_tensors, load_four_bits
 from .quantized import FORMATS, QuantizedLinear, Saved, Tensors
 
 Scaling = Literal["row", "block"]
@@ -215,6 +217,12 @@ class Fp8Linear(QuantizedLinear):
         return _recode(
             codes.to(device).contiguous(), scale.to(device), held.dtype if stays else _fp8_of(device)
         )
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+        if is_four_bit(given_tensors(self, dict(state_dict), prefix)):
+            load_four_bits(self, state_dict, prefix, *others)
+        else:
+            super()._load_from_state_dict(state_dict, prefix, *others)
 
     def _for_device(self, tensors: Tensors, device: torch.device) -> Tensors:
         return _recode(tensors["weight"], tensors["weight_scale"], _fp8_of(device))

@@ -13,7 +13,7 @@ from .base import SwappedLayer, autocast, kernels_take
 Tensors = dict[str, Tensor]
 _REAL_TYPES = (Tensor, nn.Parameter)
 _SAMPLES = 4096
-# Each format adds its layer.
+# The layers whose buffers are the tensors of their checkpoints. Each adds itself.
 FORMATS: list[type["QuantizedLinear"]] = []
 
 
@@ -51,7 +51,7 @@ def _form(tensor: Tensor) -> tuple[object, ...]:
     return tensor.shape, tensor.dtype, tensor.device
 
 
-def _is_same(tensor: Tensor, other: Tensor | None) -> bool:
+def is_same(tensor: Tensor, other: Tensor | None) -> bool:
     return other is not None and _form(tensor) == _form(other) and tensor.data_ptr() == other.data_ptr()
 
 
@@ -59,7 +59,7 @@ def _version(tensor: Tensor) -> tuple[int, int]:
     return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
 
 
-def _require_whole(layer: "QuantizedLinear") -> None:
+def require_whole(layer: "QuantizedLinear") -> None:
     buffers, seen = layer._buffers, layer._seen
     for name, known, version in seen:
         tensor = buffers.get(name)
@@ -72,7 +72,7 @@ def _require_whole(layer: "QuantizedLinear") -> None:
 
 
 def _require_whole_while_tracing(context: Any) -> None:
-    _require_whole(context.get_local("self")._i_will_not_complain_if_bc_breaks_VariableTracker().value)
+    require_whole(context.get_local("self")._i_will_not_complain_if_bc_breaks_VariableTracker().value)
 
 
 class QuantizedLinear(SwappedLayer):
@@ -82,13 +82,13 @@ class QuantizedLinear(SwappedLayer):
     """
 
     BUFFERS: ClassVar[tuple[str, ...]]  # "weight" is the first.
+    CODES: ClassVar[str] = "weight"  # Their name in a state dict.
     # The buffer that each of a checkpoint's other names stands for.
     ALIASES: ClassVar[Mapping[str, str]] = {}
     # What a checkpoint may hold besides, which `_convert` gets too.
     EXTRAS: ClassVar[tuple[str, ...]] = ()
 
     activation_dtype: torch.dtype = torch.bfloat16
-    _arrived: Mapping[str, Tensor] = {}  # Part of a weight, whose rest is in another shard.
     _seen: tuple[tuple[str, Callable[[], Tensor | None], tuple[int, int]], ...] = ()
     _samples: tuple[object, ...] = ()
 
@@ -124,7 +124,7 @@ class QuantizedLinear(SwappedLayer):
 
             comptime(_require_whole_while_tracing)
         else:
-            _require_whole(self)
+            require_whole(self)
         bias = self.bias
         if torch._C._is_any_autocast_enabled():
             input = autocast(input)
@@ -164,13 +164,19 @@ class QuantizedLinear(SwappedLayer):
         self._seen = tuple((name, weakref.ref(each), _version(each)) for name, each in own.items())
         self._samples = tuple(map(_sample, own.values()))
 
+    def _lacking(self) -> str:
+        return " and ".join(self.BUFFERS)
+
+    def _is_unchanged(self) -> bool:
+        return tuple(map(_sample, self._own().values())) == self._samples
+
     def _review(self) -> None:
         """Deals with buffers that were written from outside, as accelerate does both to move and to load."""
         own = self._own()
         if self._arrived:
             raise RuntimeError(
                 f"{self} has loaded only {' and '.join(self._arrived)} of a checkpoint, "
-                f"but needs {' and '.join(self.BUFFERS)} from the same one"
+                f"but needs {self._lacking()} from the same one"
             )
         tensors = own.values()
         if all(each.is_meta for each in tensors) or any(type(each) not in _REAL_TYPES for each in tensors):
@@ -189,7 +195,7 @@ class QuantizedLinear(SwappedLayer):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         if not (arrived := self._arrived):
-            _require_whole(self)
+            require_whole(self)
         own = self._own()
         source = own["weight"].device
         self.activation_dtype = fn(torch.empty(0, dtype=self.activation_dtype, device=source)).dtype
@@ -211,7 +217,7 @@ class QuantizedLinear(SwappedLayer):
         return tensors
 
     def __getstate__(self) -> dict[str, Any]:
-        _require_whole(self)
+        require_whole(self)
         return {name: each for name, each in super().__getstate__().items() if name != "_seen"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -219,7 +225,7 @@ class QuantizedLinear(SwappedLayer):
         self._remember()
 
     def _save_to_state_dict(self, *arguments: Any) -> None:
-        _require_whole(self)
+        require_whole(self)
         super()._save_to_state_dict(*arguments)
 
     @classmethod
@@ -261,7 +267,7 @@ class QuantizedLinear(SwappedLayer):
         own = self._own()
         # accelerate fills a checkpoint's gaps with the layer's own tensors, which must not count as loaded.
         given = {name: each.detach() for name, each in given.items()}
-        found = {name: each for name, each in given.items() if not _is_same(each, own.get(name))}
+        found = {name: each for name, each in given.items() if not is_same(each, own.get(name))}
         if not found.keys() & own.keys():
             return given
         if all(_sample(found[name]) == _sample(own[name]) for name in found.keys() & own.keys()):

@@ -1,6 +1,7 @@
 """Random 4-bit weights, with their values and their checkpoints worked out from each format's definition."""
 
 import dataclasses
+import io
 
 import tilesweep
 import torch
@@ -60,6 +61,15 @@ def make_weight(format, *shape, group=128, zeros=False, shuffled=False, dtype=to
     )
 
 
+def saved(thing):
+    torch.save(thing, file := io.BytesIO())
+    return file.getvalue()
+
+
+def saved_and_loaded(thing):
+    return torch.load(io.BytesIO(saved(thing)), weights_only=False)
+
+
 def words(values, order=range(8)):
     """Sums each eight values of a row into an int32, with the one that `order` names first at the bottom."""
     eights = values.long().unflatten(-1, (-1, 8))[..., list(order)]
@@ -70,7 +80,7 @@ def gptq(w, version=1):
     zeros = torch.full(w.scales.shape, 8) if w.zeros is None else w.zeros.long()
     return {
         "qweight": words(w.codes).T.contiguous(),
-        "qzeros": words(zeros.T - (version == 1)),
+        "qzeros": words(zeros.T - int(version == 1)),
         "scales": w.scales.T.half().contiguous(),
         "g_idx": w.g_idx,
     }

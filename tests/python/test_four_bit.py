@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import pickle
 
 import pytest
 
@@ -13,7 +12,7 @@ import torch
 from torch import nn
 
 from .cases import FP8, assert_rounded
-from .four_bit_cases import make_weight, words
+from .four_bit_cases import make_weight, saved_and_loaded, words
 
 M, N, K = 6, 40, 256
 KINDS = {
@@ -54,7 +53,7 @@ def test_unpacking_gives_back_every_bit(kind, shape, device):
     w = KINDS[kind](*shape)
     packed = w.packed(device)
     assert packed.shape == shape and packed.device.type == device and packed.format in repr(packed)
-    for each in (packed.to("cpu"), pickle.loads(pickle.dumps(packed)), copy.deepcopy(packed)):
+    for each in (packed.to("cpu"), saved_and_loaded(packed), copy.deepcopy(packed)):
         back = each.unpack()
         assert torch.equal(back.codes.cpu(), w.codes) and back.scales.dtype == w.scales.dtype
         assert torch.equal(back.scales.float().cpu(), w.scales.float())

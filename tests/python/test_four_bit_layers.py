@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import pickle
 
 import pytest
 
@@ -13,7 +12,7 @@ import torch
 from torch import nn
 
 from .cases import assert_rounded, error
-from .four_bit_cases import awq, compressed, gptq, make_weight, modelopt
+from .four_bit_cases import awq, compressed, gptq, make_weight, modelopt, saved, saved_and_loaded
 
 M, N, K = 6, 40, 256
 ZEROS = {"group": 32, "zeros": True}
@@ -85,7 +84,7 @@ def test_every_route_gives_the_same_layer(kind, device):
     for layer in layers:
         is_meta = layer.weight.is_meta
         layer.load_state_dict(on_device if is_meta else state, assign=is_meta)
-    layers.append(tilesweep.swap_linears(holder(on_device), gptq_version=1))
+    layers.append(tilesweep.swap_linears(holder(on_device), gptq_version=1).bfloat16())
     for layer in layers:
         assert type(layer) is tilesweep.FourBitLinear and f"format={w.format}" in repr(layer)
         assert [name for name, _ in layer.named_parameters()] == ["bias"]
@@ -104,10 +103,10 @@ def test_what_is_saved_is_standard_and_comes_back_the_same(kind):
     }
     for name, each in expected.items():
         torch.testing.assert_close(state[name].double(), each.double(), rtol=2e-7, atol=0)
-    again, pickled = swapped(), pickle.dumps(layer)
+    again = swapped()
     again.load_state_dict(state)
-    assert layer.weight[:64].numpy().tobytes() not in pickled
-    for other in (again, pickle.loads(pickled), copy.deepcopy(layer)):
+    assert layer.weight[:64].numpy().tobytes() not in saved(layer)
+    for other in (again, saved_and_loaded(layer), copy.deepcopy(layer)):
         assert torch.equal(other(x), layer(x))
 
 
@@ -134,6 +133,13 @@ def test_part_of_another_checkpoint_stops_a_layer_until_the_rest_comes(kind):
                 use(layer.cpu())
         layer.load_state_dict(state)
         assert holds(layer, w)
+
+
+def test_a_whole_checkpoint_replaces_part_of_one_in_another_format():
+    (_, part), (w, whole), layer = checkpoint("awq"), checkpoint("mxfp4"), swapped()
+    layer.load_state_dict({"qweight": part["qweight"]}, strict=False)
+    layer.load_state_dict(whole)
+    assert holds(layer, w)
 
 
 def test_an_order_that_may_belong_to_either_checkpoint_is_not_dropped():
@@ -178,7 +184,9 @@ def test_a_weight_that_cannot_be_taken_is_named_and_changes_nothing(kind, change
     assert holds(layer, w) and type(dense) is tilesweep.Linear
     other = holder(state)
     vars(other).update(in_features=K, out_features=N)
-    report = tilesweep.swap_report(tilesweep.swap_linears(nn.Sequential(other, dense))).layers[0]
+    report = tilesweep.swap_report(
+        tilesweep.swap_linears(nn.Sequential(other, dense), gptq_version=1)
+    ).layers[0]
     assert (
         report.kind == "unchanged" and message in report.reason and other.state_dict().keys() == state.keys()
     )

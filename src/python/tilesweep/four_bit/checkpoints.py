@@ -12,6 +12,7 @@ from .standard import DEFAULT_ZERO, Format, FourBitWeight, group_size_of
 
 Tensors = dict[str, Tensor]
 
+_CODES = ("qweight", "weight_packed", "weight")
 _GPTQ_OR_AWQ = ("qweight", "qzeros", "scales")
 _ONLY_IN_4_BITS = (
     *_GPTQ_OR_AWQ,
@@ -58,19 +59,22 @@ def is_four_bit(found: Mapping[str, Tensor]) -> bool:
 
 
 def optional_names(found: Mapping[str, Tensor]) -> set[str]:
-    """What a weight in the format of `found` may have, but is whole without."""
+    """What a weight in the format of `found`, which lacks nothing, may have besides."""
     if "qweight" in found:
-        return {"g_idx"}
+        is_gptq = found["qweight"].shape[-1:] == found["scales"].shape[-1:]
+        return {"g_idx"} if is_gptq else set()
     return {"weight_zero_point", "weight_g_idx"} if found[_codes_name(found)].dtype == torch.int32 else set()
 
 
 def _codes_name(found: Mapping[str, Tensor]) -> str:
-    return next((name for name in ("qweight", "weight_packed", "weight") if name in found), "weight_packed")
+    return next((name for name in _CODES if name in found), "weight_packed")
 
 
 def missing_names(found: Mapping[str, Tensor]) -> list[str]:
     """What `found` still needs, as far as it tells."""
     codes = _codes_name(found)
+    if len(found.keys() & _CODES) > 1:
+        return []  # Nothing would mend it.
     if any(name in found for name in (*_GPTQ_OR_AWQ, "g_idx")):
         return [name for name in _GPTQ_OR_AWQ if name not in found]
     needed = ["weight" if "weight_scale_2" in found else codes, "weight_scale"]
@@ -207,7 +211,7 @@ def read(found: Tensors, n: int, k: int, gptq_version: int | None = None) -> Lay
     """An [n, k] weight from its tensors. Raises ValueError, with the reason, unless the kernels take it."""
     if unsupported := [name for name in _UNSUPPORTED if name in found]:
         raise ValueError(f"it has {unsupported[0]}, which tilesweep does not apply")
-    if len(codes := [name for name in ("qweight", "weight_packed", "weight") if name in found]) > 1:
+    if len(codes := [name for name in _CODES if name in found]) > 1:
         raise ValueError(f"it has both {' and '.join(codes)}")
     if missing := missing_names(found):
         raise ValueError(f"it has {' and '.join(found)}, but no {' or '.join(missing)}")

@@ -45,7 +45,8 @@ def read_gpt_oss_experts(
     naming = next((each for each in _NAMINGS if prefix + each[0][0] in state), _NAMINGS[0])
     if missing := [prefix + name for names in naming for name in names[:2] if prefix + name not in state]:
         raise ValueError(f"the state dict has no {', '.join(missing)}")
-    weights, biases = [], []
+    weights: list[PackedWeight] = []
+    biases = []
     for names in naming:
         tensors = [state[prefix + name].to(device=device) for name in names if prefix + name in state]
         blocks, scales, *bias = tensors if weights else map(_gate_first, tensors)

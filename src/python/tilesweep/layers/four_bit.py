@@ -168,7 +168,7 @@ class FourBitLinear(QuantizedLinear):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         nn.Module.__setstate__(self, state)
-        weight = checkpoints.read(vars(self).pop("standard"), self.out_features, self.in_features)
+        weight = checkpoints.read(self.__dict__.pop("standard"), self.out_features, self.in_features)
         self.hold(*packed_buffers(weight, self.packing.scale_dtype))
 
     def _load_from_state_dict(
@@ -210,6 +210,15 @@ def _activation_dtype(layer: SwappedLayer) -> torch.dtype:
     return layer.activation_dtype if isinstance(layer, QuantizedLinear) else layer.weight.dtype
 
 
+def _starts_anew(given: Tensors, arrived: Mapping[str, Tensor]) -> bool:
+    """Whether `given` cannot be from the same checkpoint as the tensors that were waiting."""
+    if given.keys() & arrived.keys():
+        return True
+    if checkpoints.missing_names(given):
+        return False
+    return bool(arrived.keys() - checkpoints.optional_names(given) - {"weight_shape"})
+
+
 def _load(layer: SwappedLayer, given: Tensors, assign: bool) -> list[str]:
     """Returns the names of the tensors that are still needed. A ValueError leaves the layer as it was."""
     n, k, dtype = layer.out_features, layer.in_features, _activation_dtype(layer)
@@ -220,10 +229,10 @@ def _load(layer: SwappedLayer, given: Tensors, assign: bool) -> list[str]:
         raise ValueError(
             f"it is {given['weight'].dtype}, but the layer holds 4-bit weights, and takes only those"
         )
-    # A name that comes twice starts another checkpoint.
-    restarts = bool(given.keys() & layer._arrived.keys())
+    restarts = _starts_anew(given, layer._arrived)
     found = given if restarts else {**layer._arrived, **given}
-    lacked, late = getattr(layer, "_lacked", frozenset()), getattr(layer, "_came_late", frozenset())
+    lacked: frozenset[str] = getattr(layer, "_lacked", frozenset())
+    late: frozenset[str] = getattr(layer, "_came_late", frozenset())
     names = found.keys() - {"weight_shape"}
     completes = isinstance(layer, FourBitLinear) and names <= lacked
     if completes:

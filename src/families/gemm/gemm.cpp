@@ -17,7 +17,6 @@ Family gemm_family(std::string_view name, const GemmFormat& format) {
   if (format == GemmFormat{}) family.spaces.push_back(make_cublaslt_kernel());
   family.spaces.push_back(make_portable_kernel(format, hopper));
   family.spaces.push_back(cpu_gemm_kernel(format));
-  if (format.is_four_bit()) family.spaces = {make_portable_kernel(format), cpu_gemm_kernel(format)};
   return family;
 }
 

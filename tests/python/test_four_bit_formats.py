@@ -168,3 +168,24 @@ def test_a_model_of_mixed_formats_loads_with_no_16_bit_weights_and_is_saved(tmp_
     model.save_pretrained(tmp_path)
     assert error(logits(load(model, tmp_path)), logits(model)) < 0.02
     assert torch.equal(logits(tilesweep.swap_linears(load(model, tmp_path))), logits(model))
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_activation_order_is_saved_as_compressed_tensors_reads_it(has_run, tmp_path):
+    model, w = (
+        tilesweep.swap_linears(llama(), gptq_version=1),
+        make_weight("int4", 128, K, zeros=True, shuffled=True),
+    )
+    from compressed_tensors.quantization import QuantizationArgs
+
+    try:
+        QuantizationArgs(num_bits=4, group_size=128, actorder="group")
+    except ValueError:
+        pytest.skip("this compressed-tensors has no activation order")
+    model.model.layers[0].mlp.down_proj.load_state_dict(gptq(w))
+    model.save_pretrained(tmp_path)
+    theirs = load(model, tmp_path)
+    if has_run:
+        logits(theirs)
+        assert torch.equal(theirs.model.layers[0].mlp.down_proj.weight.double(), w.values())
+    assert torch.equal(logits(tilesweep.swap_linears(theirs)), logits(model))

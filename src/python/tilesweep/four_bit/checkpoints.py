@@ -61,7 +61,7 @@ def is_four_bit(found: Mapping[str, Tensor]) -> bool:
 def optional_names(found: Mapping[str, Tensor]) -> set[str]:
     """What a weight in the format of `found`, which lacks nothing, may have besides."""
     if "qweight" in found:
-        is_gptq = found["qweight"].shape[-1:] == found["scales"].shape[-1:]
+        is_gptq = "scales" in found and found["qweight"].shape[-1:] == found["scales"].shape[-1:]
         return {"g_idx"} if is_gptq else set()
     return {"weight_zero_point", "weight_g_idx"} if found[_codes_name(found)].dtype == torch.int32 else set()
 

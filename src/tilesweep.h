@@ -100,7 +100,7 @@ typedef struct tilesweep_pack_args {
   const float* global_scale;
   int64_t global_scale_count;
   /* The packed form. */
-  void* packed;      /* Of tilesweep_packed_size bytes, at a multiple of 16. The matrices follow each other. */
+  void* packed; /* Of tilesweep_packed_size bytes, at a multiple of 16. The matrices follow each other. */
   float* row_scales; /* [groups][N], for MXFP4 and NVFP4. In NVFP4 they are each row's global scale. */
 } tilesweep_pack_args;
 

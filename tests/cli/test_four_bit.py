@@ -44,7 +44,9 @@ def test_a_miss_is_tuned_exported_and_then_served(tilesweep, tmp_path, monkeypat
         ({"quant_method": "modelopt", "quant_algo": "NVFP4"}, "GEMM-A16WNVFP4", set()),
     ],
 )
-def test_a_checkpoint_s_layers_go_to_their_families(tilesweep, repository, tmp_path, quantization, family, fields):
+def test_a_checkpoint_s_layers_go_to_their_families(
+    tilesweep, repository, tmp_path, quantization, family, fields
+):
     config = json.loads((repository / "examples/models/qwen3-30b-a3b.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"quantization_config": quantization}))
     plan = output(tilesweep, "tune", "--dry-run", "--model", "config.json", "--m", 1)

@@ -91,14 +91,17 @@ class LayerReplay {
   }
 
   bool take_turn(std::size_t m) {
-    auto& [search, trials, awaited, done] = problems_[m];
+    Search& search = problems_[m].search;
+    std::vector<Trial>& trials = problems_[m].trials;
+    std::vector<std::size_t>& awaited = problems_[m].awaited;
+    bool& done = problems_[m].done;
     if (done) return false;
     for (const std::size_t i : awaited) compiled_.insert(program_at(m, static_cast<int>(i)));
     const auto ready = [&](int program) { return compiled_.contains(program_at(m, program)); };
     const auto requested = [&](int program) { return requested_.contains(program_at(m, program)); };
     search.learn_from(related_to(m));
     const CompileBudget budget(1.2);
-    const auto measure = [&, &search = search, &trials = trials] {
+    const auto measure = [&] {
       while (const auto i = search.next(ready)) {
         const double us = sweep_.times_us[*i][m];
         trials.push_back({*i, us > 0 ? std::optional(us) : std::nullopt});

@@ -138,13 +138,16 @@ void SearchTask::request_programs(const SliceLimits& limits) {
 }
 
 bool SearchTask::ready() const {
-  // A user's config that is slow to compile is mostly one that spills, so the search goes on without it.
-  const auto is_dispensable = [this](const Build* build) {
-    return std::chrono::steady_clock::now() > build->overdue_at.load() && is_users(configs_.front()) &&
-           search_->found() && !search_->has_required_left();
-  };
-  return std::ranges::all_of(awaited_,
-                             [&](const Build* build) { return build->finished || is_dispensable(build); });
+  const auto is_finished = [](const Build* build) { return build->finished.load(); };
+  if (std::ranges::all_of(awaited_, is_finished)) return true;
+  // A user's config that is slow to compile is mostly one that spills, so the search goes on meanwhile. It
+  // ends only once the configs that it must measure have compiled.
+  const auto now = std::chrono::steady_clock::now();
+  return is_users(configs_.front()) &&
+         std::ranges::all_of(
+             awaited_,
+             [&](const Build* build) { return build->finished || now > build->overdue_at.load(); }) &&
+         (std::ranges::any_of(awaited_, is_finished) || (search_->found() && !search_->has_required_left()));
 }
 
 double SearchTask::finishing_seconds() const {

@@ -123,10 +123,9 @@ void CompilePool::work() {
     if (closing_.passed()) return;
     auto [entry, request] = std::move(queue_.extract(queue_.begin()).mapped());
     ++running_;
-    if (!seconds_.empty()) {
-      const auto seconds = static_cast<int>(std::max(3.0, 4 * seconds_[seconds_.size() / 2]));
-      entry->build.overdue_at = std::chrono::steady_clock::now() + std::chrono::seconds(seconds);
-    }
+    const double usual = seconds_.empty() ? CompileBudget::kUsualSeconds : seconds_[seconds_.size() / 2];
+    entry->build.overdue_at =
+        std::chrono::steady_clock::now() + std::chrono::seconds(static_cast<int>(std::max(3.0, 4 * usual)));
     lock.unlock();
     std::variant<double, Attempt> outcome;
     try {

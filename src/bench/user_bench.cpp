@@ -54,75 +54,77 @@ Config config_of_choice(const nlohmann::json& choice, const Subject& subject) {
 }
 
 // One problem, with what is timed at it.
-struct Contest {
+struct BenchCase {
   Subject subject;
   BenchRow row;
   std::vector<Config> chosen;  // By each tree.
   std::vector<Config> defaults;
 };
 
-Contest plan_contest(const KernelProvider& kernels, const Problem& problem, const DeviceInfo& device,
-                     const std::vector<std::string>& trees) {
+BenchCase plan_case(const KernelProvider& kernels, const Problem& problem, const DeviceInfo& device,
+                    const std::vector<std::string>& trees) {
   const Family& family = kernels.family(problem.family);
-  Contest contest{{&family,
-                   problem,
-                   family.call_for(problem),
-                   {device, family.hash(device.arch)},
-                   kernels.constraints(),
-                   {problem.m, problem.m}},
-                  {problem}};
+  BenchCase bench_case{{&family,
+                        problem,
+                        family.call_for(problem),
+                        {device, family.hash(device.arch)},
+                        kernels.constraints(),
+                        {problem.m, problem.m}},
+                       {problem}};
   try {
-    contest.defaults = kernels.default_configs(problem, device);
-    std::erase_if(contest.defaults, [&](const Config& config) { return !contest.subject.allows(config); });
+    bench_case.defaults = kernels.default_configs(problem, device);
+    std::erase_if(bench_case.defaults,
+                  [&](const Config& config) { return !bench_case.subject.allows(config); });
     for (const std::string& tree : trees) {
       nlohmann::json choice = look_up_choice(tree, problem, device);
-      if (choice.is_null() && contest.defaults.empty())
+      if (choice.is_null() && bench_case.defaults.empty())
         throw UsageError("{}",
                          tree.empty() ? "name its tables with --configs" : tree + " has no table for it");
-      contest.chosen.push_back(choice.is_null() ? contest.defaults.front()
-                                                : config_of_choice(choice, contest.subject));
+      bench_case.chosen.push_back(choice.is_null() ? bench_case.defaults.front()
+                                                   : config_of_choice(choice, bench_case.subject));
       if (choice.is_null())
         choice = {
-            {"file", ""}, {"key", ""}, {"tuned", false}, {"config", contest.defaults.front().to_json()}};
-      if (contest.row.choice.is_null()) contest.row.choice = std::move(choice);
+            {"file", ""}, {"key", ""}, {"tuned", false}, {"config", bench_case.defaults.front().to_json()}};
+      if (bench_case.row.choice.is_null()) bench_case.row.choice = std::move(choice);
     }
   } catch (const UsageError& error) {
-    contest.row.failure = error.what();
+    bench_case.row.failure = error.what();
   }
-  return contest;
+  return bench_case;
 }
 
-void run_contest(Contest& contest, Measurer& measurer, const BenchSettings& settings) {
+void time_case(BenchCase& bench_case, Measurer& measurer, const BenchSettings& settings) {
   std::vector<Config> configs;
   double slowest_us = 0;
   const auto add = [&](const Config& config) {
     if (std::ranges::count(configs, config) > 0) return Attempt();
-    Attempt attempt = measurer.screen(contest.subject, config, 0);
+    Attempt attempt = measurer.screen(bench_case.subject, config, 0);
     slowest_us = std::max(slowest_us, attempt.timing.us);
-    if (attempt.status == Status::ok) attempt = measurer.confirm(contest.subject, config, slowest_us, true);
+    if (attempt.status == Status::ok)
+      attempt = measurer.confirm(bench_case.subject, config, slowest_us, true);
     if (attempt.status == Status::ok) configs.push_back(config);
     return attempt;
   };
-  for (const Config& config : contest.chosen) {
+  for (const Config& config : bench_case.chosen) {
     const Attempt attempt = add(config);
     if (attempt.status == Status::ok) continue;
-    contest.row.failure = fmt::format("{}: {}", status_name(attempt.status), attempt.log);
+    bench_case.row.failure = fmt::format("{}: {}", status_name(attempt.status), attempt.log);
     return;
   }
-  std::erase_if(contest.defaults, [&](const Config& config) { return add(config).status != Status::ok; });
+  std::erase_if(bench_case.defaults, [&](const Config& config) { return add(config).status != Status::ok; });
 
-  const RoundResult round = measurer.time_in_turn(contest.subject, configs, slowest_us, false,
+  const RoundResult round = measurer.time_in_turn(bench_case.subject, configs, slowest_us, false,
                                                   settings.seconds, settings.sustained);
   const auto timing_of = [&](const Config& config) {
     return round.timings[std::ranges::find(configs, config) - configs.begin()];
   };
-  BenchRow& row = contest.row;
-  row.ours = timing_of(contest.chosen.front());
-  std::ranges::transform(std::span(contest.chosen).subspan(1), std::back_inserter(row.others), timing_of);
-  for (const Config& config : contest.defaults) {
+  BenchRow& row = bench_case.row;
+  row.ours = timing_of(bench_case.chosen.front());
+  std::ranges::transform(std::span(bench_case.chosen).subspan(1), std::back_inserter(row.others), timing_of);
+  for (const Config& config : bench_case.defaults) {
     if (!row.vendor || timing_of(config).us < row.vendor->us) row.vendor = timing_of(config);
   }
-  row.from_vendor = std::ranges::count(contest.defaults, contest.chosen.front()) > 0;
+  row.from_vendor = std::ranges::count(bench_case.defaults, bench_case.chosen.front()) > 0;
 }
 
 }  // namespace
@@ -139,23 +141,23 @@ UserBench bench_user_kernel(const KernelProvider& kernels, const std::vector<Pro
 
   std::vector<std::string> trees{tables};
   trees.insert(trees.end(), settings.other_tables.begin(), settings.other_tables.end());
-  std::vector<Contest> contests;
+  std::vector<BenchCase> cases;
   std::vector<std::pair<Config, Problem>> launches;
   for (const Problem& problem : problems) {
-    const Contest& contest = contests.emplace_back(plan_contest(kernels, problem, bench.device, trees));
-    for (const Config& config : contest.chosen) launches.emplace_back(config, problem);
-    for (const Config& config : contest.defaults) launches.emplace_back(config, problem);
+    const BenchCase& bench_case = cases.emplace_back(plan_case(kernels, problem, bench.device, trees));
+    for (const Config& config : bench_case.chosen) launches.emplace_back(config, problem);
+    for (const Config& config : bench_case.defaults) launches.emplace_back(config, problem);
   }
   Progress progress;
   CompilePool(kernels, bench.device, 0, progress, [] {}).compile_all(launches, forever);
 
-  for (Contest& contest : contests) {
+  for (BenchCase& bench_case : cases) {
     try {
-      if (contest.row.failure.empty()) run_contest(contest, measurer, settings);
+      if (bench_case.row.failure.empty()) time_case(bench_case, measurer, settings);
     } catch (const WorkerFailure& failure) {
-      contest.row.failure = failure.what();
+      bench_case.row.failure = failure.what();
     }
-    bench.rows.push_back(std::move(contest.row));
+    bench.rows.push_back(std::move(bench_case.row));
   }
   return bench;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "configs/nearest/nearest_name.h"
 #include "families/family.h"
 
 namespace tilesweep::tunable {
@@ -79,7 +80,9 @@ bool TunableOperation::takes(Inputs inputs) const {
   return inputs_ == Inputs::unstated || inputs == Inputs::unstated || inputs == inputs_;
 }
 
-bool TunableOperation::is_mixture_of_experts() const { return fields().has("E") && fields().has("topk"); }
+bool TunableOperation::is_mixture_of_experts() const {
+  return fields().has(kFieldExperts) && fields().has("topk");
+}
 
 Call TunableOperation::call_for(const Problem& problem) const {
   const std::lock_guard lock(mutex_);
@@ -105,7 +108,7 @@ Work TunableOperation::work(const Call& call) const {
   // Each expert has a gate, an up and a down projection.
   const ProblemKey key = key_for(call);
   const double rows = m * static_cast<double>(key.integer("topk", 1));
-  const double experts = std::min(rows, static_cast<double>(key.integer("E", 1)));
+  const double experts = std::min(rows, static_cast<double>(key.integer(kFieldExperts, 1)));
   const double weight_bytes = key.find("quant") == "fp8_w8a8" ? 1 : element_bytes;
   return {.bytes = 2 * m * k * element_bytes + 3 * experts * n * k * weight_bytes, .flops = 6 * rows * n * k};
 }
@@ -119,13 +122,13 @@ std::variant<Shape, std::string> TunableOperation::shape_at(const ModelLayer& la
   if (!layer.experts) return "the kernel is for experts";
   shape.n = layer.experts->inner;
   shape.k = layer.experts->hidden;
-  shape.family = fmt::format(" E={}", *std::exchange(shape.groups, 1));
+  shape.family = fmt::format(" {}={}", kFieldExperts, *std::exchange(shape.groups, 1));
   if (layer.experts->per_token > 0) shape.family += fmt::format(" topk={}", layer.experts->per_token);
   const bool has_blocks = shape.inputs == Inputs::fp8_block_scaled;
   if (fields().has("quant") && (has_blocks || shape.inputs == Inputs::fp8_row_scaled))
     shape.family += " quant=fp8_w8a8";
-  if (fields().has("block_n") && fields().has("block_k") && has_blocks)
-    shape.family += fmt::format(" block_n={0} block_k={0}", kFp8Block);
+  if (fields().has(kFieldBlockN) && fields().has(kFieldBlockK) && has_blocks)
+    shape.family += fmt::format(" {1}={0} {2}={0}", kFp8Block, kFieldBlockN, kFieldBlockK);
   return shape;
 }
 

@@ -34,5 +34,5 @@ def test_the_command_line_does_not_load_pytorch(tilesweep):
 
 
 def test_a_missing_library_says_what_to_do():
-    result = run_python("import tilesweep; tilesweep.linear", TILESWEEP_LIBRARY="/absent.so")
+    result = run_python("import tilesweep; tilesweep.__version__", TILESWEEP_LIBRARY="/absent.so")
     assert "ImportError: /absent.so" in result.stderr and "set TILESWEEP_LIBRARY" in result.stderr

@@ -49,6 +49,13 @@ enum tilesweep_scaling {
   TILESWEEP_MXFP4 = 4,
   TILESWEEP_NVFP4 = 5
 };
+/* The gated activations. Each is computed in FP32, and rounded once. */
+enum tilesweep_activation {
+  TILESWEEP_NO_ACTIVATION = 0,
+  TILESWEEP_SILU = 1,      /* silu(gate) * up */
+  TILESWEEP_GELU_TANH = 2, /* gelu(gate) * up, with the tanh approximation */
+  TILESWEEP_SWIGLUOAI = 3  /* gpt-oss's: gate * sigmoid(1.702 gate) * (up + 1), with both clamped at 7 */
+};
 
 /* D[M,N] = A[M,K] * W[N,K]^T (+ bias[N]). D must not overlap the inputs. */
 typedef struct tilesweep_gemm_args {
@@ -72,6 +79,11 @@ typedef struct tilesweep_gemm_args {
   void* workspace;
   size_t workspace_bytes;
   int32_t group_size, zero_points; /* For TILESWEEP_INT4: as W was packed. */
+  /* With one, the first N / 2 rows of W and of the bias are gates, the rest are ups, and D is [M][N / 2]. */
+  int32_t activation;
+  /* 1 promises that no work that is still queued or running writes W or the offsets. The kernel then starts
+   * to read W while the one before it in the stream runs. */
+  int32_t constant_weights;
 } tilesweep_gemm_args;
 
 /* 4-bit weights W[groups][N][K] in two forms: the standard one of checkpoints, and the packed one that the

@@ -10,7 +10,7 @@ namespace tilesweep {
 
 template <typename InputType, typename BiasType, bool BlockScaled, bool Grouped, typename EpilogueSteps,
           four_bit::Format PackedFormat = four_bit::Format::none, int PackedGroup = four_bit::kRecordK,
-          bool ZeroPoints = false>
+          bool ZeroPoints = false, bool Gathered = false>
 struct GemmTraits {
   using Input = InputType;  // Of A, and of W once it is unpacked.
   using Bias = BiasType;
@@ -22,6 +22,8 @@ struct GemmTraits {
   static constexpr four_bit::Format kFormat = PackedFormat;
   static TS_INLINE constexpr four_bit::Layout packed() { return {PackedFormat, PackedGroup, ZeroPoints}; }
   static constexpr bool kGrouped = Grouped;
+  static constexpr bool kGathered = Gathered;  // A's rows, and their scales, are read through an index.
+  static constexpr bool kGated = Epilogue::kColumnsPerOutput == 2;
   // Block scales vary along K, so the main loop applies them. Row scales and bias are epilogue steps.
   static constexpr bool kBlockScaled = BlockScaled;
   static constexpr bool kRowScaled = Epilogue::template kHas<epilogue::Scale>;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/common/element.h"
+#include "kernels/epilogue/activation.h"
 
 namespace tilesweep::epilogue {
 
@@ -31,8 +32,7 @@ TS_INLINE Values<N> generate(Function value) {
   }
 }
 
-// A step that keeps the width of D. One that combines adjacent columns, as a gated activation does, sets its
-// own kColumnsPerOutput and returns that many times fewer values. Steps that read `operands` come before it.
+// A step that keeps the width of D.
 struct Elementwise {
   static constexpr int kColumnsPerOutput = 1;
 };
@@ -57,6 +57,18 @@ struct AddBias : Elementwise {
   template <int N>
   static TS_INLINE Values<N> apply(Values<N> values, const Operands<N>& operands) {
     return generate<N>([&](int i) { return values.at[i] + operands.bias.at[i]; });
+  }
+};
+
+// Halves the width of D. The first half of W's rows are the gates and the second half the ups, and a kernel
+// arranges its tile so that each gate is followed by its up. Steps that read `operands` come before this one.
+template <Activation Function>
+struct Gate {
+  static constexpr int kColumnsPerOutput = 2;
+
+  template <int N>
+  static TS_INLINE Values<N / 2> apply(Values<N> values, const Operands<N>& /*operands*/) {
+    return generate<N / 2>([&](int i) { return activate(Function, values.at[2 * i], values.at[2 * i + 1]); });
   }
 };
 

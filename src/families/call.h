@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/epilogue/activation.h"
 #include "problem/dtype.h"
 
 namespace tilesweep {
@@ -28,9 +29,17 @@ struct Call {
   bool bias_aligned = true;
   bool zero_points = false;     // Of 4-bit weights.
   std::int32_t group_size = 0;  // How many elements of a row share a scale, or 0 for all of them.
+  // With one, the first N / 2 rows of each W are gates and the rest are ups, and D has N / 2 columns.
+  Activation activation = Activation::none;
+  // Above 0 in the first product of an MoE layer. A then has M / top_k rows, which Operands::a_rows gathers.
+  std::int32_t top_k = 0;
   // The key's fields that have no member above, in the order in which the operation lists them. A word is
   // held as its position among the field's choices.
   std::array<std::int32_t, 5> own_fields = {};
+
+  constexpr bool gated() const { return activation != Activation::none; }
+  constexpr bool gathered() const { return top_k > 0; }
+  constexpr std::int64_t output_columns() const { return gated() ? n / 2 : n; }
 
   auto operator<=>(const Call&) const = default;
 };
@@ -46,6 +55,9 @@ struct Operands {
   float* d_scale = nullptr;
   const std::int32_t* offsets = nullptr;  // Each group's end row. Rows past the last one are not written.
   void* workspace = nullptr;  // Of Plan::workspace_bytes, with any contents, at a multiple of 256 bytes.
+  const std::int32_t* a_rows = nullptr;  // For each row of D that is written, its row of A and of A's scales.
+  // No kernel that may still be running writes W or the offsets, so they may be read before it has finished.
+  bool constant_weights = false;
 };
 
 }  // namespace tilesweep

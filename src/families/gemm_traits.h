@@ -21,15 +21,15 @@ inline std::string gemm_traits_macro(const GemmFormat& format, const Call& call)
   if (format.row_scaled()) steps += "epilogue::Scale, ";
   if (four_bit::has_row_scales(format.packed)) steps += "epilogue::ScaleByW, ";
   if (call.bias) steps += "epilogue::AddBias, ";
+  if (call.gated())
+    steps += fmt::format("epilogue::Gate<Activation{{{}}}>, ", static_cast<int>(call.activation));
   steps += fmt::format("epilogue::StoreAs<{}>", half);
-  std::string packing;
-  if (const four_bit::Layout layout = format.packed_layout(call); format.is_four_bit()) {
-    packing = fmt::format(", four_bit::Format{{{}}}, {}, {}", static_cast<int>(layout.format), layout.group,
-                          layout.zero_points);
-  }
-  return fmt::format("#define TS_GEMM_TRAITS GemmTraits<{}, {}, {}, {}, epilogue::Steps<{}>{}>\n",
-                     element_type(format.input_dtype(call)), half, format.block_scaled(), format.grouped,
-                     steps, packing);
+  const four_bit::Layout layout = format.is_four_bit() ? format.packed_layout(call) : four_bit::Layout{};
+  return fmt::format(
+      "#define TS_GEMM_TRAITS GemmTraits<{}, {}, {}, {}, epilogue::Steps<{}>, four_bit::Format{{{}}}, {}, "
+      "{}, {}>\n",
+      element_type(format.input_dtype(call)), half, format.block_scaled(), format.grouped, steps,
+      static_cast<int>(layout.format), layout.group, layout.zero_points, call.gathered());
 }
 
 }  // namespace tilesweep

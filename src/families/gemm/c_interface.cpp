@@ -134,7 +134,8 @@ Request read_request(const tilesweep_gemm_args* given, Pointers pointers) {
        .a_scale = args.a_scale,
        .w_scale = args.w_scale,
        .offsets = args.offsets,
-       .workspace = args.workspace},
+       .workspace = args.workspace,
+       .constant_weights = args.constant_weights != 0},
       args.workspace == nullptr ? 0 : args.workspace_bytes};
 
   read_groups_of_columns(args, request.call);

@@ -1,0 +1,143 @@
+"""Runs vLLM's models, loaders and compiler on the CPU, as if it were an H100. It needs a process of its own.
+
+vLLM's CUDA kernels are missing, so attention, routing and quantising at load time have stand-ins.
+"""
+
+import contextlib
+import logging
+import os
+import tempfile
+from unittest import mock
+
+import torch
+
+TOKENS = torch.arange(3, 3 + 7 * 24, 7)
+messages = []
+
+
+def start(rank=0, world=1, rendezvous=None):
+    """Prepares this process, and registers the plug-in."""
+    os.environ.update(TILESWEEP_VLLM="1", HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1", GLOO_SOCKET_IFNAME="lo")
+    os.environ.update(VLLM_HOST_IP="127.0.0.1", TORCHINDUCTOR_COMPILE_THREADS="1", VLLM_USE_V2_MODEL_RUNNER="0")
+    torch.set_num_threads(1)
+    _mock_platform()
+    _mock_kernels()
+    from vllm.config import VllmConfig, set_current_vllm_config
+    from vllm.distributed import init_distributed_environment, initialize_model_parallel
+
+    from tilesweep.vllm import register
+
+    with set_current_vllm_config(VllmConfig()):
+        init_distributed_environment(world, rank, f"file://{rendezvous or tempfile.mktemp()}", rank, "gloo")
+        initialize_model_parallel(world)
+    handler = logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())
+    logging.getLogger("vllm.tilesweep").addHandler(handler)
+    register()
+    register()
+
+
+def _mock_platform():
+    import vllm.platforms
+    from vllm.platforms.interface import DeviceCapability, Platform, PlatformEnum
+
+    class H100(Platform):
+        _enum, device_name, device_type, dispatch_key, dist_backend = PlatformEnum.CUDA, "cpu", "cpu", "CPU", "gloo"
+        gpu = "NVIDIA H100 80GB HBM3"
+        get_device_name = classmethod(lambda cls, device_id=0: cls.gpu)
+        get_device_capability = classmethod(lambda cls, device_id=0: DeviceCapability(9, 0))
+        get_device_total_memory = classmethod(lambda cls, device_id=0: 80 << 30)
+        num_compute_units = classmethod(lambda cls, device_id=0: 132)
+        get_attn_backend_cls = classmethod(lambda cls, *_, **__: "")
+        supports_fp8 = opaque_attention_op = use_custom_op_collectives = classmethod(lambda cls: True)
+        is_pin_memory_available = classmethod(lambda cls: False)
+        import_kernels = import_ir_kernels = classmethod(lambda cls: None)
+
+    vllm.platforms.current_platform = H100()
+
+
+def _attention(q, k, v, scale):
+    q, k, v = (each.transpose(0, 1).float() for each in (q, k, v))
+    mixed = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale, enable_gqa=True)
+    return mixed.transpose(0, 1).flatten(1)
+
+
+def _mock_kernels():
+    from vllm import _custom_ops
+
+    torch.ops._C, torch.ops._moe_C = mock.MagicMock(), mock.MagicMock()
+    torch.accelerator.max_memory_allocated = torch.accelerator.memory_reserved = lambda *_: 0
+    torch.accelerator.get_memory_info = lambda *_: (1 << 36, 1 << 36)
+    torch.accelerator.empty_cache = lambda: None
+    os.environ["VLLM_DISABLE_SHARED_EXPERTS_STREAM"] = "1"
+
+    def quantize(x, scale=None, use_per_token_if_dynamic=False, **_):
+        if scale is None:
+            scale = (x.abs().amax(-1, True) if use_per_token_if_dynamic else x.abs().max()[None]).float() / 448
+        return (x / scale).clamp(-448, 448).to(torch.float8_e4m3fn), scale
+
+    _custom_ops.scaled_fp8_quant = quantize
+
+    from vllm.model_executor.layers.attention import Attention, MLAAttention
+    from vllm.model_executor.layers.fused_moe.router.base_router import BaseRouter
+
+    def route(router, hidden_states, router_logits, *_, **__):
+        sigmoid = getattr(router, "scoring_func", "") == "sigmoid"
+        weights, ids = (router_logits.float().sigmoid() if sigmoid else router_logits.float().softmax(-1)).topk(router.top_k)
+        return weights / weights.sum(-1, True) * getattr(router, "routed_scaling_factor", 1), ids.int()
+
+    BaseRouter.select_experts = route
+
+    @torch.library.custom_op("tests::attention", mutates_args=())
+    def attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float) -> torch.Tensor:
+        return _attention(q, k, v, scale).to(q.dtype)
+
+    attention.register_fake(lambda q, k, v, scale: q.new_empty(q.shape[0], q.shape[1] * v.shape[2]))
+
+    def init(self, num_heads, head_size, scale, *_, **__):
+        torch.nn.Module.__init__(self)
+        self.head_size, self.scale = head_size, scale
+
+    def forward(self, *qkv):
+        return torch.ops.tests.attention(*(each.reshape(each.shape[0], -1, self.head_size) for each in qkv), self.scale)
+
+    def init_latent(self, num_heads, scale, qk_nope_head_dim, kv_b_proj, **_):
+        torch.nn.Module.__init__(self)
+        self.scale, self.nope, self.kv_b_proj = scale, qk_nope_head_dim, kv_b_proj
+
+    def forward_latent(self, q, latent, k_rope, **_):
+        kv = self.kv_b_proj(latent)[0].view(q.shape[0], q.shape[1], -1)
+        k = torch.cat((kv[..., : self.nope], k_rope.expand(-1, q.shape[1], -1)), -1)
+        return torch.ops.tests.attention(q, k, kv[..., self.nope :], self.scale)
+
+    for layer, methods in ((Attention, (init, forward)), (MLAAttention, (init_latent, forward_latent))):
+        layer.__init__, layer.forward = methods
+        layer.process_weights_after_loading = lambda *_: None
+
+
+class Model:
+    def __init__(self, folder, compiled=False, **options):
+        from vllm.config import set_current_vllm_config
+        from vllm.engine.arg_utils import EngineArgs
+        from vllm.model_executor.model_loader import get_model
+
+        register_architecture(folder)
+        compilation = {"mode": 3 if compiled else 0, "custom_ops": ["none"], "cudagraph_mode": "NONE"}
+        compilation |= {"splitting_ops": ["tests::attention"], "pass_config": {}} | options.pop("compilation", {})
+        for name in ("fuse_norm_quant", "fuse_act_quant", "fuse_allreduce_rms"):
+            compilation["pass_config"].setdefault(name, False)
+        options = {"skip_tokenizer_init": True, "max_model_len": 32, "max_num_batched_tokens": 32} | options
+        arguments = EngineArgs(model=folder, max_num_seqs=4, compilation_config=compilation, **options)
+        self.config = arguments.create_engine_config()
+        messages.clear()
+        with set_current_vllm_config(self.config):
+            self.model = get_model(vllm_config=self.config)
+        self.log = list(messages)
+
+    @torch.inference_mode()
+    def logits(self, tokens=TOKENS):
+        from vllm.config import set_current_vllm_config
+        from vllm.forward_context import set_forward_context
+
+        with set_current_vllm_config(self.config), set_forward_context(None, self.config):
+            return self.model.compute_logits(self.model(tokens.clone(), torch.arange(len(tokens))))

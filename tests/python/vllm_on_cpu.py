@@ -80,6 +80,9 @@ def _mock_kernels():
 
     from vllm.model_executor.layers.attention import Attention, MLAAttention
     from vllm.model_executor.layers.fused_moe.router.base_router import BaseRouter
+    from vllm.model_executor.models import registry
+
+    registry._run_in_subprocess = lambda inspect: inspect()
 
     def route(router, hidden_states, router_logits, *_, **__):
         sigmoid = getattr(router, "scoring_func", "") == "sigmoid"
@@ -121,7 +124,6 @@ class Model:
         from vllm.engine.arg_utils import EngineArgs
         from vllm.model_executor.model_loader import get_model
 
-        register_architecture(folder)
         compilation = {"mode": 3 if compiled else 0, "custom_ops": ["none"], "cudagraph_mode": "NONE"}
         compilation |= {"splitting_ops": ["tests::attention"], "pass_config": {}} | options.pop("compilation", {})
         for name in ("fuse_norm_quant", "fuse_act_quant", "fuse_allreduce_rms"):

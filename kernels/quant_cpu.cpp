@@ -1,32 +1,20 @@
-// Quantises rows, or 1x128 groups, to FP8 or INT8 on the CPU. The host compiler vectorises both loops.
+// Quantises rows, or 1x128 groups, to FP8 or INT8 on the CPU.
 //
 // Macros: INPUT, OUTPUT and BLOCK_SIZE_M.
-#include "kernels/quant/definition.h"
+#include "kernels/quant/cpu.h"
 
 namespace tilesweep::quant {
 namespace {
-
-// Returns the scale.
-float quantize_segment(const INPUT* __restrict x, OUTPUT* __restrict q, u32 width) {
-  u32 largest = 0;  // Non-negative floats compare as their bits do.
-  for (u32 i = 0; i < width; ++i) {
-    const u32 bits = float_bits(to_float(x[i])) & ~soft::kSign;
-    const u32 finite = soft::select(bits < soft::kInfinity, bits, 0);
-    largest = finite > largest ? finite : largest;
-  }
-  const float scale = scale_for<OUTPUT>(bits_float(largest));
-  const float factor = 1.0f / scale;
-  for (u32 i = 0; i < width; ++i) q[i] = from_float<OUTPUT>(to_float(x[i]) * factor);
-  return scale;
-}
 
 void quantize_row(const Arguments& call, i64 row) {
   const INPUT* x = static_cast<const INPUT*>(call.x) + row * call.x_stride;
   OUTPUT* q = static_cast<OUTPUT*>(call.q) + row * call.q_stride;
   for (u32 segment = 0; segment < call.segments; ++segment) {
     const u32 column = segment * call.segment_width;
-    call.scales[row * call.segments + segment] =
-        quantize_segment(x + column, q + column, width_of_segment(call, segment));
+    const u32 width = width_of_segment(call, segment);
+    const float scale = scale_for<OUTPUT>(amax_of(x + column, width));
+    quantize_with(scale, x + column, q + column, width);
+    call.scales[row * call.segments + segment] = scale;
   }
 }
 

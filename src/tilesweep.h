@@ -116,6 +116,46 @@ typedef struct tilesweep_pack_args {
   float* row_scales; /* [groups][N], for MXFP4 and NVFP4. In NVFP4 they are each row's global scale. */
 } tilesweep_pack_args;
 
+enum tilesweep_step_kind {
+  /* h = x + residual, and y = h / sqrt(mean(h^2) + epsilon) * weight, with the mean over each row. */
+  TILESWEEP_RMS_NORM = 0,
+  TILESWEEP_GATED_ACTIVATION = 1, /* x is [M][2 K]: a row's gates, then its ups. */
+  TILESWEEP_QUANT_STATIC = 2      /* y = x, for TILESWEEP_SCALE_TENSOR alone. */
+};
+/* Whether a step quantises y to FP8, and which elements then share a scale. */
+enum tilesweep_quantization {
+  TILESWEEP_NOT_QUANTIZED = 0,
+  TILESWEEP_SCALE_ROW = 1,   /* It writes scale[M]. */
+  TILESWEEP_SCALE_BLOCK = 2, /* It writes scale[M][ceil(K/128)]. */
+  TILESWEEP_SCALE_TENSOR = 3 /* It reads scale[0]. */
+};
+
+/* One of the steps between the products, with its result y[M][K]. docs/fused-steps.md gives the rounding.
+ * Outputs must not overlap the inputs, but `new_residual` may be `residual`, and a norm's unquantised y may
+ * be x. */
+typedef struct tilesweep_step_args {
+  size_t size; /* sizeof(tilesweep_step_args) */
+  int32_t backend;
+  int32_t dtype; /* Of x, the residuals and an unquantised y: bf16 or fp16. */
+  int32_t kind;
+  int32_t quantization;
+  int64_t m, k;
+  const void* x;
+  void* y;
+  float* scale;
+  int64_t ldx, ldy; /* 0 for dense rows. */
+  /* For TILESWEEP_RMS_NORM. */
+  const void* weight;   /* [K] */
+  const void* residual; /* Optional. With one, `new_residual` gets h. */
+  void* new_residual;
+  int64_t ldr; /* Of both residuals. */
+  float epsilon;
+  int32_t weight_is_fp32; /* Otherwise it has `dtype`. */
+  /* For TILESWEEP_GATED_ACTIVATION. */
+  int32_t activation;
+  int32_t interleaved; /* 1 if the gates are the even columns of x, and the ups the odd ones. */
+} tilesweep_step_args;
+
 /* Finds q and scale with x ~ q * scale. */
 typedef struct tilesweep_quantize_args {
   size_t size; /* sizeof(tilesweep_quantize_args) */
@@ -146,6 +186,14 @@ typedef struct tilesweep_config_query {
  * first call that needs a kernel compiles it, or loads it from the cache on disk. */
 TILESWEEP_API tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream);
 TILESWEEP_API tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream);
+
+/* Runs a fused step in one launch. */
+TILESWEEP_API tilesweep_status tilesweep_step(const tilesweep_step_args* args, void* stream);
+/* As tilesweep_warm_up and tilesweep_explain_gemm. A residual counts only if its pointer is not null. */
+TILESWEEP_API tilesweep_status tilesweep_warm_up_steps(const tilesweep_step_args* const* steps, size_t count,
+                                                       void* stream);
+TILESWEEP_API tilesweep_status tilesweep_explain_step(const tilesweep_step_args* args, void* stream,
+                                                      const char** json);
 
 /* Sets *bytes to the size of `packed`. It reads no pointer and needs no device. */
 TILESWEEP_API tilesweep_status tilesweep_packed_size(const tilesweep_pack_args* args, size_t* bytes);

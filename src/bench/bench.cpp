@@ -22,6 +22,9 @@ constexpr auto entry_points(const tilesweep_gemm_args& /*args*/) {
 constexpr auto entry_points(const tilesweep_quantize_args& /*args*/) {
   return std::pair(&tilesweep_quantize, &tilesweep_explain_quantize);
 }
+constexpr auto entry_points(const tilesweep_step_args& /*args*/) {
+  return std::pair(&tilesweep_step, &tilesweep_explain_step);
+}
 
 // A dense call through the C interface, as a user's program makes it.
 class LibraryCall final : public Plan {
@@ -39,9 +42,10 @@ class LibraryCall final : public Plan {
   nlohmann::json explain(Stream stream) const {
     alignas(256) static std::array<char, 1> placeholder;
     const char* text = nullptr;
-    raise_unless_ok(
-        std::visit([&](const auto& args) { return entry_points(args).second(&args, stream, &text); },
-                   arguments({.bias = placeholder.data(), .workspace = placeholder.data()})));
+    raise_unless_ok(std::visit(
+        [&](const auto& args) { return entry_points(args).second(&args, stream, &text); },
+        arguments(
+            {.bias = placeholder.data(), .residual = placeholder.data(), .workspace = placeholder.data()})));
     return nlohmann::json::parse(text);
   }
 

@@ -2,7 +2,7 @@
 #include "families/family.h"
 #include "families/gemm/gemm.h"
 #include "families/quant/quant.h"
-#include "families/silu_mul/silu_mul.h"
+#include "families/steps/steps.h"
 
 namespace tilesweep {
 
@@ -10,7 +10,7 @@ const std::vector<std::reference_wrapper<const Family>>& bundled_families() {
   static const auto families = [] {
     std::vector<std::reference_wrapper<const Family>> all(gemm_families().begin(), gemm_families().end());
     all.emplace_back(quant_rowwise_family());
-    all.emplace_back(silu_mul::family());
+    all.insert(all.end(), steps::families().begin(), steps::families().end());
     return all;
   }();
   return families;

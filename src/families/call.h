@@ -53,6 +53,9 @@ struct Operands {
   const float* a_scale = nullptr;
   const float* w_scale = nullptr;
   float* d_scale = nullptr;
+  const void* residual = nullptr;  // These three are a norm's. The residuals' row stride is Call::ldw.
+  void* new_residual = nullptr;
+  float epsilon = 1e-6F;
   const std::int32_t* offsets = nullptr;  // Each group's end row. Rows past the last one are not written.
   void* workspace = nullptr;  // Of Plan::workspace_bytes, with any contents, at a multiple of 256 bytes.
   const std::int32_t* a_rows = nullptr;  // For each row of D that is written, its row of A and of A's scales.

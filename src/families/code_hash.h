@@ -13,7 +13,7 @@ namespace tilesweep {
 std::string code_hash(std::string_view folder, std::string_view device_source,
                       std::initializer_list<std::string_view> shared = {});
 
-// A file of src/families, such as "silu_mul/reference.h", as it was built.
+// A file of src/families, such as "steps/reference_jobs.h", as it was built.
 std::string_view family_source(std::string_view name);
 
 }  // namespace tilesweep

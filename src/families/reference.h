@@ -87,6 +87,10 @@ class Reference {
   // Fills every input, and computes what every output should be.
   virtual void make_data(TestDataBuilder& builder, const Call& call, DataSet set) const = 0;
   virtual Tolerance tolerance(const Call& call, DataSet set) const = 0;
+  // For an operation whose outputs differ in their precision.
+  virtual Tolerance tolerance_of(std::string_view /*output*/, const Call& call, DataSet set) const {
+    return tolerance(call, set);
+  }
 
   // Whether the data of a call is the first rows of the data of one with a larger M.
   virtual bool smaller_m_is_prefix() const { return false; }

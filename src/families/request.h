@@ -26,7 +26,7 @@ struct Request {
 };
 
 // The argument of one of the entry points.
-using EntryArguments = std::variant<tilesweep_gemm_args, tilesweep_quantize_args>;
+using EntryArguments = std::variant<tilesweep_gemm_args, tilesweep_quantize_args, tilesweep_step_args>;
 
 // Whether the pointers will be followed, and so must not be null.
 enum class Pointers : bool { ignored, required };
@@ -34,6 +34,7 @@ enum class Pointers : bool { ignored, required };
 // Each is defined in its family's folder, and throws UsageError that names the field at fault.
 Request read_request(const tilesweep_gemm_args* args, Pointers pointers);
 Request read_request(const tilesweep_quantize_args* args, Pointers pointers);
+Request read_request(const tilesweep_step_args* args, Pointers pointers);
 
 namespace c_interface {
 

@@ -65,7 +65,7 @@ std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs)
   const TestData& test = sets_->get(set);
   const Operands operands = with_outputs(test.inputs);
   const auto expected = [&](std::size_t i) { return test.expected.at(outputs_[i].name()); };
-  const Tolerance tolerance = sets_->operation().reference().tolerance(call_, set);
+  const Reference& reference = sets_->operation().reference();
   auto* const remote = reinterpret_cast<Readback*>(bookkeeping_.get());
   const auto stamp = [&](int i) { harness_.run(kStampJob, harness::Stamp{&remote->times[i], 0}, 1); };
 
@@ -79,6 +79,7 @@ std::optional<Mismatch> Testbed::verify(const Plan& plan, DataSet set, int runs)
     harness_.launch(plan, operands);
     stamp(1);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const Tolerance tolerance = reference.tolerance_of(outputs_[i].name(), call_, set);
       outputs_[i].compare(expected(i), tolerance, runs > 1, &remote->reports[run][i]);
     }
   }

@@ -30,7 +30,7 @@ ProblemVariant problem_variant(const ProblemKey& key);
 
 // "16x4096x4096", or "32 groups of 16x4096x4096".
 std::string shape_text(const Problem& problem);
-// The family, followed by the fields that have no column: "SILU_MUL layout=interleaved".
+// The family, followed by the fields that have no column: "RMS_NORM quantize=row".
 std::string family_text(const Problem& problem);
 
 }  // namespace tilesweep

@@ -95,6 +95,14 @@ void collect_requests(const Args* const* list, std::size_t count, RequestsByBack
   }
 }
 
+void warm_up(const RequestsByBackend& requests, Stream stream) {
+  const ColdSection cold;
+  for (const auto& [backend, list] : requests) {
+    const StreamScope scope(backend, stream);
+    Context::of(scope).warm_up(list, stream);
+  }
+}
+
 }  // namespace
 }  // namespace tilesweep
 
@@ -104,6 +112,23 @@ tilesweep_status tilesweep_gemm(const tilesweep_gemm_args* args, void* stream) {
 
 tilesweep_status tilesweep_quantize(const tilesweep_quantize_args* args, void* stream) {
   return tilesweep::launch_call(args, stream);
+}
+
+tilesweep_status tilesweep_step(const tilesweep_step_args* args, void* stream) {
+  return tilesweep::launch_call(args, stream);
+}
+
+tilesweep_status tilesweep_warm_up_steps(const tilesweep_step_args* const* steps, size_t count,
+                                         void* stream) {
+  return tilesweep::guarded([&] {
+    tilesweep::RequestsByBackend requests;
+    tilesweep::collect_requests(steps, count, requests);
+    tilesweep::warm_up(requests, stream);
+  });
+}
+
+tilesweep_status tilesweep_explain_step(const tilesweep_step_args* args, void* stream, const char** json) {
+  return tilesweep::explain_call(args, stream, json);
 }
 
 tilesweep_status tilesweep_packed_size(const tilesweep_pack_args* args, size_t* bytes) {
@@ -137,14 +162,10 @@ tilesweep_status tilesweep_warm_up(const tilesweep_gemm_args* const* gemms, size
                                    const tilesweep_quantize_args* const* quantizations,
                                    size_t quantization_count, void* stream) {
   return tilesweep::guarded([&] {
-    const tilesweep::ColdSection cold;
     tilesweep::RequestsByBackend requests;
     tilesweep::collect_requests(gemms, gemm_count, requests);
     tilesweep::collect_requests(quantizations, quantization_count, requests);
-    for (const auto& [backend, list] : requests) {
-      const tilesweep::StreamScope scope(backend, stream);
-      tilesweep::Context::of(scope).warm_up(list, stream);
-    }
+    tilesweep::warm_up(requests, stream);
   });
 }
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ._library import TableError, TilesweepError
     from .four_bit.gpt_oss import read_gpt_oss_experts
     from .four_bit.packed import PackedWeight, pack_4bit
-    from .functional import grouped_linear, linear, quantize_rowwise, scaled_linear
+    from .functional import grouped_linear, linear, moe, quantize_rowwise, scaled_linear
     from .layers import FourBitLinear, Fp8Linear, Linear, quantize_weight
     from .planning import explain, warm_up
     from .report import SwapReport, swap_report
@@ -30,6 +30,7 @@ __all__ = [
     "get_config",
     "grouped_linear",
     "linear",
+    "moe",
     "pack_4bit",
     "quantize_rowwise",
     "quantize_weight",
@@ -46,7 +47,7 @@ _MODULES = {
     "._library": ("TableError", "TilesweepError"),
     ".four_bit.gpt_oss": ("read_gpt_oss_experts",),
     ".four_bit.packed": ("PackedWeight", "pack_4bit"),
-    ".functional": ("grouped_linear", "linear", "quantize_rowwise", "scaled_linear"),
+    ".functional": ("grouped_linear", "linear", "moe", "quantize_rowwise", "scaled_linear"),
     ".layers": ("FourBitLinear", "Fp8Linear", "Linear", "quantize_weight"),
     ".planning": ("explain", "warm_up"),
     ".report": ("SwapReport", "swap_report"),

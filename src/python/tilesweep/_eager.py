@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ._library import (
+    ACTIVATIONS,
     BF16,
     BLOCK_SCALED,
     CPU,
@@ -25,7 +26,7 @@ from ._library import (
     SCALE_BLOCK,
     UNSCALED,
 )
-from ._submit import GPU_BACKEND, submit
+from ._submit import GEMM, GPU_BACKEND, QUANTIZE, submit
 
 HALF_TYPES = {torch.bfloat16: BF16, torch.float16: FP16}
 _QUANTIZABLE_TYPES = HALF_TYPES | {torch.float32: FP32}
@@ -105,13 +106,16 @@ def _scaling(
     w_blocks = (w_shape[0], blocks(n), k_blocks) if grouped else (blocks(n), k_blocks)
     if w_form == w_blocks and x_form in ((m, k_blocks), (*rows, k_blocks)):
         return BLOCK_SCALED, False, False
-    wanted = f"{[*rows, k_blocks]} and {list(w_blocks)}"
-    if not grouped:
-        one_for_x, one_for_w = x_form.numel() == 1, w_form.numel() == 1
-        x_fits = one_for_x or x_form in (rows, (*rows, 1), (m,), (m, 1))
-        if x_fits and (one_for_w or w_form in ((n,), (n, 1), (1, n))):
-            return ROW_SCALED, one_for_x, one_for_w
-        wanted = f"{list(rows)} and {[n]} (or one element), or {wanted}"
+    groups, one_for_x = tuple(w_shape[:-2]), x_form.numel() == 1
+    if one_for_x or x_form in (rows, (*rows, 1), (m,), (m, 1)):
+        if w_form in ((*groups, n), (*groups, n, 1), (*groups, 1, n)):
+            return ROW_SCALED, one_for_x, False
+        if w_form[: len(groups)] == groups and w_form[len(groups) :].numel() == 1:
+            return ROW_SCALED, one_for_x, True
+    wanted = (
+        f"{list(rows)} and {[*groups, n]} (or one element a matrix), "
+        f"or {[*rows, k_blocks]} and {list(w_blocks)}"
+    )
     raise ValueError(f"x_scale and w_scale have shapes {list(x_form)} and {list(w_form)}, not {wanted}")
 
 
@@ -132,6 +136,15 @@ def _overlaps(out: Tensor, inputs: Sequence[Tensor | None]) -> bool:
     )
 
 
+def gated_width(n: int, activation: str) -> int:
+    """The columns that an activation makes of n."""
+    if activation not in ACTIVATIONS:
+        raise ValueError(f"activation is {activation!r}, but must be 'silu', 'gelu_tanh' or 'swigluoai'")
+    if n % 2:
+        raise ValueError(f"the weight has {n} rows, but an activation needs as many gates as ups")
+    return n // 2
+
+
 def gemm(
     x: Tensor,
     w: Tensor,
@@ -142,6 +155,8 @@ def gemm(
     dtype: torch.dtype,
     out: Tensor | None = None,
     packed: PackedFields | None = None,
+    activation: str | None = None,
+    constant_weights: bool = False,
 ) -> Tensor:
     """Any of the products, with a result of type `dtype`."""
     backend, device, index = backend_of(x), x.device, x.get_device()
@@ -170,8 +185,8 @@ def gemm(
         x_scale, w_scale = dense(x_scale), dense(w_scale)
     if bias is not None:
         _check("bias", bias, dtype, device)
-        if bias.shape != (n,):
-            raise _wrong_shape("bias", bias, [n])
+        if bias.shape != ((n,) if offsets is None else w_shape[:-1]):
+            raise _wrong_shape("bias", bias, list(w_shape[:-1]))
         bias = dense(bias)
     if offsets is not None:
         _check("offsets", offsets, torch.int32, device)
@@ -179,15 +194,17 @@ def gemm(
             raise ValueError("w has no groups")
         if offsets.shape != (groups,):
             raise _wrong_shape("offsets", offsets, f"{[groups]}: each group's end row")
-        offsets = dense(offsets)
+        if not offsets.is_contiguous() or offsets.is_neg():
+            offsets, constant_weights = dense(offsets), False
 
     lda = ldw = 0
     if not x.is_contiguous() or x.is_neg():
         x, lda = _rows(x)
     if not w.is_contiguous() or w.is_neg():
         w, ldw = _rows(w)
+        constant_weights = constant_weights and ldw > 0  # A copy is still being written.
     shape = list(x_shape)
-    shape[-1] = n
+    shape[-1] = n if activation is None else gated_width(n, activation)
     ldd = None
     if out is not None:
         check_output(out, shape, dtype, device)
@@ -208,11 +225,15 @@ def gemm(
         0 if offsets is None else offsets.data_ptr(),
         0, 0,
         group_size, zero_points,
+        ACTIVATIONS[activation], constant_weights,
     )
     # fmt: on
-    launched = submit(False, args, index)
-    if out is None or not launched:
-        return result
+    launched = submit(GEMM, args, index)
+    return result if out is None or not launched else delivered(result, out)
+
+
+def delivered(result: Tensor, out: Tensor) -> Tensor:
+    """Completes a call that wrote to `out`, or to another tensor in its place."""
     if result is not out:
         return out.copy_(result)
     torch.autograd.graph.increment_version(out)  # Autograd may have saved what it held.
@@ -248,5 +269,5 @@ def quantize(x: Tensor, dtype: torch.dtype | None, group_size: int | None) -> tu
         ldx, 0,
     )
     # fmt: on
-    submit(True, args, x.get_device())
+    submit(QUANTIZE, args, x.get_device())
     return q, scale

@@ -9,15 +9,20 @@ CUDA, HIP, CPU = range(3)
 BF16, FP16, FP32, FP8, INT8 = range(5)
 UNSCALED, ROW_SCALED, BLOCK_SCALED, INT4, MXFP4, NVFP4 = range(6)
 SCALE_BLOCK = 128
+ACTIVATIONS = {None: 0, "silu": 1, "gelu_tanh": 2, "swigluoai": 3}
 
 # size; backend, dtype, scaling, groups; m, n, k; a, w, d; lda, ldw, ldd; bias, a_scale, w_scale;
-# a_scale_per_tensor, w_scale_per_tensor; offsets; workspace, workspace_bytes; group_size, zero_points
-GEMM_ARGS = struct.Struct("N 4i 3q 3P 3q 3P 2i P P N 2i")
+# a_scale_per_tensor, w_scale_per_tensor; offsets; workspace, workspace_bytes; group_size, zero_points;
+# activation, constant_weights
+GEMM_ARGS = struct.Struct("N 4i 3q 3P 3q 3P 2i P P N 2i 2i")
 WORKSPACE_FIELDS = struct.Struct("P N")
-WORKSPACE_OFFSET = GEMM_ARGS.size - struct.calcsize("P N 2i")
+WORKSPACE_OFFSET = GEMM_ARGS.size - struct.calcsize("P N 2i 2i")
 # size; backend, dtype, q_dtype, group_size; m, k; x, q, scale; ldx, ldq
 QUANTIZE_ARGS = struct.Struct("N 4i 2q 3P 2q")
-M_FIELD = 5  # In both.
+# size; backend, dtype, scaling, activation, experts, top_k; tokens, hidden, intermediate; x, y; ldx, ldy;
+# topk_ids, topk_weights; ids_are_int64, weights_are_fp32; then for gate_up and down in turn: w; scale; bias;
+# scale_per_expert; group_size; zero_points; and last workspace, workspace_bytes
+MOE_ARGS = struct.Struct("N 6i 3q 2P 2q 2P 2i 6P 6i P N")
 # size; backend, dtype, scaling, groups, group_size, zero_points; n, k; codes, scales, zeros, global_scale;
 # global_scale_count; packed, row_scales
 PACK_ARGS = struct.Struct("N 6i 2q 4P q 2P")
@@ -61,6 +66,10 @@ def load(path: str) -> ctypes.CDLL:
     loaded.tilesweep_explain_gemm.argtypes = (args, stream, ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_explain_quantize.argtypes = loaded.tilesweep_explain_gemm.argtypes
     loaded.tilesweep_warm_up.argtypes = (ctypes.POINTER(args), count, ctypes.POINTER(args), count, stream)
+    loaded.tilesweep_moe.argtypes = (args, stream)
+    loaded.tilesweep_moe_workspace_size.argtypes = (args, ctypes.POINTER(count))
+    loaded.tilesweep_explain_moe.argtypes = loaded.tilesweep_explain_gemm.argtypes
+    loaded.tilesweep_warm_up_moe.argtypes = (ctypes.POINTER(args), count, stream)
     loaded.tilesweep_get_configs.argtypes = (ctypes.POINTER(ConfigQuery), ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_use_tables.argtypes = (ctypes.c_char_p,)
     loaded.tilesweep_last_error.restype = loaded.tilesweep_version.restype = ctypes.c_char_p

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import struct
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -11,10 +12,22 @@ import torch
 from . import _library
 
 GPU_BACKEND = _library.HIP if torch.version.hip else _library.CUDA
+_WORKSPACE_ALIGNMENT = 256
+
+
+class Kind(NamedTuple):
+    """One of the library's argument structs, and the functions that take it."""
+
+    layout: struct.Struct
+    rows_field: int  # Which of its fields counts the rows or tokens.
+    on_cpu: Callable[[bytes, int], int]
+    on_gpu: Callable[[bytes, int], int]
+    explain: Callable[..., int]
+    warm_up: Callable[..., int]
 
 
 class Call(NamedTuple):
-    quantizes: bool
+    kind: Kind
     args: bytes
     device: int  # A GPU's index, or -1 for the CPU.
 
@@ -51,16 +64,50 @@ def _gemm_on_gpu(args: bytes, stream: int) -> int:
     return int(api.tilesweep_gemm(args, stream))
 
 
-def submit(quantizes: bool, args: bytes, device: int) -> bool:
+def _moe(args: bytes, stream: int, device: str = "cpu") -> int:
+    """The workspace comes from PyTorch's allocator, and so during a capture from the graph's pool."""
+    api, size, fields = _library.api, ctypes.c_size_t(), _library.WORKSPACE_FIELDS
+    if status := api.tilesweep_moe_workspace_size(args, ctypes.byref(size)):
+        return int(status)
+    workspace = torch.empty(size.value + _WORKSPACE_ALIGNMENT, dtype=torch.uint8, device=device)
+    address = workspace.data_ptr()
+    address += -address % _WORKSPACE_ALIGNMENT
+    return int(api.tilesweep_moe(args[: -fields.size] + fields.pack(address, size.value), stream))
+
+
+# These look `api` up at each call, since it may be loaded again.
+GEMM = Kind(
+    _library.GEMM_ARGS,
+    rows_field=5,
+    on_cpu=lambda args, stream: _library.api.tilesweep_gemm(args, stream),
+    on_gpu=_gemm_on_gpu,
+    explain=lambda *arguments: _library.api.tilesweep_explain_gemm(*arguments),
+    warm_up=lambda calls, count, stream: _library.api.tilesweep_warm_up(calls, count, None, 0, stream),
+)
+QUANTIZE = Kind(
+    _library.QUANTIZE_ARGS,
+    rows_field=5,
+    on_cpu=lambda args, stream: _library.api.tilesweep_quantize(args, stream),
+    on_gpu=lambda args, stream: _library.api.tilesweep_quantize(args, stream),
+    explain=lambda *arguments: _library.api.tilesweep_explain_quantize(*arguments),
+    warm_up=lambda calls, count, stream: _library.api.tilesweep_warm_up(None, 0, calls, count, stream),
+)
+MOE = Kind(
+    _library.MOE_ARGS,
+    rows_field=7,
+    on_cpu=_moe,
+    on_gpu=lambda args, stream: _moe(args, stream, "cuda"),
+    explain=lambda *arguments: _library.api.tilesweep_explain_moe(*arguments),
+    warm_up=lambda *arguments: _library.api.tilesweep_warm_up_moe(*arguments),
+)
+
+
+def submit(kind: Kind, args: bytes, device: int) -> bool:
     """Whether the call was launched, and not just recorded."""
     if (recorded := _recorded.get()) is not None:
-        recorded.append(Call(quantizes, args, device))
+        recorded.append(Call(kind, args, device))
         return False
-    api = _library.api
-    if quantizes:
-        call_on_stream(api.tilesweep_quantize, args, device)
-    else:
-        call_on_stream(api.tilesweep_gemm if device < 0 else _gemm_on_gpu, args, device)
+    call_on_stream(kind.on_cpu if device < 0 else kind.on_gpu, args, device)
     return True
 
 

@@ -10,9 +10,9 @@ from typing import Any, TypedDict
 import torch
 from torch import nn
 
-from . import _hooks, _library
+from . import _hooks
 from ._eager import HALF_TYPES
-from ._submit import Call, call_on_stream, recording
+from ._submit import MOE, Call, call_on_stream, recording
 from .layers import FourBitLinear, Linear, SwappedLayer
 
 
@@ -29,15 +29,19 @@ def explain(function: Callable[..., object], *args: object, **kwargs: object) ->
     """The config that a call would launch, and its source: `explain(tilesweep.linear, x, w)`.
 
     `function` is one of tilesweep's, or a swapped layer, whose product is explained. Nothing is launched.
+    For `moe` the answer also has "gate_up" and "down", one for each product, and "tuned" covers both.
     """
     with recording() as calls:
         function(*args, **kwargs)
     if not calls:
         raise ValueError(f"{function!r} made no call to tilesweep")
-    call, api, text = calls[-1], _library.api, ctypes.c_char_p()
-    ask = api.tilesweep_explain_quantize if call.quantizes else api.tilesweep_explain_gemm
-    call_on_stream(lambda packed, stream: ask(packed, stream, ctypes.byref(text)), call.args, call.device)
-    explanation: Explanation = json.loads(text.value or b"")
+    (kind, call, device), text = calls[-1], ctypes.c_char_p()
+    call_on_stream(lambda packed, stream: kind.explain(packed, stream, ctypes.byref(text)), call, device)
+    found = json.loads(text.value or b"")
+    explanation: Explanation = found
+    if kind is MOE:
+        first, second = found["gate_up"], found["down"]
+        explanation = first | found | {"tuned": first["tuned"] and second["tuned"]}
     return explanation
 
 
@@ -84,18 +88,14 @@ def calls_of(target: nn.Module | Iterable[Callable[[], object]], max_m: int) -> 
 
 
 def _with_rows(call: Call, m: int) -> Call:
-    layout = _library.QUANTIZE_ARGS if call.quantizes else _library.GEMM_ARGS
-    fields = list(layout.unpack(call.args))
-    fields[_library.M_FIELD] = m
-    return call._replace(args=layout.pack(*fields))
+    fields = list(call.kind.layout.unpack(call.args))
+    fields[call.kind.rows_field] = m
+    return call._replace(args=call.kind.layout.pack(*fields))
 
 
 def _warm_up(calls: list[Call], stream: int) -> int:
-    arguments: list[object] = []
-    for quantizes in (False, True):
-        packed = [call.args for call in calls if call.quantizes == quantizes]
-        arguments += [(ctypes.c_char_p * len(packed))(*packed), len(packed)]
-    return int(_library.api.tilesweep_warm_up(*arguments, stream))
+    packed = (ctypes.c_char_p * len(calls))(*(call.args for call in calls))
+    return calls[0].kind.warm_up(packed, len(packed), stream)
 
 
 def warm_up(target: nn.Module | Iterable[Callable[[], object]], max_m: int) -> None:
@@ -105,5 +105,6 @@ def warm_up(target: nn.Module | Iterable[Callable[[], object]], max_m: int) -> N
     launched.
     """
     calls = calls_of(target, max_m)
-    for device in {call.device for call in calls}:
-        call_on_stream(_warm_up, [call for call in calls if call.device == device], device)
+    for kind, device in dict.fromkeys((call.kind, call.device) for call in calls):
+        alike = [call for call in calls if call.kind is kind and call.device == device]
+        call_on_stream(_warm_up, alike, device)

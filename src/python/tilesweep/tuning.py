@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ from torch import nn
 
 from . import _library
 from ._paths import program_path
-from ._submit import Call
+from ._submit import GEMM, MOE, QUANTIZE, Call
 from .four_bit.standard import GROUP_SIZES
 from .planning import calls_of, warm_up
 from .tables import reload_tables
 
 _DTYPE_NAMES = {_library.BF16: "bf16", _library.FP16: "fp16", _library.FP32: "fp32"}
+_ACTIVATION_NAMES = {code: name for name, code in _library.ACTIVATIONS.items()}
 _GEMM_FAMILIES = {
     _library.UNSCALED: "GEMM-A16W16",
     _library.ROW_SCALED: "GEMM-A8W8",
@@ -29,8 +30,9 @@ _GEMM_FAMILIES = {
 
 
 class _Layer(NamedTuple):
-    """A problem without its M, under the names of a shape file's columns."""
+    """A problem with its largest M, under the names of a shape file's columns."""
 
+    M: int
     family: str
     dtype: str
     N: int
@@ -39,18 +41,48 @@ class _Layer(NamedTuple):
     bias: bool
 
 
-def _layer_of(call: Call) -> _Layer:
-    if call.quantizes:
-        _, _, dtype, _, group_size, _, k, *_ = _library.QUANTIZE_ARGS.unpack(call.args)
-        return _Layer("QUANT_ROWWISE", _DTYPE_NAMES[dtype], group_size or 1, k, 1, False)
-    _, _, dtype, scaling, groups, _, n, k, *rest = _library.GEMM_ARGS.unpack(call.args)
-    family = ("GROUPED_" if groups else "") + _GEMM_FAMILIES[scaling]
+def _family(scaling: int, group_size: int, zero_points: int, activation: int, top_k: int = 0) -> str:
+    """A product's family, and the fields that have no column."""
+    words = [_GEMM_FAMILIES[scaling]]
     if scaling == _library.INT4:
-        size, zero_points = rest[-2:]
-        size = size if size in GROUP_SIZES["int4"] else "K"
-        family += f" group_size={size} zero_points={'true' if zero_points else 'false'}"
+        words.append(f"group_size={group_size if group_size in GROUP_SIZES['int4'] else 'K'}")
+        words.append(f"zero_points={'true' if zero_points else 'false'}")
+    if activation:
+        words.append(f"activation={_ACTIVATION_NAMES[activation]}")
+    return " ".join(words + [f"top_k={top_k}"] * bool(top_k))
+
+
+def _gemm_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
+    _, _, dtype, scaling, groups, m, n, k, *rest = fields
+    family = ("GROUPED_" if groups else "") + _family(scaling, *rest[-4:-1])
     bias = rest[6]  # After three pointers and three strides.
-    return _Layer(family, _DTYPE_NAMES[dtype], n, k, groups or 1, bias != 0)
+    yield _Layer(m, family, _DTYPE_NAMES[dtype], n, k, groups or 1, bias != 0)
+
+
+def _quantize_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
+    _, _, dtype, _, group_size, m, k, *_ = fields
+    yield _Layer(m, "QUANT_ROWWISE", _DTYPE_NAMES[dtype], group_size or 1, k, 1, False)
+
+
+def _moe_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
+    _, _, dtype, scaling, activation, experts, top_k, tokens, hidden, intermediate, *rest = fields
+    biases, sizes, zero_points = rest[12:14], rest[16:18], rest[18:20]
+    products = ((2 * intermediate, hidden, activation), (hidden, intermediate, 0))
+    for index, (n, k, gate) in enumerate(products):
+        family = "GROUPED_" + _family(scaling, sizes[index], zero_points[index], gate, top_k)
+        yield _Layer(tokens, family, _DTYPE_NAMES[dtype], n, k, experts, biases[index] != 0)
+    if scaling in (_library.ROW_SCALED, _library.BLOCK_SCALED):
+        group_size = _library.SCALE_BLOCK if scaling == _library.BLOCK_SCALED else 1
+        for m, k in ((tokens, hidden), (tokens * top_k, intermediate)):
+            yield _Layer(m, "QUANT_ROWWISE", _DTYPE_NAMES[dtype], group_size, k, 1, False)
+
+
+_LAYERS_OF = {GEMM: _gemm_layers, QUANTIZE: _quantize_layers, MOE: _moe_layers}
+
+
+def _layers_of(calls: Iterable[Call]) -> list[_Layer]:
+    layers = (each for kind, args, _ in calls for each in _LAYERS_OF[kind](kind.layout.unpack(args)))
+    return list(dict.fromkeys(layers))
 
 
 def _run(*arguments: object) -> None:
@@ -63,7 +95,7 @@ def _run(*arguments: object) -> None:
 
 def _tune_layers(layers: Iterable[_Layer], max_m: int, options: list[object]) -> None:
     """Runs `tilesweep tune` on each layer, for every M up to `max_m`."""
-    rows = [("M", *_Layer._fields), *((max_m, *layer) for layer in layers)]
+    rows = [_Layer._fields, *layers]
     with tempfile.NamedTemporaryFile("w", prefix="tilesweep-", suffix=".csv") as shapes:
         shapes.writelines(",".join(map(str, row)) + "\n" for row in rows)
         shapes.flush()
@@ -106,7 +138,7 @@ def tune(
         if not on_cpu:
             torch.cuda.empty_cache()  # The workers are other processes, and need memory of their own.
         options = ["--device", devices, "--db", database, *(() if budget is None else ("--budget", budget))]
-        _tune_layers(dict.fromkeys(map(_layer_of, part)), max_m, options)
+        _tune_layers(_layers_of(part), max_m, options)
     _run("export-configs", "--db", database, "--out", folder)
     use_tables(folder)
     warm_up(samples, max_m)

@@ -105,6 +105,14 @@ def unpack(packing: Packing, data: Tensor, row_scales: Tensor | None) -> list[Te
     return outputs
 
 
+def checked_fields(x: Tensor, data: Tensor, row_scales: Tensor | None, packing: Packing) -> PackedFields:
+    """How a call that multiplies x by this weight describes it."""
+    check(packing, data, row_scales)
+    if packing.format == "int4" and x.dtype is not packing.scale_dtype:
+        raise TypeError(f"x is {x.dtype}, but must be {packing.scale_dtype}, as the scales of w are")
+    return _product_fields(packing)
+
+
 def gemm(
     x: Tensor,
     data: Tensor,
@@ -113,8 +121,10 @@ def gemm(
     offsets: Tensor | None,
     packing: Packing,
     out: Tensor | None = None,
+    activation: str | None = None,
+    constant_weights: bool = False,
 ) -> Tensor:
-    check(packing, data, row_scales)
-    if packing.format == "int4" and x.dtype is not packing.scale_dtype:
-        raise TypeError(f"x is {x.dtype}, but must be {packing.scale_dtype}, as the scales of w are")
-    return _eager.gemm(x, data, bias, None, row_scales, offsets, x.dtype, out, _product_fields(packing))
+    fields = checked_fields(x, data, row_scales, packing)
+    return _eager.gemm(
+        x, data, bias, None, row_scales, offsets, x.dtype, out, fields, activation, constant_weights
+    )

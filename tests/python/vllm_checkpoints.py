@@ -186,7 +186,7 @@ class Checkpoint:
         self.tensors[name] = self.weights[name] = tensor.bfloat16()
 
     def add_norm(self, name, width):
-        self.add(f"{name}.weight", sizes(width) - (self.model == "gemma2"))
+        self.add(f"{name}.weight", sizes(width) - float(self.model == "gemma2"))
 
     def add_linear(self, name, n, k, bias=False, quantized=True):
         tensors, self.weights[f"{name}.weight"] = (self.layer_of if quantized else plain)(n, k)

@@ -3,9 +3,9 @@
 vLLM's CUDA kernels are missing, so attention, routing and quantising at load time have stand-ins.
 """
 
-import contextlib
 import logging
 import os
+import sys
 import tempfile
 from unittest import mock
 
@@ -66,6 +66,7 @@ def _mock_kernels():
     from vllm import _custom_ops
 
     torch.ops._C, torch.ops._moe_C = mock.MagicMock(), mock.MagicMock()
+    sys.modules["vllm.vllm_flash_attn"] = mock.MagicMock()
     torch.accelerator.max_memory_allocated = torch.accelerator.memory_reserved = lambda *_: 0
     torch.accelerator.get_memory_info = lambda *_: (1 << 36, 1 << 36)
     torch.accelerator.empty_cache = lambda: None

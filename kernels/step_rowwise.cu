@@ -27,10 +27,11 @@ static_assert(SCALING != Scaling::block || TEAM_LANES % kLanesOfScale == 0);
 // One thread's vectors in one row. A row past the last is empty: its threads only take part in reductions.
 class Place {
  public:
-  TS_INLINE Place(const Arguments& call, i64 row, u32 column)
+  TS_INLINE Place(const Arguments& call, u32 row, u32 column)
       : call_(call), row_(row), column_(column), left_(row < call.rows ? i32(call.width - column) : 0) {}
 
   TS_INLINE i32 left(int i) const { return left_ - i * i32{kVectorStride}; }
+  TS_INLINE u32 opaque_zero() const { return call_.rows >> 31; }
 
   TS_INLINE const ELEMENT* x(int i) const {
     return static_cast<const ELEMENT*>(call_.x) + row_ * call_.x_stride + (INTERLEAVED ? 2 : 1) * column(i);
@@ -41,6 +42,7 @@ class Place {
     return static_cast<const ELEMENT*>(call_.residual) + row_ * call_.residual_stride + column(i);
   }
   TS_INLINE const WEIGHT* weight(int i) const { return static_cast<const WEIGHT*>(call_.weight) + column(i); }
+  TS_INLINE float given_scale() const { return *call_.given_scale; }
 
   TS_INLINE ELEMENT* new_residual(int i) const {
     return static_cast<ELEMENT*>(call_.new_residual) + row_ * call_.residual_stride + column(i);
@@ -55,7 +57,7 @@ class Place {
     const u32 block = column_ / kBlockWidth + i * (kVectorStride / kBlockWidth);
     const bool first = SCALING == Scaling::row ? column_ == 0 && i == 0 : column_ % kBlockWidth == 0;
     if (first && left(i) > 0)
-      call_.scales[SCALING == Scaling::row ? row_ : row_ * call_.scales_in_row + block] = scale;
+      call_.scales[SCALING == Scaling::row ? row_ : i64{row_} * call_.scales_in_row + block] = scale;
   }
 
 #if defined(TS_SM90_LAUNCH)
@@ -75,7 +77,7 @@ class Place {
   TS_INLINE i64 column(int i) const { return i64{column_} + i * kVectorStride; }
 
   const Arguments& call_;
-  i64 row_;
+  u32 row_;
   u32 column_;
   i32 left_;
 };
@@ -83,17 +85,16 @@ class Place {
 // The values at a place. Those of a norm are x + residual until `normalize`.
 class Fragment {
  public:
+  // To save registers, ptxas would put each load off until its use, and so wait for memory several times. It
+  // moves none out of a branch. It does flatten a short one, so there a value is made to need the weight.
   TS_INLINE explicit Fragment(const Place& place) : place_(place) {
     Vector second[kVectors];
+    if (place.left(0) > 0) {
+      if constexpr (SCALING == Scaling::tensor) given_scale_ = place.given_scale();
 #pragma unroll
-    for (int i = 0; i < kVectors; ++i) {
-      const i32 left = place.left(i);
-      const bool pairs = INTERLEAVED && !ALIGNED && left > 0 && left < kVectorSize;
-      values_[i] = load_vector<ALIGNED>(place.x(i), pairs ? 2 * left : left);
-      if constexpr (RESIDUAL || kGated)
-        second[i] = load_vector<ALIGNED>(place.second_input(i), pairs ? 2 * left - kVectorSize : left);
-      if constexpr (kNorm) weights_[i] = load_vector<ALIGNED>(place.weight(i), left);
+      for (int i = 0; i < kVectors; ++i) load(i, second[i]);
     }
+    if constexpr (kNorm && kVectors == 1) values_[0].words[0] |= weights_[0].words[0] & place.opaque_zero();
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
       if constexpr (RESIDUAL) values_[i] = add_vectors(values_[i], second[i]);
@@ -124,24 +125,37 @@ class Fragment {
 
   TS_INLINE float amax() const { return Vector::amax(values_); }
 
-  // `scale` is that of the row or of the tensor. A block's is found here.
-  TS_INLINE void store(float scale) const {
+  // A block's scale is found here.
+  TS_INLINE void store(float row_scale) const {
+    float scale = SCALING == Scaling::row ? row_scale : given_scale_;
+    float factor = 1.0f / scale;
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
       if constexpr (SCALING == Scaling::block) {
         const Vector one[] = {values_[i]};
         scale = quant::scale_for<Fp8>(Maximum::of_lanes<kLanesOfScale>(Vector::amax(one)));
+        factor = 1.0f / scale;
       }
       if constexpr (SCALING == Scaling::none) {
         store_vector<ALIGNED>(place_.y<ELEMENT>(i), place_.left(i), values_[i]);
       } else {
-        store_quantized<ALIGNED>(place_.y<Fp8>(i), place_.left(i), values_[i], scale);
+        store_quantized<ALIGNED>(place_.y<Fp8>(i), place_.left(i), values_[i], factor);
       }
       if constexpr (SCALING == Scaling::row || SCALING == Scaling::block) place_.store_scale(i, scale);
     }
   }
 
  private:
+  TS_INLINE void load(int i, Vector& second) {
+    const i32 left = place_.left(i);
+    // The pairs of a row's last gates and ups run on from the first vector into the second.
+    const bool pairs = INTERLEAVED && !ALIGNED && left > 0 && left < kVectorSize;
+    values_[i] = load_vector<ALIGNED>(place_.x(i), pairs ? 2 * left : left);
+    if constexpr (RESIDUAL || kGated)
+      second = load_vector<ALIGNED>(place_.second_input(i), pairs ? 2 * left - kVectorSize : left);
+    if constexpr (kNorm) weights_[i] = load_vector<ALIGNED>(place_.weight(i), left);
+  }
+
   static TS_INLINE Vector activate_vectors(const Vector& first, const Vector& second) {
     const auto at = [&](int i) { return i < kVectorSize ? first[i] : second[i - kVectorSize]; };
     return make_vector<ELEMENT>([&](int i) {
@@ -152,18 +166,20 @@ class Fragment {
   Place place_;
   Vector values_[kVectors];
   WideVector<WEIGHT> weights_[kVectors];
+  float given_scale_ = 1.0f;
 };
 
-TS_INLINE void run_in_one_pass(const Arguments& call, RowTeam& team, i64 row, u32 column, float scale) {
+TS_INLINE void run_in_one_pass(const Arguments& call, RowTeam& team, u32 row, u32 column) {
   Fragment fragment(Place(call, row, column));
   if constexpr (RESIDUAL) fragment.store_residual();
   if constexpr (kNorm) fragment.normalize(norm_factor(call, team.reduce<Sum>(fragment.sum_of_squares())));
+  float scale = 0.0f;
   if constexpr (SCALING == Scaling::row) scale = quant::scale_for<Fp8>(team.reduce<Maximum>(fragment.amax()));
   fragment.store(scale);
 }
 
 // Only the last pass writes, since an output may replace its input.
-TS_INLINE void run_in_passes(const Arguments& call, RowTeam& team, i64 row, u32 column, float scale) {
+TS_INLINE void run_in_passes(const Arguments& call, RowTeam& team, u32 row, u32 column) {
   const auto pass = [&](auto use) {
 #pragma unroll 1
     for (u32 start = 0; start < call.width; start += CLUSTER_BLOCKS * kBlockColumns)
@@ -175,6 +191,7 @@ TS_INLINE void run_in_passes(const Arguments& call, RowTeam& team, i64 row, u32 
     pass([&](Fragment fragment) { squares += fragment.sum_of_squares(); });
     factor = norm_factor(call, team.reduce<Sum>(squares));
   }
+  float scale = 0.0f;
   if constexpr (SCALING == Scaling::row) {
     float amax = 0.0f;
     pass([&](Fragment fragment) {
@@ -197,7 +214,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) step_rowwise(const A
 #endif
   const u32 own_row = kBlockRows == 1 ? 0 : threadIdx.x / TEAM_LANES;
   const u32 column = blockIdx.x * kBlockColumns + (threadIdx.x - own_row * TEAM_LANES) * kVectorSize;
-  i64 top = blockIdx.y * kBlockRows;
+  u32 top = blockIdx.y * kBlockRows;
 #if defined(TS_SM90_LAUNCH)
   // Unlike a load, a prefetch is safe while the previous kernel writes. It pays only in a single wave.
   constexpr int kFewRows = 128;
@@ -208,13 +225,12 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) step_rowwise(const A
   ptx::wait_for_previous_kernel();
 #endif
 
-  const float scale = SCALING == Scaling::tensor ? *call.given_scale : 0.0f;
 #pragma unroll 1
   do {
     if constexpr (ONE_PASS) {
-      run_in_one_pass(call, team, top + own_row, column, scale);
+      run_in_one_pass(call, team, top + own_row, column);
     } else {
-      run_in_passes(call, team, top + own_row, column, scale);
+      run_in_passes(call, team, top + own_row, column);
     }
     top += gridDim.y * kBlockRows;
   } while (top < call.rows);

@@ -26,10 +26,10 @@ struct Arguments {
   void* y;
   void* new_residual;
   float* scales;
-  i64 rows;
   i64 x_stride;  // Between rows, in elements.
   i64 residual_stride;
   i64 y_stride;
+  u32 rows;
   u32 width;  // Of y.
   u32 scales_in_row;
   float inverse_width;

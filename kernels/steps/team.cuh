@@ -48,7 +48,10 @@ class Team {
   TS_INLINE Team() {
 #if defined(TS_SM90_LAUNCH)
     if constexpr (Blocks > 1) {
-      if (threadIdx.x < 2) barrier(threadIdx.x).init(1);
+      if (threadIdx.x == 0) {
+        barrier(0).init(1);
+        barrier(1).init(1);
+      }
       ptx::fence_barrier_init();
       __syncwarp();
       ptx::cluster_arrive();

@@ -50,8 +50,7 @@ TS_INLINE void store_vector(Element* target, i32 left, const WideVector<Element>
 }
 
 template <bool Aligned, typename Element>
-TS_INLINE void store_quantized(Fp8* target, i32 left, const WideVector<Element>& vector, float scale) {
-  const float factor = 1.0f / scale;
+TS_INLINE void store_quantized(Fp8* target, i32 left, const WideVector<Element>& vector, float factor) {
   if constexpr (!Aligned) {
 #pragma unroll
     for (int i = 0; i < kVectorSize; ++i) {

@@ -1,4 +1,4 @@
-"""A family that only its own folder knows, through every command."""
+"""The fused steps, through every command."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ import shutil
 import pytest
 from toy_kernel import query
 
-FAMILY = ["--family", "SILU_MUL"]
+FAMILY = ["--family", "GATED_ACTIVATION"]
 INTERLEAVED = ["--set", "layout=interleaved"]
 
 
@@ -35,14 +35,14 @@ def test_it_is_tuned_stored_exported_and_found(tilesweep, tmp_path, device):
     assert {row["key"] for row in rows} == keys
     assert len(output(tilesweep, "db", "best", "--shape", "4x1x264")["problems"]) == 2
     tilesweep("report", "--out", "report.html", status=0)
-    assert '"title":"SILU_MUL layout=interleaved bf16"' in (tmp_path / "report.html").read_text()
+    assert '"title":"GATED_ACTIVATION layout=interleaved bf16"' in (tmp_path / "report.html").read_text()
 
     tilesweep("export-configs", "--out", "tables", status=0)
     assert "3 tables checked" in tilesweep("validate-config-schema", "--strict", "tables", status=0).stdout
     lookup = ["lookup", "--configs", "tables", "--device", device, *FAMILY, "--m", 4, "--k", 264]
-    assert output(tilesweep, *lookup)["file"].endswith("-SILU_MUL-N=1-K=264.json")
+    assert output(tilesweep, *lookup)["file"].endswith("-GATED_ACTIVATION-N=1-K=264.json")
     found = output(tilesweep, *lookup, *INTERLEAVED)
-    assert found["file"].endswith("-SILU_MUL-N=1-K=264-layout=interleaved.json")
+    assert found["file"].endswith("-GATED_ACTIVATION-N=1-K=264-layout=interleaved.json")
     assert (found["tuned"], found["config"]) == (True, other["config"])
 
     table = tmp_path / "tables" / found["file"]
@@ -51,12 +51,27 @@ def test_it_is_tuned_stored_exported_and_found(tilesweep, tmp_path, device):
         assert "unopened-file" in tilesweep("validate-config-schema", misnamed, status=1).stdout
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("auto", marks=pytest.mark.gpu)])
+def test_bench_verifies_and_times_the_librarys_call(tilesweep, device):
+    fields = ["--set", "residual=true", "--set", "quantize=tensor"]
+    report = output(tilesweep, "bench", "--device", device, "--family", "RMS_NORM", "--shape", "3x264", *fields)
+    [row] = report["results"]
+    assert row["fields"] == {"quantize": "tensor", "residual": "true"} and row["time_us"] > 0
+
+
+@pytest.mark.parametrize(("family", "widths"), [("RMS_NORM", [4096]), ("GATED_ACTIVATION", [7168])])
+def test_a_model_gives_the_widths(tilesweep, repository, family, widths):
+    model = ["--model", repository / "examples/models/llama-3.1-8b.json", "--tp", 2, "--m", 4]
+    plan = output(tilesweep, "tune", "--dry-run", "--family", family, *model)
+    assert [problem["k"] for problem in plan["problems"]] == widths
+
+
 def test_a_miss_log_names_its_fields_after_the_family(tilesweep, tmp_path):
     (tmp_path / "misses.csv").write_text(
         "family,dtype,M,N,K,groups,bias\n"
-        "SILU_MUL layout=interleaved,fp16,3,1,64,1,false\n"
-        "SILU_MUL,bf16,3,1,64,1,false\n"
-        "SILU_MUL E=8,bf16,3,1,64,1,false\n"
+        "GATED_ACTIVATION layout=interleaved,fp16,3,1,64,1,false\n"
+        "GATED_ACTIVATION,bf16,3,1,64,1,false\n"
+        "GATED_ACTIVATION E=8,bf16,3,1,64,1,false\n"
     )
     plan = output(tilesweep, "tune", "--dry-run", "--shapes", "misses.csv")
     assert [(p["dtype"], p.get("fields")) for p in plan["problems"]] == [
@@ -69,8 +84,8 @@ def test_a_miss_log_names_its_fields_after_the_family(tilesweep, tmp_path):
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [
-        ("bench --shape 4x64", "the library, which has no function for SILU_MUL"),
-        ("tune --shape 4x64 --set top_k=8", "SILU_MUL has no field 'top_k'; it has dtype, layout"),
+        ("bench --shape 4x64 --set activation=none", "must be silu, gelu_tanh or swigluoai"),
+        ("tune --shape 4x64 --set top_k=8", "GATED_ACTIVATION has no field 'top_k'; it has dtype, quantize, layout"),
         ("tune --shape 4x64 --set layout=rows", "must be halves or interleaved"),
         ("tune --shape 4x8x64", "it has no N"),
         ("tune --shape 4x64 --bias", "no field 'bias'"),

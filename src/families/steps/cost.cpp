@@ -8,9 +8,9 @@ namespace {
 
 // For each element of the result, counted in the machine code for sm90.
 double element_instructions(const Layout& layout, const Step& step) {
-  const double values = step.is_gated() ? 9 : step.is_norm() ? 4 : 0;
+  const double values = step.is_gated() ? 9 : step.is_norm() ? 4.5 : 0;
   const double quantization = step.scaling == Scaling::block ? 9 : step.is_quantized() ? 4 : 0;
-  return 1 + values + quantization + (layout.aligned ? 0 : 2 * step.bytes_read());
+  return 2 + values + quantization + (layout.aligned ? 0 : 2 * step.bytes_read());
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ double estimate_microseconds(const Layout& layout, const Step& step, const Call&
   const auto sweeps =
       static_cast<double>(layout.passes == 1 ? 1 : layout.passes * (step.row_reductions() + 1));
   const double elements = sweeps * layout.elements_per_thread;
-  const double instructions = 50 + 30 * step.row_reductions() + elements * element_instructions(layout, step);
+  const double instructions = 40 + 35 * step.row_reductions() + elements * element_instructions(layout, step);
   const double clocks = std::max(instructions / kInstructions, step.is_gated() ? elements / kSigmoids : 0) +
                         0.5 * elements * step.bytes_read() / kBytes;
   const double busy_us = kBlockStartUs + layout.block_threads * clocks / kClocksPerUs;

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .layers import FourBitLinear, Fp8Linear, Linear, quantize_weight
     from .planning import explain, warm_up
     from .report import SwapReport, swap_report
+    from .steps import gated_activation, quantize_static, rms_norm
     from .swap import swap_linears
     from .tables import get_config
     from .tunable import Problem, Tunable
@@ -27,14 +28,17 @@ __all__ = [
     "TilesweepError",
     "Tunable",
     "explain",
+    "gated_activation",
     "get_config",
     "grouped_linear",
     "linear",
     "moe",
     "pack_4bit",
     "quantize_rowwise",
+    "quantize_static",
     "quantize_weight",
     "read_gpt_oss_experts",
+    "rms_norm",
     "scaled_linear",
     "swap_linears",
     "swap_report",
@@ -51,6 +55,7 @@ _MODULES = {
     ".layers": ("FourBitLinear", "Fp8Linear", "Linear", "quantize_weight"),
     ".planning": ("explain", "warm_up"),
     ".report": ("SwapReport", "swap_report"),
+    ".steps": ("gated_activation", "quantize_static", "rms_norm"),
     ".swap": ("swap_linears",),
     ".tables": ("get_config",),
     ".tunable": ("Problem", "Tunable"),

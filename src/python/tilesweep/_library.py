@@ -8,6 +8,8 @@ from ._paths import library_path, offer_cuda_wheels
 CUDA, HIP, CPU = range(3)
 BF16, FP16, FP32, FP8, INT8 = range(5)
 UNSCALED, ROW_SCALED, BLOCK_SCALED, INT4, MXFP4, NVFP4 = range(6)
+RMS_NORM, GATED_ACTIVATION, QUANT_STATIC = range(3)
+QUANTIZATIONS = {None: 0, "row": 1, "block": 2, "tensor": 3}
 SCALE_BLOCK = 128
 ACTIVATIONS = {None: 0, "silu": 1, "gelu_tanh": 2, "swigluoai": 3}
 
@@ -19,6 +21,9 @@ WORKSPACE_FIELDS = struct.Struct("P N")
 WORKSPACE_OFFSET = GEMM_ARGS.size - struct.calcsize("P N 2i 2i")
 # size; backend, dtype, q_dtype, group_size; m, k; x, q, scale; ldx, ldq
 QUANTIZE_ARGS = struct.Struct("N 4i 2q 3P 2q")
+# size; backend, dtype, kind, quantization; m, k; x, y, scale; ldx, ldy; weight, residual, new_residual; ldr;
+# epsilon; weight_is_fp32, activation, interleaved
+STEP_ARGS = struct.Struct("N 4i 2q 3P 2q 3P q f 3i")
 # size; backend, dtype, scaling, activation, experts, top_k; tokens, hidden, intermediate; x, y; ldx, ldy;
 # topk_ids, topk_weights; ids_are_int64, weights_are_fp32; then for gate_up and down in turn: w; scale; bias;
 # scale_per_expert; group_size; zero_points; and last workspace, workspace_bytes
@@ -70,6 +75,9 @@ def load(path: str) -> ctypes.CDLL:
     loaded.tilesweep_moe_workspace_size.argtypes = (args, ctypes.POINTER(count))
     loaded.tilesweep_explain_moe.argtypes = loaded.tilesweep_explain_gemm.argtypes
     loaded.tilesweep_warm_up_moe.argtypes = (ctypes.POINTER(args), count, stream)
+    loaded.tilesweep_step.argtypes = (args, stream)
+    loaded.tilesweep_explain_step.argtypes = loaded.tilesweep_explain_gemm.argtypes
+    loaded.tilesweep_warm_up_steps.argtypes = (ctypes.POINTER(args), count, stream)
     loaded.tilesweep_get_configs.argtypes = (ctypes.POINTER(ConfigQuery), ctypes.POINTER(ctypes.c_char_p))
     loaded.tilesweep_use_tables.argtypes = (ctypes.c_char_p,)
     loaded.tilesweep_last_error.restype = loaded.tilesweep_version.restype = ctypes.c_char_p

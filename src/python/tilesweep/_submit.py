@@ -92,6 +92,14 @@ QUANTIZE = Kind(
     explain=lambda *arguments: _library.api.tilesweep_explain_quantize(*arguments),
     warm_up=lambda calls, count, stream: _library.api.tilesweep_warm_up(None, 0, calls, count, stream),
 )
+STEP = Kind(
+    _library.STEP_ARGS,
+    rows_field=5,
+    on_cpu=lambda args, stream: _library.api.tilesweep_step(args, stream),
+    on_gpu=lambda args, stream: _library.api.tilesweep_step(args, stream),
+    explain=lambda *arguments: _library.api.tilesweep_explain_step(*arguments),
+    warm_up=lambda *arguments: _library.api.tilesweep_warm_up_steps(*arguments),
+)
 MOE = Kind(
     _library.MOE_ARGS,
     rows_field=7,

@@ -12,7 +12,7 @@ from torch import nn
 
 from . import _library
 from ._paths import program_path
-from ._submit import GEMM, MOE, QUANTIZE, Call
+from ._submit import GEMM, MOE, QUANTIZE, STEP, Call
 from .four_bit.standard import GROUP_SIZES
 from .planning import calls_of, warm_up
 from .tables import reload_tables
@@ -64,6 +64,19 @@ def _quantize_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
     yield _Layer(m, "QUANT_ROWWISE", _DTYPE_NAMES[dtype], group_size or 1, k, 1, False)
 
 
+def _step_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
+    _, _, dtype, kind, quantization, m, k, *_, residual, _, _, _, fp32_weight, activation, interleaved = fields
+    words = {
+        ("RMS_NORM", "GATED_ACTIVATION", "QUANT_STATIC")[kind]: True,
+        f"quantize={list(_library.QUANTIZATIONS)[quantization]}": quantization and kind != _library.QUANT_STATIC,
+        "residual=true": residual,
+        "weight_dtype=fp32": fp32_weight,
+        f"activation={_ACTIVATION_NAMES[activation]}": activation,
+        "layout=interleaved": interleaved,
+    }
+    yield _Layer(m, " ".join(word for word, holds in words.items() if holds), _DTYPE_NAMES[dtype], 1, k, 1, False)
+
+
 def _moe_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
     _, _, dtype, scaling, activation, experts, top_k, tokens, hidden, intermediate, *rest = fields
     biases, sizes, zero_points = rest[12:14], rest[16:18], rest[18:20]
@@ -77,7 +90,7 @@ def _moe_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
             yield _Layer(m, "QUANT_ROWWISE", _DTYPE_NAMES[dtype], group_size, k, 1, False)
 
 
-_LAYERS_OF = {GEMM: _gemm_layers, QUANTIZE: _quantize_layers, MOE: _moe_layers}
+_LAYERS_OF = {GEMM: _gemm_layers, QUANTIZE: _quantize_layers, STEP: _step_layers, MOE: _moe_layers}
 
 
 def _layers_of(calls: Iterable[Call]) -> list[_Layer]:

@@ -27,6 +27,7 @@ double estimate_microseconds(const Layout& layout, const Step& step, const Call&
   constexpr double kBlockReductionUs = 0.1;
   constexpr double kClusterReductionUs = 0.25;
   constexpr double kBlockStartUs = 0.02;
+  constexpr double kClusterStartUs = 0.25;
   // What one multiprocessor does in a clock.
   constexpr double kInstructions = 128;
   constexpr double kSigmoids = 8;
@@ -41,7 +42,7 @@ double estimate_microseconds(const Layout& layout, const Step& step, const Call&
   const double busy_us = kBlockStartUs + layout.block_threads * clocks / kClocksPerUs;
   const double waiting_us =
       sweeps * kLoadUs + instructions * kDependentInstructionUs +
-      step.row_reductions() * (layout.cluster_blocks > 1 ? kClusterReductionUs : kBlockReductionUs);
+      (layout.cluster_blocks > 1 ? kClusterStartUs + step.row_reductions() * kClusterReductionUs : step.row_reductions() * kBlockReductionUs);
 
   const std::int64_t blocks =
       ceil_div(layout.blocks_in_row * ceil_div(call.m, layout.block_rows()), std::max(device.sm_count, 1));

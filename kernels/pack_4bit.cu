@@ -70,8 +70,9 @@ class Record {
 
   TS_INLINE void pack(int item) const {
     u32 word = 0;
-    const int index = for_each_code(item, [&](int row, int column, int shift) {
-      word |= (has(row, column) ? code(row, column) & 15U : padding_code(row, column)) << shift;
+    const int index = for_each_code(item, [&](int row, int column, int position) {
+      word |= word_with(w_.layout.format,
+                        has(row, column) ? code(row, column) & 15U : padding_code(row, column), position);
     });
     reinterpret_cast<u32*>(bytes_)[index] = word;
     if (item < kPanelRows * w_.layout.groups()) pack_scale(item % kPanelRows, item / kPanelRows * group());
@@ -79,8 +80,8 @@ class Record {
 
   TS_INLINE void unpack(int item) const {
     const u32 word = reinterpret_cast<const u32*>(bytes_)[for_each_code(item, [](int, int, int) {})];
-    for_each_code(item, [&](int row, int column, int shift) {
-      if (has(row, column)) code(row, column) = word >> shift & 15;
+    for_each_code(item, [&](int row, int column, int position) {
+      if (has(row, column)) code(row, column) = code_in(w_.layout.format, word, position);
     });
     if (item < kPanelRows * w_.layout.groups()) unpack_scale(item % kPanelRows, item / kPanelRows * group());
   }
@@ -95,7 +96,7 @@ class Record {
     for (int i = 0; i < 8; ++i) {
       const int down = i / 4 * 8;
       const int across = i / 2 % 2 * 8 + i % 2;
-      visit(row + down, column + across, 4 * code_index(down, across));
+      visit(row + down, column + across, code_index(down, across));
     }
     return code_index(row, column) / 8;
   }

@@ -87,13 +87,38 @@ struct Layout {
   }
 };
 
-// Which 4 bits of a record hold an element's code, counting from the low bits of its first byte. A lane's
-// four words for 64 columns lie together. In a word, bits 4j and 16 + 4j begin the two halves of the MMA's
-// register j.
+// The position of an element's code among its record's, of which each word has 8. A lane's four words for 64
+// columns lie together. In a word, codes j and 4 + j are the two halves of the MMA's register j.
 TS_INLINE constexpr int code_index(int row, int column) {
   const int lane = row % 8 * 4 + column % 8 / 2;
   const int word = (column / 64 * 32 + lane) * 4 + column % 64 / 16;
   return word * 8 + column % 2 * 4 + column % 16 / 8 * 2 + row / 8;
+}
+
+// INT4's codes are the word's nibbles. FP4's bits are scattered, so that a rotation or a multiplication moves
+// a register's two codes to where bf16 has its sign and the bits around the lowest of its exponent.
+constexpr u32 kE2m1InBf16 = 0x81c081c0;
+
+// Register j of a word of FP4, as two bf16 that are the codes' values over 2^126.
+TS_INLINE constexpr u32 e2m1_pair(u32 word, int j) {
+  if (j == 0) return word & kE2m1InBf16;
+  if (j == 3) return (word & 0x001b001b) * 0x1084 & kE2m1InBf16;
+  return (word >> 3 * j | word << (32 - 3 * j)) & kE2m1InBf16;
+}
+
+TS_INLINE constexpr u32 code_in(Format format, u32 word, int position) {
+  if (format == Format::int4) return word >> 4 * position & 15;
+  const u32 half = e2m1_pair(word, position % 4) >> position / 4 * 16;
+  return (half >> 12 & 8) | (half >> 6 & 7);
+}
+
+// The word that has only this code.
+TS_INLINE constexpr u32 word_with(Format format, u32 code, int position) {
+  if (format == Format::int4) return code << 4 * position;
+  const int j = position % 4;
+  if (j == 3) return ((code & 8) | (code & 1) << 4 | (code >> 1 & 3)) << position / 4 * 16;
+  const u32 pair = ((code & 8) << 12 | (code & 7) << 6) << position / 4 * 16;
+  return j == 0 ? pair : pair << 3 * j | pair >> (32 - 3 * j);
 }
 
 }  // namespace tilesweep::four_bit

@@ -22,6 +22,10 @@ constexpr int kScaleChunk = 4;  // Slices whose block scales are fetched togethe
 constexpr int kTicketSlots = 4096;
 constexpr int kFlagBytes = 32 << 10;  // At the start of stream-K's workspace: 8 for each consumer warp.
 constexpr int kReciprocalBits = 20;
+// A gated tile has this many of W's gates, then their ups, and so on.
+constexpr int kGateRun = kWarpRows;
+constexpr int kExchangeBytes = 1024;  // For each warp of a swapped, gated tile.
+constexpr int kGatherWarps = 2;
 
 // The consumers' hot loop takes two K tiles in each iteration.
 using KLoopTail = TailHandler<2>;
@@ -32,9 +36,11 @@ TS_INLINE constexpr int buffer_columns(int box_columns) {
 }
 
 // A run is a span of W's rows within a tile that is sure to share one block scale. Tiles start at multiples
-// of their width, so its length is gcd(columns, 128), or one warp's rows in a swapped tile.
-TS_INLINE constexpr int scale_run(bool swap, int columns) {
-  return swap ? kWarpRows : (columns | kScaleBlock) & -(columns | kScaleBlock);
+// of their width, so its length is gcd(columns, 128), or one warp's rows in a swapped tile. In a gated tile
+// the runs come in pairs, whose rows are interleaved.
+TS_INLINE constexpr int scale_run(bool swap, int columns, bool gated) {
+  const int width = (gated ? columns / 2 : columns) | kScaleBlock;
+  return swap ? kWarpRows : width & -width;
 }
 
 // The size of one slice's W scales, with one float for each run, padded to 16 bytes.
@@ -42,8 +48,7 @@ TS_INLINE constexpr int run_scale_bytes(int max_block_n, int run) { return (max_
 
 // Offsets and sizes in shared memory, in bytes.
 struct SharedLayout {
-  int vectors;       // The tile's bias and row scales.
-  int vector_bytes;  // Their size for one team.
+  int exchange;  // It follows the tile's bias and row scales, which follow the mbarriers.
   int scales;
   int scale_chunk_bytes;
   int scale_entries;  // One for each slice; a whole number of chunks.
@@ -96,6 +101,10 @@ struct Arguments {
   const int* offsets;
   char* workspace;
   StreamK stream_k;
+  const char* a;  // This and the next two are for gathered rows.
+  const int* a_rows;
+  unsigned a_row_bytes;
+  int constant_weights;
   // The initial value of each row block's FP8 accumulators, passed at run time to work around ptxas 13.0. It
   // overlooks that wgmma rewrites its registers, so with a literal zero it merges `0 + partial` of two row
   // blocks into one value and drops an MMA's result.

@@ -9,8 +9,16 @@
 
 namespace tilesweep::hopper {
 
-constexpr int kScaleRun = scale_run(kSwap, kColumns);
+constexpr int kScaleRun = scale_run(kSwap, kColumns, Gemm::kGated);
 constexpr int kRunScaleBytes = run_scale_bytes(kMaxBlockN, kScaleRun);
+
+// Where a run starts in the tile, and the run that a position lies in.
+TS_INLINE constexpr int run_start(int run) {
+  return Gemm::kGated ? run / 2 * 2 * kScaleRun + run % 2 * kGateRun : run * kScaleRun;
+}
+TS_INLINE constexpr int run_at(int position) {
+  return Gemm::kGated ? position / (2 * kScaleRun) * 2 + position / kGateRun % 2 : position / kScaleRun;
+}
 
 // The offsets of one entry's scales in shared memory. A's scales are row-major within a chunk, as TMA writes
 // them. A swapped tile has them transposed, because each thread reads two adjacent rows at once.
@@ -67,7 +75,7 @@ class ScaleLoader {
       if (tma_loads_a_ && ptx::elect()) {
         const u32 target = ptx::shared_address(ScaleEntry(args_, chunk_entry).chunk());
         full.expect(4 * kScaleChunk * block_m(args_));
-        ptx::tma_load(a_scales_, {target, tile_.m, chunk_block, full});
+        ptx::tma_load({target, full}, a_scales_, tile_.m, chunk_block);
       }
       if (i == 0) gather(chunk_entry, chunk_block);
       full.arrive_after_cp_async();
@@ -75,8 +83,6 @@ class ScaleLoader {
       gather(next_entry < args_.shared.scale_entries ? next_entry : 0, chunk_block + kScaleChunk);
     }
   }
-
-  static TS_INLINE void finish() { ptx::cp_async_wait_all(); }
 
  private:
   static TS_INLINE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
@@ -96,8 +102,9 @@ class ScaleLoader {
     const ScaleEntry entry = ScaleEntry(args_, chunk_entry).after(slot);
 
 #pragma unroll 1
-    for (int run = first; run * kScaleRun < min(block_n(args_), args_.n - tile_.n); run += kRowsAtOnce) {
-      const int block = tile_.group * blocks_in(args_.n) + (tile_.n + run * kScaleRun) / kScaleBlock;
+    for (int run = first; run_start(run) < min(block_n(args_), args_.n - tile_.n); run += kRowsAtOnce) {
+      const int row = Gemm::kGated ? weight_row(args_, tile_.n + run_start(run)) : tile_.n + run_start(run);
+      const int block = tile_.group * blocks_in(args_.n) + row / kScaleBlock;
       ptx::cp_async_4(ptx::shared_address(entry.w() + 4 * run), args_.w_scale + block * k_blocks + k_block);
     }
     if (!tma_loads_a_) {
@@ -105,6 +112,8 @@ class ScaleLoader {
       const int rows = min(block_m(args_), tile_.m_end - tile_.m);
 #pragma unroll 4
       for (int row = first; row < rows; row += kRowsAtOnce, source += kRowsAtOnce * k_blocks) {
+        if constexpr (Gemm::kGathered)
+          source = args_.a_scale + args_.a_rows[tile_.m + row] * k_blocks + k_block;
         ptx::cp_async_4(ptx::shared_address(entry.a() + ScaleEntry::kRowStep * row), source);
       }
     }
@@ -144,7 +153,7 @@ class SliceScales {
       const float2 a = read<float2>(a_ + 8 * (4 * group + ptx::lane() % 4));
       return {a.x * w_[0], a.y * w_[0], a.x * w_[0], a.y * w_[0]};
     } else {
-      const float w = w_[8 * group / kScaleRun];
+      const float w = w_[run_at(8 * group)];
       return {rows_.x * w, rows_.x * w, rows_.y * w, rows_.y * w};
     }
   }

@@ -34,7 +34,8 @@ constexpr bool kCarry = TS_CARRY;       // A K tile's last MMAs stay in flight i
 // warpgroups take alternate tiles.
 constexpr bool kPingPong = TS_PING_PONG;
 constexpr int kConsumerWarps = TS_CONSUMER_WARPS;
-constexpr int kLoaderWarps = Gemm::kBlockScaled ? 3 : 2;
+constexpr int kActivationWarps = Gemm::kGathered ? kGatherWarps : 1;
+constexpr int kLoaderWarps = 1 + kActivationWarps + (Gemm::kBlockScaled ? 1 : 0);
 constexpr int kTeamWarps = kPingPong ? kConsumerWarps / 2 : kConsumerWarps;
 constexpr int kMaxRows = kTeamWarps * kRowBlocks * kWarpRows;
 constexpr int kMaxBlockM = kSwap ? kColumns : kMaxRows;
@@ -58,11 +59,24 @@ static_assert(kColumns % 8 == 0 && kColumns <= 256 && kTeamWarps % 4 == 0);
 static_assert(!kSplitK || !(kPingPong || kDynamicScheduler || Gemm::kGrouped),
               "split-K runs one tile a cluster");
 static_assert(!kStreamK || !(kSplitK || kDynamicScheduler || Gemm::kGrouped || kHostTail.number != 0));
+static_assert(!Gemm::kGated || (kSwap ? kStoreColumns == 0 : !kSplitK && kColumns % (2 * kGateRun) == 0));
 static_assert(Gemm::kFp8 == (kPartials > 0), "FP8 accumulators must be promoted");
 
 TS_INLINE int tile_rows(const Arguments& args) { return kSwap ? args.block_n : args.block_m; }
 TS_INLINE int block_m(const Arguments& args) { return kSwap ? kColumns : args.block_m; }
 TS_INLINE int block_n(const Arguments& args) { return kSwap ? args.block_n : kColumns; }
+
+// The row of W at a position along the tiles' N. Positions past the end give the last row.
+TS_INLINE int weight_row(const Arguments& args, u32 position) {
+  const u32 n = min(position, args.n - 1);
+  if constexpr (!Gemm::kGated) return n;
+  return n / (2 * kGateRun) * kGateRun + n % kGateRun + n / kGateRun % 2 * (args.n / 2);
+}
+
+// The same for the panels of 4-bit weights.
+TS_INLINE int weight_panel(const Arguments& args, u32 position) {
+  return static_cast<u32>(weight_row(args, position * four_bit::kPanelRows)) / four_bit::kPanelRows;
+}
 
 // The first of the 16 tile rows that a warp of a team holds in one of its row blocks.
 TS_INLINE int warp_first_row(int team_warp, int row_block) {
@@ -71,6 +85,11 @@ TS_INLINE int warp_first_row(int team_warp, int row_block) {
 
 // One thread's accumulators for a tile.
 using Accumulators = MmaAccumulator[kRowBlocks];
+
+// Named barriers, after the whole CTA's.
+constexpr int kConsumersBarrier = 1;
+TS_INLINE int warpgroup_barrier(int warp) { return 2 + warp / 4; }
+TS_INLINE int warp_pair_barrier(int warp) { return 5 + warp / 2; }
 
 // The mbarriers, and the dynamic scheduler's ticket, at the start of shared memory.
 TS_INLINE Mbarrier control_barrier(int index) { return {ptx::shared_address(8 * index)}; }

@@ -7,7 +7,8 @@
 //                       flight, and it calls `release_previous` once they are done.
 //   finish(acc)         Waits for all MMAs. Afterwards `acc` is complete and the last stage is free.
 //   kPeelsFirstKTile    Whether the first K tile must be multiplied without `Follows`.
-//   kAccumulatorScale   What the accumulators must be multiplied by at the end. It needs scales for W's rows.
+//   kRollsKLoop         Whether a K tile's code is so long that the loop should have one copy of it, and no
+//   tail. kAccumulatorScale   What the accumulators must be multiplied by at the end.
 #pragma once
 
 #include "kernels/hopper/direct_mma.cuh"
@@ -35,6 +36,14 @@ class Consumer {
     for (int block = 0; block < kRowBlocks; ++block) acc[block].fence_registers();
     held_stage_ = -1;
     Mma mma;
+    const int k_left = args_.k - (range.first + range.count - 1) * kBlockK;
+    const int last_steps = kPeelRemainder || Gemm::kFourBit ? (k_left + kStepK - 1) / kStepK : kSteps;
+    if constexpr (Mma::kRollsKLoop) {
+#pragma unroll 1
+      for (int left = range.count; left > 0; --left)
+        multiply_k_tile(acc, mma, left > 1 ? kSteps : last_steps);
+      return mma.finish(acc), release(held_stage_);
+    }
     // One K tile is peeled off the hot loop and the drain: the first if the policy asks for that, or else the
     // last.
     if constexpr (Mma::kPeelsFirstKTile) multiply_k_tile<false>(acc, mma, kSteps);
@@ -48,8 +57,6 @@ class Consumer {
         left -= KLoopTail::kDepth;
       } while (left > KLoopTail::kDepth);
     }
-    const int k_left = args_.k - (range.first + range.count - 1) * kBlockK;
-    const int last_steps = kPeelRemainder || Gemm::kFourBit ? (k_left + kStepK - 1) / kStepK : kSteps;
     KLoopTail::dispatch({false, tail.number}, [&](auto drain) {
 #pragma unroll
       for (int i = 1; i < drain.kNumber; ++i) multiply_k_tile(acc, mma, kSteps);
@@ -79,6 +86,7 @@ class Consumer {
     const StageOperands operands(args_, stage, team_warp_);
     const ScaleEntry scales(args_, position_.scale_entry);
     stage_full(stage).wait(position_.phase);
+    if constexpr (Gemm::kGathered) ptx::fence_proxy_async();  // wgmma reads what cp.async wrote.
     position_.advance(args_);
     mma.multiply<Follows>(acc, operands, scales, team_warp_, steps, [&] {
       if (Mma::kPeelsFirstKTile || held_stage_ >= 0) release(held_stage_);

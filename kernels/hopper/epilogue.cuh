@@ -5,21 +5,27 @@
 
 namespace tilesweep::hopper {
 
-// The stores move pairs of 16-bit elements, one for each accumulator.
-static_assert(sizeof(Gemm::Output) == 2 && Gemm::Epilogue::kColumnsPerOutput == 1,
-              "kernels/hopper/store.cuh has no store for this output type or width");
+static_assert(sizeof(Gemm::Output) == 2, "kernels/hopper/store.cuh moves pairs of 16-bit elements");
+
+// Each warpgroup stages the vectors for its own rows, so that one's epilogue can overlap another's MMAs.
+// Under split-K any warp may reduce any row, so the whole team stages them together.
+constexpr int kStagingThreads = 32 * (kSplitK ? kTeamWarps : 4);
+constexpr int kStagedRows = kStagingThreads / 32 * kRowBlocks * kWarpRows;
 
 // A tile's part of a vector along M or N. It is loaded into registers before the K loop, which hides the
-// latency, and staged in shared memory for the whole team afterwards.
+// latency, and staged in shared memory afterwards.
 template <typename T, bool AlongM>
 class TileVector {
  public:
-  static constexpr int kLength = AlongM ? kMaxBlockM : kMaxBlockN;
+  static constexpr bool kAlongRows = AlongM != kSwap;
+  static constexpr int kLength = kAlongRows ? kStagedRows : kColumns;
 
-  TS_INLINE void fetch(const T* source, int first, int extent, int step) {
+  // `index` maps a position in the tile to an element of `source`.
+  template <typename Index>
+  TS_INLINE void fetch(const T* source, Index index) {
+    const int first = kAlongRows ? threadIdx.x % (32 * kTeamWarps) / kStagingThreads * kStagedRows : 0;
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i)
-      held_[i] = __ldcg(source + min(first + position(i), extent - 1) * step);
+    for (int i = 0; i < kPerThread; ++i) held_[i] = __ldcg(source + index(first + position(i)));
   }
 
   TS_INLINE void stage(float* shared, float factor = 1) const {
@@ -35,69 +41,139 @@ class TileVector {
   }
 
   // The entries for this thread's four accumulators of the fragment at a tile's `row` and `column`.
-  static TS_INLINE epilogue::Values<4> at(const float* shared, int row, int column) {
-    if constexpr (AlongM == kSwap) {
+  static TS_INLINE epilogue::Values<4> at(const float* shared, u32 row, int column) {
+    if constexpr (!kAlongRows) {
       const float2 pair = reinterpret_cast<const float2*>(shared + column)[ptx::lane() % 4];
       return {pair.x, pair.y, pair.x, pair.y};
     } else {
-      const float* upper = shared + row + ptx::lane() / 4;
-      return {upper[0], upper[0], upper[8], upper[8]};
+      constexpr bool kExchanged = kSwap && Gemm::kGated;  // See GateExchange.
+      const u32 first = kExchanged ? row - row % (2 * kGateRun) / 2 : row;
+      const float* upper = shared + (kSplitK ? first : first % kStagedRows) + ptx::lane() / 4;
+      const float lower = upper[kExchanged ? kGateRun : 8];
+      return {upper[0], upper[0], lower, lower};
     }
   }
 
  private:
-  static constexpr int kTeamThreads = 32 * kTeamWarps;
-  static constexpr int kPerThread = (kLength + kTeamThreads - 1) / kTeamThreads;
+  static constexpr int kPerThread = (kLength + kStagingThreads - 1) / kStagingThreads;
 
-  static TS_INLINE int position(int i) { return i * kTeamThreads + threadIdx.x % kTeamThreads; }
+  static TS_INLINE int position(int i) { return i * kStagingThreads + threadIdx.x % kStagingThreads; }
 
   T held_[kPerThread];
 };
 
 class TileEpilogue {
  public:
-  TS_INLINE TileEpilogue(const Arguments& args, const Tile& tile, int team)
-      : team_(team),
-        shared_(ptx::shared_pointer<float>(args.shared.vectors + team * args.shared.vector_bytes)) {
-    const int first_row = Gemm::kGrouped ? tile.group * args.n : 0;
-    if constexpr (Gemm::kBias) bias_.fetch(args.bias + first_row, tile.n, args.n, 1);
-    if constexpr (Gemm::kScalesW) w_scale_.fetch(args.w_scale + first_row, tile.n, args.n, args.w_scale_step);
-    if constexpr (Gemm::kRowScaled) a_scale_.fetch(args.a_scale, tile.m, args.m, args.a_scale_step);
-  }
-
-  // The whole team calls this once, before `apply`.
-  TS_INLINE void stage_vectors() const {
-    if constexpr (Gemm::kBias || Gemm::kScalesW) {
-      if constexpr (!kSplitK) sync_team();  // Waits until the previous tile's vectors have been read.
-      if constexpr (Gemm::kBias) bias_.stage(shared_);
-      if constexpr (Gemm::kScalesW) w_scale_.stage(shared_ + kWScales, Mma::kAccumulatorScale);
-      if constexpr (Gemm::kRowScaled) a_scale_.stage(shared_ + kAScales);
-      sync_team();
+  TS_INLINE TileEpilogue(const Arguments& args, const Tile& tile, int warp)
+      : warp_(warp), shared_(ptx::shared_pointer<float>(kControlBytes) + (kSplitK ? 0 : warp / 4 * kFloats)) {
+    const auto of_w = [&](int position) {
+      return (Gemm::kGrouped ? tile.group * args.n : 0) + weight_row(args, tile.n + position);
+    };
+    if constexpr (Gemm::kBias) bias_.fetch(args.bias, of_w);
+    if constexpr (Gemm::kScalesW)
+      w_scale_.fetch(args.w_scale,
+                     [&](int position) { return args.w_scale_step ? of_w(position) : tile.group; });
+    if constexpr (Gemm::kRowScaled) {
+      a_scale_.fetch(args.a_scale, [&](int position) {
+        const int row = min(tile.m + position, tile.m_end - 1);
+        return (Gemm::kGathered ? args.a_rows[row] : row) * args.a_scale_step;
+      });
     }
   }
 
-  // Returns a fragment's outputs: the packed pair in its upper row, and the pair in its lower row.
+  // All the threads that share the vectors call this once, before `apply`.
+  TS_INLINE void stage_vectors() const {
+    if constexpr (Gemm::kBias || Gemm::kScalesW) {
+      if constexpr (!kSplitK) sync();  // Waits until the previous tile's vectors have been read.
+      if constexpr (Gemm::kBias) bias_.stage(shared_);
+      if constexpr (Gemm::kScalesW) w_scale_.stage(shared_ + kWScales, Mma::kAccumulatorScale);
+      if constexpr (Gemm::kRowScaled) a_scale_.stage(shared_ + kAScales);
+      sync();
+    }
+  }
+
+  // Returns a fragment's outputs: the packed pair in its upper row, and the pair in its lower row. A gated
+  // fragment has gates in the one and ups in the other, and gives only the first pair.
   TS_INLINE uint2 apply(float4 acc, int row, int column) const {
-    epilogue::Operands<4> operands;
-    if constexpr (Gemm::kRowScaled) operands.a_scale = a_scale_.at(shared_ + kAScales, row, column);
-    if constexpr (Gemm::kScalesW) operands.w_scale = w_scale_.at(shared_ + kWScales, row, column);
-    if constexpr (Gemm::kBias) operands.bias = bias_.at(shared_, row, column);
-    const auto values = Gemm::Epilogue::apply(epilogue::Values<4>{acc.x, acc.y, acc.z, acc.w}, operands);
-    return {from_float_pair<Gemm::Output>(values.at[0], values.at[1]),
-            from_float_pair<Gemm::Output>(values.at[2], values.at[3])};
+    const Fragment fragment = prepare(acc, row, column);
+    if constexpr (Gemm::kGated) {
+      return {pack(run_steps<4>([&](int i) { return Pick{fragment, i % 2 * 2 + i / 2}; }), 0), 0};
+    } else {
+      const auto values = Gemm::Epilogue::apply(fragment.values, fragment.operands);
+      return {pack(values, 0), pack(values, 2)};
+    }
+  }
+
+  // The same for the `group`th 8 columns of the outputs that a warp's accumulators give.
+  TS_INLINE uint2 outputs(const MmaAccumulator& acc, int row, int group) const {
+    if constexpr (Gemm::kGated && !kSwap) {
+      const int gate = group / 2 * 4 + group % 2;
+      const Fragment gates = prepare(acc.fragment(gate), row, 8 * gate);
+      const Fragment ups = prepare(acc.fragment(gate + 2), row, 8 * gate + kGateRun);
+      const auto values = run_steps<8>([&](int i) { return Pick{i % 2 == 0 ? gates : ups, i / 2}; });
+      return {pack(values, 0), pack(values, 2)};
+    } else {
+      return apply(acc.fragment(group), row, 8 * group);
+    }
   }
 
  private:
-  static constexpr int kWScales = kMaxBlockN;
-  static constexpr int kAScales = 2 * kMaxBlockN;
+  using BiasVector = TileVector<unsigned short, false>;
+  using AScaleVector = TileVector<float, true>;
+  static constexpr int kWScales = Gemm::kBias ? BiasVector::kLength : 0;
+  static constexpr int kAScales = kWScales + (Gemm::kScalesW ? BiasVector::kLength : 0);
+  static constexpr int kFloats = kAScales + (Gemm::kRowScaled ? AScaleVector::kLength : 0);
 
-  TS_INLINE void sync_team() const { ptx::named_sync(1 + team_, 32 * kTeamWarps); }
+  struct Fragment {
+    epilogue::Values<4> values;
+    epilogue::Operands<4> operands;
+  };
+  struct Pick {
+    const Fragment& fragment;
+    int index;
+  };
 
-  int team_;
+  TS_INLINE Fragment prepare(float4 acc, int row, int column) const {
+    constexpr float kScale = Gemm::kScalesW ? 1 : Mma::kAccumulatorScale;
+    Fragment fragment{{acc.x, acc.y, acc.z, acc.w}};
+    if constexpr (kScale != 1)
+      fragment.values = {kScale * acc.x, kScale * acc.y, kScale * acc.z, kScale * acc.w};
+    if constexpr (Gemm::kRowScaled) fragment.operands.a_scale = a_scale_.at(shared_ + kAScales, row, column);
+    if constexpr (Gemm::kScalesW) fragment.operands.w_scale = w_scale_.at(shared_ + kWScales, row, column);
+    if constexpr (Gemm::kBias) fragment.operands.bias = bias_.at(shared_, row, column);
+    return fragment;
+  }
+
+  // Runs the steps on N values in the order that `pick` gives.
+  template <int N, typename Picker>
+  static TS_INLINE auto run_steps(Picker pick) {
+    epilogue::Values<N> values;
+    epilogue::Operands<N> operands;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const auto [from, index] = pick(i);
+      values.at[i] = from.values.at[index];
+      operands.a_scale.at[i] = from.operands.a_scale.at[index];
+      operands.w_scale.at[i] = from.operands.w_scale.at[index];
+      operands.bias.at[i] = from.operands.bias.at[index];
+    }
+    return Gemm::Epilogue::apply(values, operands);
+  }
+
+  template <int N>
+  static TS_INLINE u32 pack(const epilogue::Values<N>& values, int first) {
+    return from_float_pair<Gemm::Output>(values.at[first], values.at[first + 1]);
+  }
+
+  TS_INLINE void sync() const {
+    ptx::named_sync(kSplitK ? kConsumersBarrier : warpgroup_barrier(warp_), kStagingThreads);
+  }
+
+  int warp_;
   float* shared_;
-  TileVector<unsigned short, false> bias_;
+  BiasVector bias_;
   TileVector<float, false> w_scale_;
-  TileVector<float, true> a_scale_;
+  AScaleVector a_scale_;
 };
 
 }  // namespace tilesweep::hopper

@@ -19,6 +19,23 @@ TS_INLINE void wait_for_peers(const Arguments& args, RingPosition& position) {
   }
 }
 
+template <bool Multicast, bool EvictFirst>
+struct LoadKind {
+  static constexpr bool kMulticast = Multicast;
+  static constexpr bool kEvictFirst = EvictFirst;
+};
+
+// With small tiles a producer's issue rate is the bottleneck, so each kind of load has its own loop, free of
+// branches on the kind.
+template <typename Loop>
+TS_INLINE void with_load_kind(bool multicast, bool evict_first, Loop&& loop) {
+  if (multicast) {
+    evict_first ? loop(LoadKind<true, true>{}) : loop(LoadKind<true, false>{});
+  } else {
+    evict_first ? loop(LoadKind<false, true>{}) : loop(LoadKind<false, false>{});
+  }
+}
+
 // Where a cluster's CTAs share an operand's tile, each loads an equal part of its rows, as one TMA box, and
 // multicasts it.
 class Producer {
@@ -52,19 +69,18 @@ class Producer {
         if (first_row + run * box_rows_ >= last_.first_row) rows -= box_rows_ - last_.rows;
       }
     }
+    // The map counts the runs of gates, and those of the ups before them in W.
+    if (Gemm::kGated && loads_w_) row_ = (static_cast<u32>(row_) + tile.group * args_.n) / (2 * kGateRun);
     stage_bytes_ = rows * kSlices * kRowBytes;
     range_ = tile.k;
   }
 
-  // With small tiles this warp's issue rate is the bottleneck, so each kind of load has its own loop, free of
-  // branches on the kind.
   TS_INLINE void load_tile() {
-    const bool evict_first = loads_w_ && args_.evict_w_first;
-    if (sharers_ > 1) {
-      evict_first ? load_k_tiles<true, true>() : load_k_tiles<true, false>();
-    } else {
-      evict_first ? load_k_tiles<false, true>() : load_k_tiles<false, false>();
-    }
+    with_load_kind(sharers_ > 1, loads_w_ && args_.evict_w_first, [&](auto kind) {
+      constexpr bool kInterleavesW = Gemm::kGated && !Gemm::kFourBit;
+      if (kInterleavesW && loads_w_) return load_k_tiles<decltype(kind), kInterleavesW>();
+      load_k_tiles<decltype(kind), false>();
+    });
   }
 
   TS_INLINE void finish() { wait_for_peers(args_, position_); }
@@ -72,7 +88,7 @@ class Producer {
  private:
   // TMA zero-fills what lies past the end of K. Rows past M or N may hold anything, as their results are
   // never stored.
-  template <bool Multicast, bool EvictFirst>
+  template <typename Kind, bool Interleaved>
   TS_INLINE void load_k_tiles() {
     const u32 first_box =
         (loads_w_ == kSwap ? row_operand(args_, 0) : column_operand(args_, 0)) + row_in_tile_ * kRowBytes;
@@ -86,8 +102,13 @@ class Producer {
       full.arrive_expecting(stage_bytes_);
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        ptx::tma_load<Multicast, EvictFirst>(*map_, {box + slice * tile_rows_ * kRowBytes, row_,
-                                                     k_tile * kBlockK + slice * kSliceK, full, ranks_});
+        const ptx::TmaTarget target{box + slice * tile_rows_ * kRowBytes, full, ranks_};
+        const int column = k_tile * kBlockK + slice * kSliceK;
+        if constexpr (Interleaved) {
+          ptx::tma_load_interleaved<Kind::kMulticast, Kind::kEvictFirst>(target, *map_, row_, column);
+        } else {
+          ptx::tma_load<Kind::kMulticast, Kind::kEvictFirst>(target, *map_, row_, column);
+        }
       }
     }
   }
@@ -128,7 +149,8 @@ TS_INLINE void prefetch_weights(const Arguments& args) {
 #pragma unroll 1
   for (int row = first + (threadIdx.x >> prefetch.log_slices); row < end;
        row += 32 * kConsumerWarps >> prefetch.log_slices) {
-    ptx::prefetch_line(args.w + row * args.w_row_bytes + offset);
+    const int source = !Gemm::kGated ? row : Gemm::kFourBit ? weight_panel(args, row) : weight_row(args, row);
+    ptx::prefetch_line(args.w + source * args.w_row_bytes + offset);
   }
 }
 

@@ -68,10 +68,8 @@ TS_INLINE void init_ring_barriers(const Arguments& args, int warp) {
   if (!ptx::elect()) return;
 #pragma unroll 1
   for (int stage = warp; stage < args.stages; stage += kConsumerWarps) {
-    stage_full(stage).init(Gemm::kBlockScaled ? 2 + 32
-                                              // The arrivals are the two producers, and each lane of the warp
-                                              // that gathers scales.
-                                              : 2);
+    // A warp that uses TMA arrives once. One that gathers rows or scales arrives in each lane.
+    stage_full(stage).init(1 + (Gemm::kGathered ? 32 * kGatherWarps : 1) + (Gemm::kBlockScaled ? 32 : 0));
     stage_empty(stage).init(kTeamWarps * readers);
   }
 }

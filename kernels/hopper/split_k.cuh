@@ -26,7 +26,7 @@ class SplitKReduction {
     static_assert(kRowBlocks <= 2);
     send_rows(acc[0], warp_first_row(warp, 0));
     if constexpr (kRowBlocks == 2) send_rows(acc[kRowBlocks - 1], warp_first_row(warp, 1));
-    ptx::named_sync(1, 32 * kConsumerWarps);
+    ptx::named_sync(kConsumersBarrier, 32 * kConsumerWarps);
   }
 
   TS_INLINE void add_and_store(const Tile& tile, const TileEpilogue& epilogue, int warp) const {

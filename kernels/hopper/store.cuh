@@ -6,22 +6,26 @@
 
 namespace tilesweep::hopper {
 
+// A gated tile gives half as many columns of D as it has rows of W.
+TS_INLINE constexpr int in_outputs(int n) { return static_cast<u32>(n) / Gemm::Epilogue::kColumnsPerOutput; }
+constexpr int kOutputColumns = kSwap ? kColumns : in_outputs(kColumns);  // Of a warp's accumulators.
+
 // Stores from registers. It handles any stride and alignment, and partial tiles.
 class DirectStore {
  public:
   TS_INLINE DirectStore(const Arguments& args, const Tile& tile) : ldd_(args.ldd) {
     const int m = ptx::lane() / 4;
     const int n = ptx::lane() % 4 * 2;
-    origin_ = args.d + (tile.m + m) * args.ldd + (tile.n + n);
+    origin_ = args.d + (tile.m + m) * args.ldd + (in_outputs(tile.n) + n);
     rows_left_ = min(block_m(args), tile.m_end - tile.m) - m;
-    columns_left_ = min(block_n(args), args.n - tile.n) - n;
+    columns_left_ = min(block_n(args), args.n - tile.n) / Gemm::Epilogue::kColumnsPerOutput - n;
   }
 
   // A whole warp stores the fragment at a tile's `row` and `column`.
   TS_INLINE void store(uint2 pairs, int row, int column) const {
     if constexpr (kSwap) {
-      store_pair(ptx::movmatrix_trans(pairs.x), column, row);
-      store_pair(ptx::movmatrix_trans(pairs.y), column, row + 8);
+      store_pair(ptx::movmatrix_trans(pairs.x), column, in_outputs(row));
+      if constexpr (!Gemm::kGated) store_pair(ptx::movmatrix_trans(pairs.y), column, row + 8);
     } else {
       store_pair(pairs.x, row, column);
       store_pair(pairs.y, row + 8, column);
@@ -57,10 +61,10 @@ class StagedStore {
   // After a CTA's last tile the stages are free. Staging the whole tile there avoids waiting for a buffer to
   // be reused. All consumer warps call this.
   TS_INLINE void move_to_stages_if_last(const Arguments& args, const Tile& tile, int warp) {
-    constexpr int kWarpBuffers = kRowBlocks * ((kColumns + kBufferColumns - 1) / kBufferColumns);
+    constexpr int kWarpBuffers = kRowBlocks * ((kOutputColumns + kBufferColumns - 1) / kBufferColumns);
     if (kPingPong || kWarpBuffers <= kStoreBuffers || !tile.last) return;
     if (kConsumerWarps * kWarpBuffers * kBufferBytes > args.stages * args.shared.stage_bytes) return;
-    ptx::named_sync(1, 32 * kConsumerWarps);
+    ptx::named_sync(kConsumersBarrier, 32 * kConsumerWarps);
     buffers_ = ptx::shared_address(args.shared.stages + warp * kWarpBuffers * kBufferBytes);
     next_buffer_ = 0;
     reuses_buffers_ = false;
@@ -70,20 +74,20 @@ class StagedStore {
   template <typename Outputs>
   TS_INLINE void store_rows(const Tile& tile, int row, Outputs&& outputs) {
 #pragma unroll
-    for (int first = 0; first < kColumns; first += kBufferColumns) {
+    for (int first = 0; first < kOutputColumns; first += kBufferColumns) {
       const u32 buffer = buffers_ + next_buffer_ * kBufferBytes;
       if (++next_buffer_ == kStoreBuffers && reuses_buffers_) next_buffer_ = 0;
       uint2 pairs[kBufferColumns / 8];
 #pragma unroll
       for (int i = 0; i < kBufferColumns / 8; ++i) {
-        if (first + 8 * i < kColumns) pairs[i] = outputs(first / 8 + i);
+        if (first + 8 * i < kOutputColumns) pairs[i] = outputs(first / 8 + i);
       }
       if (reuses_buffers_) ptx::tma_store_wait<kStoreBuffers - 1>();
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < kBufferColumns / 8; ++i) {
         const u32 target = buffer + i / kGroups * kBoxBytes + lane_offset(i % kGroups);
-        if (first + 8 * i < kColumns) ptx::stmatrix_x2<kSwap>(target, pairs[i]);
+        if (first + 8 * i < kOutputColumns) ptx::stmatrix_x2<kSwap>(target, pairs[i]);
       }
       ptx::fence_proxy_async();
       __syncwarp();
@@ -106,8 +110,8 @@ class StagedStore {
 #pragma unroll
     for (int box = 0; box < kBufferColumns / kBoxColumns; ++box) {
       const int column = first + box * kBoxColumns;
-      if (column >= kColumns) continue;
-      ptx::tma_store(map_, tile.m + (kSwap ? column : row), tile.n + (kSwap ? row : column),
+      if (column >= kOutputColumns) continue;
+      ptx::tma_store(map_, tile.m + (kSwap ? column : row), in_outputs(tile.n) + (kSwap ? row : column),
                      buffer + box * kBoxBytes);
     }
     ptx::tma_store_commit();
@@ -144,9 +148,7 @@ class TileStore {
     for (int block = 0; block < kRowBlocks; ++block) {
       const int row = warp_first_row(team_warp_, block);
       if (row >= tile_rows(args_)) break;
-      const auto outputs = [&](int group) {
-        return epilogue.apply(acc[block].fragment(group), row, 8 * group);
-      };
+      const auto outputs = [&](int group) { return epilogue.outputs(acc[block], row, group); };
       if constexpr (kStoreColumns > 0) {
         // TMA clips a box at the edge of D, but not at the end of a group.
         if (!Gemm::kGrouped || tile.m + (kSwap ? kColumns : row + kWarpRows) <= tile.m_end) {
@@ -156,7 +158,7 @@ class TileStore {
       }
       const DirectStore direct(args_, tile);
 #pragma unroll
-      for (int group = 0; group < kColumnGroups; ++group) direct.store(outputs(group), row, 8 * group);
+      for (int group = 0; group < kOutputColumns / 8; ++group) direct.store(outputs(group), row, 8 * group);
     }
   }
 

@@ -104,7 +104,7 @@ class PackedRows {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int index = four_bit::code_index(8 * lower, column + i);
-      const u32 code = held.codes[pass].words[index / 8] >> 4 * (index % 8) & 15;
+      const u32 code = four_bit::code_in(Gemm::kFormat, held.codes[pass].words[index / 8], index % 8);
       weights[i] = four_bit::weight(Gemm::kFormat, code, scale, zero);
     }
 #if defined(__CUDA_ARCH__)

@@ -13,50 +13,51 @@ TS_INLINE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// One TMA load of a box into shared memory.
-struct TmaLoad {
-  u32 target;
-  int row;
-  int column;
+// Where a load through TMA goes. With multicast, the bytes and the mbarrier's signal go to the same offsets
+// in every CTA whose rank is a bit of `ranks`.
+struct TmaTarget {
+  u32 address;
   Mbarrier done;
   unsigned short ranks = 0;
 };
 
-// With `Multicast`, the box and its mbarrier signal go to the same offsets in every CTA whose rank is a bit
-// of `ranks`. `EvictFirst` adds that cache hint for L2. Other loads take no hint at all, because with
-// evict_normal a tile that many SMs read takes up to twice as long.
-template <bool Multicast = false, bool EvictFirst = false>
-TS_INLINE void tma_load(const TensorMap& map, TmaLoad box) {
-#define TS_TMA_LOAD(qualifiers, operands)                                                                   \
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers     \
-               " [%0], [%1, {%2, %3}], [%4]" operands ";" ::"r"(box.target),                                \
-               "l"(&map), "r"(box.column), "r"(box.row), "r"(box.done.address), "h"(box.ranks), "l"(policy) \
+// `EvictFirst` adds that cache hint for L2. Other loads take no hint at all, because with evict_normal a tile
+// that many SMs read takes up to twice as long. The source's operands are numbered from %4.
+#define TS_TMA_LOAD_AS(kind, source, qualifiers, operands, ...)                                       \
+  asm volatile("cp.async.bulk" kind ".shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers \
+               " [%0], " source ", [%1]" operands ";" ::"r"(to.address),                              \
+               "r"(to.done.address), "h"(to.ranks), "l"(policy), __VA_ARGS__                          \
                : "memory")
-  u64 policy = 0;
-  if constexpr (EvictFirst) asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  if constexpr (Multicast && EvictFirst) TS_TMA_LOAD(".multicast::cluster.L2::cache_hint", ", %5, %6");
-  if constexpr (Multicast && !EvictFirst) TS_TMA_LOAD(".multicast::cluster", ", %5");
-  if constexpr (!Multicast && EvictFirst) TS_TMA_LOAD(".L2::cache_hint", ", %6");
-  if constexpr (!Multicast && !EvictFirst) TS_TMA_LOAD("", "");
-#undef TS_TMA_LOAD
+#define TS_TMA_LOAD(kind, source, ...)                                                                  \
+  u64 policy = 0;                                                                                       \
+  if constexpr (EvictFirst) asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy)); \
+  if constexpr (Multicast && EvictFirst)                                                                \
+    TS_TMA_LOAD_AS(kind, source, ".multicast::cluster.L2::cache_hint", ", %2, %3", __VA_ARGS__);        \
+  if constexpr (Multicast && !EvictFirst)                                                               \
+    TS_TMA_LOAD_AS(kind, source, ".multicast::cluster", ", %2", __VA_ARGS__);                           \
+  if constexpr (!Multicast && EvictFirst)                                                               \
+    TS_TMA_LOAD_AS(kind, source, ".L2::cache_hint", ", %3", __VA_ARGS__);                               \
+  if constexpr (!Multicast && !EvictFirst) TS_TMA_LOAD_AS(kind, source, "", "", __VA_ARGS__)
+
+// Loads a box of a matrix.
+template <bool Multicast = false, bool EvictFirst = false>
+TS_INLINE void tma_load(TmaTarget to, const TensorMap& map, int row, int column) {
+  TS_TMA_LOAD(".tensor.2d", "[%4, {%5, %6}]", "l"(&map), "r"(column), "r"(row));
 }
 
-// The same for contiguous bytes, which need no tensor map. The addresses and the size are multiples of 16.
+// Loads runs of rows from two parts of a matrix in turn: see TmaMatrix::interleave.
 template <bool Multicast, bool EvictFirst>
-TS_INLINE void bulk_load(u32 target, const void* source, int bytes, Mbarrier done, unsigned short ranks) {
-#define TS_BULK_LOAD(qualifiers, operands)                                                    \
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers \
-               " [%0], [%1], %2, [%3]" operands ";" ::"r"(target),                            \
-               "l"(source), "r"(bytes), "r"(done.address), "h"(ranks), "l"(policy)            \
-               : "memory")
-  u64 policy = 0;
-  if constexpr (EvictFirst) asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  if constexpr (Multicast && EvictFirst) TS_BULK_LOAD(".multicast::cluster.L2::cache_hint", ", %4, %5");
-  if constexpr (Multicast && !EvictFirst) TS_BULK_LOAD(".multicast::cluster", ", %4");
-  if constexpr (!Multicast && EvictFirst) TS_BULK_LOAD(".L2::cache_hint", ", %5");
-  if constexpr (!Multicast && !EvictFirst) TS_BULK_LOAD("", "");
-#undef TS_BULK_LOAD
+TS_INLINE void tma_load_interleaved(TmaTarget to, const TensorMap& map, int run, int column) {
+  TS_TMA_LOAD(".tensor.4d", "[%4, {%5, 0, 0, %6}]", "l"(&map), "r"(column), "r"(run));
 }
+
+// Loads contiguous bytes, which need no tensor map. The addresses and the size are multiples of 16.
+template <bool Multicast, bool EvictFirst>
+TS_INLINE void bulk_load(TmaTarget to, const void* source, int bytes) {
+  TS_TMA_LOAD("", "[%4], %5", "l"(source), "r"(bytes));
+}
+#undef TS_TMA_LOAD
+#undef TS_TMA_LOAD_AS
 
 // Orders this thread's accesses to shared memory before later ones by the async proxy, such as TMA's.
 TS_INLINE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
@@ -77,6 +78,12 @@ TS_INLINE void tma_store_wait() {
 
 TS_INLINE void cp_async_4(u32 target, const float* source) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
+}
+
+// Copies `bytes` and fills the rest of 16 with zeros.
+TS_INLINE void cp_async_up_to_16(u32 target, const char* source, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes)
+               : "memory");
 }
 
 TS_INLINE void cp_async_wait_all() { asm volatile("cp.async.wait_all;" ::: "memory"); }

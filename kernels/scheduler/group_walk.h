@@ -20,9 +20,10 @@ class GroupWalk {
   // Returns false past the last tile. A whole warp calls this, and `index` must never decrease.
   template <typename Arguments>
   TS_INLINE bool locate(const Arguments& args, unsigned tile_height, int index, GroupTile& tile) {
+    if (next_group_ == 0) skip_leading_empty_groups(args);
     while (index >= Lanes::read(tiles_end_, kLastLane)) {
       if (next_group_ >= args.groups) return false;
-      read_next_groups(args, tile_height);
+      read_next_groups(args, tile_height, index);
     }
     const int lane = Lanes::count(tiles_end_ <= index);
     const int m_begin = Lanes::read(m_begin_, lane);
@@ -44,19 +45,31 @@ class GroupWalk {
     return end < lowest ? lowest : end > args.m ? args.m : end;
   }
 
+  // Each lane reads one word of a 32-byte sector, so the batches that follow find their offsets in L1.
   template <typename Arguments>
-  TS_INLINE void read_next_groups(const Arguments& args, unsigned tile_height) {
+  TS_INLINE void skip_leading_empty_groups(const Arguments& args) {
+    constexpr int kSectorWords = 8;
+    next_group_ = kSectorWords * Lanes::count(end_of(args, kSectorWords * (Lanes::index() + 1) - 1, 0) == 0);
+  }
+
+  template <typename Arguments>
+  TS_INLINE void read_next_groups(const Arguments& args, unsigned tile_height, int index) {
     const int lane = Lanes::index();
     m_begin_ = end_of(args, next_group_ + lane - 1, 0);
     m_end_ = end_of(args, next_group_ + lane, m_begin_);
+    next_group_ += Lanes::kCount;
+    const int before = Lanes::read(tiles_end_, kLastLane);
+    // At decode no group is taller than a tile, so two votes tell whether the batch can be passed over.
+    tiles_end_ = before + Lanes::count(m_end_ > m_begin_) * args.tiles_n;
+    if (Lanes::count(m_end_ - m_begin_ > static_cast<int>(tile_height)) == 0 && index >= tiles_end_) return;
+
     int tiles = (m_end_ - m_begin_ + tile_height - 1) / tile_height * args.tiles_n;
 #pragma unroll
     for (int distance = 1; distance < Lanes::kCount; distance *= 2) {
       const int earlier = Lanes::read(tiles, (lane - distance) & kLastLane);
       if (lane >= distance) tiles += earlier;
     }
-    tiles_end_ = Lanes::read(tiles_end_, kLastLane) + tiles;
-    next_group_ += Lanes::kCount;
+    tiles_end_ = before + tiles;
   }
 
   int next_group_ = 0;

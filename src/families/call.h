@@ -38,7 +38,7 @@ struct Call {
   std::array<std::int32_t, 5> own_fields = {};
 
   constexpr bool gated() const { return activation != Activation::none; }
-  constexpr bool gathered() const { return top_k > 0; }
+  constexpr bool gathered() const { return top_k > 0 && gated(); }
   constexpr std::int64_t output_columns() const { return gated() ? n / 2 : n; }
 
   auto operator<=>(const Call&) const = default;

@@ -121,7 +121,9 @@ std::vector<Config> shortlist(std::span<const Config> candidates, std::span<Sear
       return point->time_of(config).value_or(kForever) <
              point->time_of(candidates.front()).value_or(kForever);
     };
-    if (kept.empty() || config == points.front()->vendor_default() ||
+    // If the vendor's default leads, the runner-up stays too, in case the default proves uneven.
+    const auto vendor = points.front()->vendor_default();
+    if (kept.empty() || config == vendor || (kept.size() == 1 && kept.front() == vendor) ||
         std::ranges::any_of(points, beats_first))
       kept.push_back(config);
   }

@@ -88,6 +88,15 @@ void LayerComparison::compare(const Pending& pending, int splits, Measurer& meas
       compare({{{bucket.range.low, *bound}, *bound}, kept}, splits - 1, measurer);
       return;
     }
+    // The vendor's default is another algorithm from one M to the next, and can be far slower inside a bucket
+    // than at its ends.
+    const auto default_wins = [](const SearchHistory* point) {
+      return point->winner() && point->winner() == point->vendor_default();
+    };
+    if (kept.size() > 1 && (default_wins(&top) || std::ranges::any_of(inner, default_wins))) {
+      for (const std::int64_t m : quarter_points(bucket))
+        finished = compare_point(at(m), kept, Checked::repeated_random_data, measurer) && finished;
+    }
   }
   if (finished) top.record(StoredBucket{bucket.range.low, bucket.range.high, plan_.adaptive()});
 }

@@ -126,4 +126,11 @@ std::vector<std::int64_t> inner_points(const LayerBucket& bucket) {
   return points;
 }
 
+std::vector<std::int64_t> quarter_points(const LayerBucket& bucket) {
+  const auto [low, high] = bucket.range;
+  if (high == kUnbounded || high - low < 4 * kRowStep) return {};
+  const std::int64_t quarter = (high - low) / 4;
+  return {(low + quarter) | 1, (high - quarter) | 1};
+}
+
 }  // namespace tilesweep

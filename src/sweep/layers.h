@@ -56,5 +56,7 @@ class LayerModel {
 
 // The values of M, other than its top, at which a bucket's candidates are compared.
 std::vector<std::int64_t> inner_points(const LayerBucket& bucket);
+// More of them, for a bucket in which a time may jump at any M.
+std::vector<std::int64_t> quarter_points(const LayerBucket& bucket);
 
 }  // namespace tilesweep

@@ -109,7 +109,8 @@ TEST_CASE("the cost model reads every coefficient of its data file, and each can
 }
 
 TEST_CASE("a split is never left without a K tile") {
-  const Tiling running = specialize({.block_k = 64, .splits = 8}, dense_call({.m = 1, .n = 64, .k = 136}));
+  const Tiling running =
+      specialize({.block_k = 64, .splits = 8}, {}, dense_call({.m = 1, .n = 64, .k = 136}));
   CHECK(running.splits == 3);
 }
 

@@ -72,7 +72,10 @@ TEST_CASE("the exact data shows one wrong code, scale or zero point, wherever it
 
   // The lowest bit of a code or a zero point is the least that it can be wrong by.
   std::vector<std::pair<int, u8>> flips;
-  for (int i = 0; i < 2 * four_bit::kCodeBytes; ++i) flips.emplace_back(i / 2, i % 2 == 0 ? 0x01 : 0x10);
+  for (int i = 0; i < 2 * four_bit::kCodeBytes; ++i) {
+    const int bit = std::countr_zero(four_bit::word_with(layout.format, 1, i % 8));
+    flips.emplace_back(i / 8 * 4 + bit / 8, 1 << bit % 8);
+  }
   const u8 doubles_scale = std::array<u8, 4>{0, 0x80, 0x01, 0x08}.at(static_cast<int>(layout.format));
   for (int i = four_bit::kCodeBytes; i < layout.zeros_offset(); i += layout.scale_bytes())
     flips.emplace_back(i, doubles_scale);

@@ -21,28 +21,23 @@ class PackedProducer {
   // Panels past the end of W repeat its last one, since each CTA that shares the tile must load something.
   TS_INLINE void start_tile(const Tile& tile) {
     const int panels = (args_.n + four_bit::kPanelRows - 1) / four_bit::kPanelRows;
-    const int first = min(tile.n / four_bit::kPanelRows, panels - 1);
-    last_panel_ = panels - 1 - first;
-    source_ = args_.w + (tile.group * panels + first) * args_.w_row_bytes;
+    first_panel_ = tile.n / four_bit::kPanelRows;
+    source_ = args_.w + tile.group * panels * args_.w_row_bytes;
     range_ = tile.k;
   }
 
   TS_INLINE void load_tile() {
-    if (sharers_ > 1) {
-      args_.evict_w_first ? load_k_tiles<true, true>() : load_k_tiles<true, false>();
-    } else {
-      args_.evict_w_first ? load_k_tiles<false, true>() : load_k_tiles<false, false>();
-    }
+    with_load_kind(sharers_ > 1, args_.evict_w_first, [&](auto kind) { load_k_tiles<decltype(kind)>(); });
   }
 
   TS_INLINE void finish() { wait_for_peers(args_, position_); }
 
  private:
   // The last K tile may have fewer records. The consumers ignore the rest of its stage.
-  template <bool Multicast, bool EvictFirst>
+  template <typename Kind>
   TS_INLINE void load_k_tiles() {
     const int records = (args_.k + four_bit::kRecordK - 1) / four_bit::kRecordK;
-    const auto ranks = static_cast<unsigned short>(Multicast ? ranks_sharing_w(args_) : 0);
+    const auto ranks = static_cast<unsigned short>(Kind::kMulticast ? ranks_sharing_w(args_) : 0);
 #pragma unroll 1
     for (int k_tile = range_.first; k_tile < range_.first + range_.count;
          ++k_tile, position_.advance(args_)) {
@@ -53,11 +48,11 @@ class PackedProducer {
       full.arrive_expecting(panels_ * bytes);
       const char* const source = source_ + static_cast<i64>(k_tile) * kPanelTileBytes;
 #pragma unroll 2
-      for (int panel = Multicast ? m_in_cluster(args_) : 0; panel < panels_;
-           panel += Multicast ? sharers_ : 1) {
-        ptx::bulk_load<Multicast, EvictFirst>(row_operand(args_, position_.stage) + panel * kPanelTileBytes,
-                                              source + min(panel, last_panel_) * args_.w_row_bytes, bytes,
-                                              full, ranks);
+      for (int panel = Kind::kMulticast ? m_in_cluster(args_) : 0; panel < panels_;
+           panel += Kind::kMulticast ? sharers_ : 1) {
+        ptx::bulk_load<Kind::kMulticast, Kind::kEvictFirst>(
+            {row_operand(args_, position_.stage) + panel * kPanelTileBytes, full, ranks},
+            source + weight_panel(args_, first_panel_ + panel) * args_.w_row_bytes, bytes);
       }
     }
   }
@@ -68,7 +63,7 @@ class PackedProducer {
   RingPosition position_;
   // Of the current tile
   const char* source_ = nullptr;
-  int last_panel_ = 0;  // That W has.
+  int first_panel_ = 0;
   KRange range_{};
 };
 

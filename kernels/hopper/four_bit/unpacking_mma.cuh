@@ -17,11 +17,8 @@ static_assert(kSwap && kCarry && kSlices % 2 == 0);
 class UnpackingMma {
  public:
   static constexpr bool kPeelsFirstKTile = false;
-  // FP4 weights are unpacked with a power of two left out, or put in, to fit the 16-bit type's range.
-  static constexpr float kAccumulatorScale = kInt4    ? 1
-                                             : kMxfp4 ? (kBf16 ? 1 : 0x1p-13F)
-                                             : kBf16  ? 0x1p8F
-                                                      : 0x1p7F;
+  static constexpr bool kRollsKLoop = true;
+  static constexpr float kAccumulatorScale = (u64{1} << (kWeightShift + 13)) * 0x1p-13F;
 
   template <bool Follows, typename Release>
   TS_INLINE void multiply(Accumulators& acc, const StageOperands& operands, const ScaleEntry& /*scales*/,

@@ -18,7 +18,11 @@ struct TmaMatrix {
   int element_bytes = 2;    // 1, 2 or 4
   int box_rows = 0;
   int box_row_bytes = 128;  // 16, 32, 64 or 128
-
+  // Above 0, a box takes runs of this many rows in turn: one from where it starts, and one from
+  // `partner_rows` further on. Its row coordinate then counts such runs, and it has two coordinates of 0
+  // before that.
+  int interleave = 0;
+  std::int64_t partner_rows = 0;
   // Reads outside the matrix give zeros, and writes outside it are dropped.
   void encode(const void* address, TensorMap& map) const;
 };

@@ -31,6 +31,14 @@ double resident_ctas(int cluster, int ctas_per_sm, const DeviceInfo& device) {
   return std::max(1, clusters) * cluster;
 }
 
+// The experts that get any rows, if each token picks its own evenly.
+double active_groups(const Call& call) {
+  const auto groups = static_cast<double>(call.groups);
+  if (call.top_k == 0) return std::min(groups, static_cast<double>(call.m));
+  const double tokens = static_cast<double>(call.m) / call.top_k;
+  return std::max(1.0, groups * (1 - std::pow(std::max(0.0, 1 - call.top_k / groups), tokens)));
+}
+
 class CostModel {
  public:
   CostModel(const Tiling& tiling, const GemmFormat& format, const Call& call, const DeviceInfo& device,
@@ -44,6 +52,7 @@ class CostModel {
         resources_(tiling, format),
         layout_(shared_layout(tiling, format)),
         cluster_(tiling.multicast_ctas() * partition_.splits),
+        groups_(active_groups(call)),
         tiles_m_(expected_tiles_m()),
         ctas_(tiles_m_ * static_cast<double>(partition_.tiles_n) * cluster_),
         slices_(ceil_div(partition_.k_tiles, partition_.splits) * resources_.slices) {
@@ -64,8 +73,8 @@ class CostModel {
     // Over many waves, CTAs that share a tile drift apart until L2 no longer holds it for the later one.
     const double drift =
         c_.drift_cost * (1 - 1 / waves_) * std::min(1.0, waves_ * slices_ / 4000) / t_.multicast_ctas();
-    const double overheads = (tiles_m_ > 2 * static_cast<double>(call_.groups) ? drift : 0) +
-                             (t_.dynamic != 0 ? c_.dynamic_cost : 0) + stream_k_cost();
+    const double overheads =
+        (tiles_m_ > 2 * groups_ ? drift : 0) + (t_.dynamic != 0 ? c_.dynamic_cost : 0) + stream_k_cost();
     const double start = c_.launch_us + (t_.multicast_ctas() > 1 ? c_.multicast_us : 0) +
                          (t_.host_tail != 0 ? 0 : c_.device_tail_us);
     return start + body * (1 + overheads) + last_epilogue_us();
@@ -83,7 +92,9 @@ class CostModel {
     return format_.is_four_bit() ? format_.packed_layout(call_).record_bytes() / kUnpackedBytes : 1;
   }
   double slice_bytes() const { return kRowBytes * (real_rows() + weight_share() * t_.block_n); }
-  double real_rows() const { return std::min<double>(t_.block_m, static_cast<double>(call_.m)); }
+  double real_rows() const {
+    return std::min<double>(t_.block_m, static_cast<double>(call_.m) / (t_.gathered ? groups_ : 1));
+  }
   double free_slices() const {
     return (t_.stages - (resources_.carries ? c_.carried_stages : 0)) * resources_.slices;
   }
@@ -99,9 +110,8 @@ class CostModel {
   // A group's last tile is half full on average, and every group has one.
   double expected_tiles_m() const {
     if (!format_.grouped) return static_cast<double>(partition_.tiles_m);
-    const auto groups = static_cast<double>(call_.groups);
     const double full = static_cast<double>(call_.m) / (t_.block_m * t_.cluster_shape().m);
-    return std::hypot(full + 0.4 * groups, 0.8 * groups / (1 + full / groups));
+    return std::max(groups_, std::hypot(full + 0.4 * groups_, 0.8 * groups_ / (1 + full / groups_)));
   }
 
   // One warpgroup's products follow each other, and FP8 accumulators are promoted between them.
@@ -160,7 +170,7 @@ class CostModel {
   // Clusters go to the GPCs round-robin, and a GPC's requests for one tile are partly merged.
   // This gives the share of one GPC's first requests for A, and for W, that are for different tiles.
   std::pair<double, double> distinct_shares(int sm_groups) const {
-    const int tiles_m = static_cast<int>(std::ceil(tiles_m_ / static_cast<double>(call_.groups)));
+    const int tiles_m = static_cast<int>(std::ceil(tiles_m_ / groups_));
     const int tiles_n = static_cast<int>(partition_.tiles_n);
     const int clusters = static_cast<int>(ctas_ / waves_ / cluster_);
     const int per_group = static_cast<int>(std::min<std::int64_t>(std::int64_t{tiles_m} * tiles_n, clusters));
@@ -192,7 +202,8 @@ class CostModel {
     const auto [along_m, along_n] = t_.cluster_shape();
     const double rows = a_share * real_rows() / along_n + w_share * weight_share() * t_.block_n / along_m;
     // A store of under 128 bytes costs L2 as much as a whole line.
-    const double stores = static_cast<double>(call_.m * call_.n) * c_.store_request_bytes / store_width();
+    const double stores =
+        static_cast<double>(call_.m * call_.output_columns()) * c_.store_request_bytes / store_width();
     return ctas_ * slices_ * kRowBytes * rows * (cluster_ == 1 ? c_.lone_cta_traffic : 1) + stores;
   }
 
@@ -200,16 +211,15 @@ class CostModel {
   double dram_bytes() const {
     const double row_bytes = static_cast<double>(call_.k) * format_.input_bytes();
     const double w = static_cast<double>(call_.n) * row_bytes * weight_share();
-    const double a = static_cast<double>(call_.m) * row_bytes;
-    const double d = 2 * static_cast<double>(call_.m) * static_cast<double>(call_.n);
-    const auto groups = static_cast<double>(call_.groups);
-    const double bands = std::max(1.0, tiles_m_ / groups / t_.group_size_m);
+    const double a = static_cast<double>(call_.m) / (t_.gathered ? call_.top_k : 1) * row_bytes;
+    const double d = 2 * static_cast<double>(call_.m) * static_cast<double>(call_.output_columns());
+    const double bands = std::max(1.0, tiles_m_ / groups_ / t_.group_size_m);
     const auto missed = [this](double bytes) {
       return std::clamp(bytes / (c_.l2_useful_share * static_cast<double>(device_.cache_bytes)) - 0.5, 0.0,
                         1.0);
     };
     const double w_reads = 1 + (std::min(bands, waves_) - 1) * missed(w);
-    const double a_reads = 1 + std::max(0.0, waves_ / bands / groups - 1) * missed(a / bands / groups);
+    const double a_reads = 1 + std::max(0.0, waves_ / bands / groups_ - 1) * missed(a / bands / groups_);
     const double far_reads =
         c_.far_band_weight * std::min(bands - 1, 3.0) / waves_;  // By the other half of L2.
     const double far_a_reads = c_.far_a_weight * (1 - 1 / static_cast<double>(partition_.tiles_n));
@@ -220,7 +230,7 @@ class CostModel {
         streamed ? 1 - c_.streaming_gain + c_.crowded_cost * crowding / resources_.slices : 1;
     const double d_weight =
         c_.dram_write_weight * (streamed ? std::lerp(c_.streamed_writes, 1.0, crowding) : 1);
-    return groups * w * w_weight * (w_reads + far_reads) + a * (a_reads + far_a_reads) * missed(a) +
+    return groups_ * w * w_weight * (w_reads + far_reads) + a * (a_reads + far_a_reads) * missed(a) +
            d_weight * d;
   }
 
@@ -228,7 +238,7 @@ class CostModel {
     constexpr double kH100Gbps = 3352;
     // Too few bytes in flight leave the memory idle.
     const double in_flight = free_slices() * kRowBytes * weight_share() * t_.block_n * ctas_ / waves_ /
-                             std::min(tiles_m_ / call_.groups, 4.0);
+                             std::min(tiles_m_ / groups_, 4.0);
     const double filled = in_flight / c_.bytes_to_saturate;
     const double starving = free_slices() < slices_ * waves_ ? c_.starving_cost / (filled * filled) : 0;
     const double losses = starving + c_.short_burst_cost / resources_.slices;
@@ -262,6 +272,7 @@ class CostModel {
   Resources resources_;
   SharedLayout layout_;
   int cluster_;
+  double groups_;
   double tiles_m_;
   double ctas_;
   double slices_;  // Of one tile.
@@ -275,7 +286,7 @@ class CostModel {
 
 double estimate_us(const Tiling& tiling, const GemmFormat& format, const Call& call, const DeviceInfo& device,
                    const CostCoefficients& coefficients) {
-  return CostModel(specialize(tiling, call), format, call, device, coefficients).total_us();
+  return CostModel(specialize(tiling, format, call), format, call, device, coefficients).total_us();
 }
 
 }  // namespace tilesweep::hopper

@@ -67,6 +67,7 @@ Arguments fixed_arguments(const Tiling& tiling, const GemmFormat& format, const 
   arguments.ticket_slot = -1;
   arguments.shared = shared_layout(tiling, format);
   arguments.ldd = call.ldd;
+  arguments.a_row_bytes = static_cast<unsigned>(call.lda * format.input_bytes());
   arguments.w_row_bytes =
       format.is_four_bit() ? format.packed_layout(call).panel_bytes(call.k) : call.ldw * format.input_bytes();
   return arguments;
@@ -94,20 +95,24 @@ class HopperPlan final : public Plan {
              std::shared_ptr<const Function> function)
       : function_(std::move(function)),
         arguments_(fixed_arguments(tiling, format, call)),
-        dynamic_(tiling.dynamic != 0),
-        a_({call.m, call.k, call.lda, format.input_bytes(), tiling.block_m / arguments_.cluster_n},
-           format.grouped) {
-    arguments_.a_last = a_.last_box();
+        dynamic_(tiling.dynamic != 0) {
+    if (!call.gathered()) {
+      a_.emplace(cuda::TmaMatrix{call.m, call.k, call.lda, format.input_bytes(),
+                                 tiling.block_m / arguments_.cluster_n},
+                 format.grouped);
+      arguments_.a_last = a_->last_box();
+    }
     if (!format.is_four_bit()) {
       w_.emplace(cuda::TmaMatrix{call.groups * call.n, call.k, call.ldw, format.input_bytes(),
-                                 tiling.block_n / arguments_.cluster_m},
+                                 tiling.block_n / arguments_.cluster_m, kRowBytes,
+                                 call.gated() ? kGateRun : 0, call.n / 2},
                  format.grouped);
       arguments_.w_last = w_->last_box();
     }
     if (const int chunk = store_chunk(tiling); chunk > 0) {
       const bool swap = tiling.swap != 0;
-      d_ = cuda::TmaMatrix{
-          call.m, call.n, call.ldd, 2, swap ? chunk : kWarpRows, 2 * (swap ? kWarpRows : chunk)};
+      d_ = cuda::TmaMatrix{call.m, call.output_columns(),    call.ldd,
+                           2,      swap ? chunk : kWarpRows, 2 * (swap ? kWarpRows : chunk)};
     }
     if (copies_a_scales(tiling, format, call)) {
       const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
@@ -123,13 +128,16 @@ class HopperPlan final : public Plan {
   void launch(const Operands& operands, Stream stream) const override {
     TensorMaps maps{};
     Arguments arguments = arguments_;
-    a_.encode(operands.a, maps.a);
+    if (a_) a_->encode(operands.a, maps.a);
     if (w_) w_->encode(operands.w, maps.w);
     if (d_) d_->encode(operands.d, maps.d);
     if (a_scales_ && reinterpret_cast<std::uintptr_t>(operands.a_scale) % 16 == 0) {
       a_scales_->encode(operands.a_scale, maps.a_scales);
       arguments.tma_loads_a_scales = 1;
     }
+    arguments.a = static_cast<const char*>(operands.a);
+    arguments.a_rows = operands.a_rows;
+    arguments.constant_weights = operands.constant_weights ? 1 : 0;
     arguments.w = static_cast<const char*>(operands.w);
     arguments.d = static_cast<unsigned short*>(operands.d);
     arguments.bias = static_cast<const unsigned short*>(operands.bias);
@@ -181,8 +189,9 @@ class HopperPlan final : public Plan {
   std::shared_ptr<const Function> function_;
   Arguments arguments_;
   bool dynamic_;
-  TmaOperand a_;
-  std::optional<TmaOperand> w_;  // Packed weights need no tensor map.
+  // Gathered rows and packed weights need no tensor map.
+  std::optional<TmaOperand> a_;
+  std::optional<TmaOperand> w_;
   std::optional<cuda::TmaMatrix> d_;
   std::optional<cuda::TmaMatrix> a_scales_;
   Geometry geometry_;

@@ -71,7 +71,7 @@ Program write_program(const Tiling& tiling, const GemmFormat& format, const Call
   define("DYNAMIC_SCHEDULER", tiling.dynamic);
   define("STORE_COLUMNS", chunk);
   define("STORE_BUFFERS", chunk == 0 ? 1 : tiling.store_columns / buffer_columns(chunk));
-  define("STORE_PAIRS", call.output_aligned && call.ldd % 2 == 0 && call.n % 2 == 0);
+  define("STORE_PAIRS", call.output_aligned && call.ldd % 2 == 0 && call.output_columns() % 2 == 0);
   return {text + kernel_source(source_file(format)), "tilesweep_gemm_hopper"};
 }
 

@@ -16,7 +16,7 @@ class SpaceBuilder {
       : format_(format), call_(call), device_(device), group_rows_(ceil_div(call.m, call.groups)) {}
 
   std::vector<Tiling> build() {
-    tilings_ = {Tiling{.block_k = least_block_k(), .group_size_m = 8}};
+    tilings_ = {for_call({.block_k = least_block_k(), .group_size_m = 8}, format_, call_)};
     grow(&SpaceBuilder::vary_tile);
     grow(&SpaceBuilder::vary_warps);
     grow(&SpaceBuilder::vary_cluster);
@@ -36,7 +36,8 @@ class SpaceBuilder {
   }
 
   void offer(const Tiling& tiling) {
-    if (!check_tiling(tiling, format_)) tilings_.push_back(tiling);
+    if (!check_tiling(tiling, format_) && for_call(tiling, format_, call_) == tiling)
+      tilings_.push_back(tiling);
   }
 
   int least_block_k() const {
@@ -75,7 +76,7 @@ class SpaceBuilder {
         if (swap == 0 && block_m % kMmaRows != 0 && block_m < m - 15 && m > 256) continue;
         // Routing is not known ahead, and is often padded to a power of two.
         if (format_.grouped && !std::has_single_bit(static_cast<unsigned>(block_m))) continue;
-        for (const int block_n : tight_sizes(call_.n, fine_n ? 8 : 16)) {
+        for (const int block_n : tight_sizes(call_.n, std::max(tiling.gate_pair_rows(), fine_n ? 8 : 16))) {
           tiling.swap = swap;
           tiling.block_m = block_m;
           tiling.block_n = block_n;
@@ -141,9 +142,10 @@ class SpaceBuilder {
   // Staging pays on all but the smallest tiles, and more than the least of it only if tiles follow each
   // other.
   bool staging_suits(const Tiling& tiling) const {
+    if (tiling.gated && tiling.swap != 0) return tiling.store_columns == 0;
     if (tiling.store_columns == 0) return tiling.splits > 1 || !tiling.can_stage() || tiling.block_m < 64;
     if (tiling.store_columns == 64) return tiling.block_m > 16;
-    const int slab_columns = tiling.columns() * Resources(tiling, format_).row_blocks;
+    const int slab_columns = tiling.output_columns() * Resources(tiling, format_).row_blocks;
     return cta_count(tiling) > device_.sm_count && tiling.block_m > 16 &&
            tiling.store_columns < 2 * slab_columns;
   }
@@ -233,7 +235,7 @@ class SpaceBuilder {
       for (const int host_tail : {0, 1}) {
         tiling.peel_remainder = peel;
         tiling.host_tail = host_tail;
-        const Tiling running = specialize(tiling, call_);
+        const Tiling running = specialize(tiling, format_, call_);
         if (running.peel_remainder == peel && running.host_tail == host_tail && (brief || host_tail == 0))
           offer(tiling);
       }

@@ -152,7 +152,8 @@ Resources::Resources(const Tiling& tiling, const GemmFormat& format)
   registers_fit = registers <= budget.consumer && accumulators + 26 <= budget.at_launch;
 
   constexpr int kHeadroom = 16;  // With this many more, the compiler need not spill.
-  const int producer_warps = 2 + (format.block_scaled() ? 1 : 0) + tiling.dynamic;
+  const int producer_warps =
+      1 + (tiling.gathered ? kGatherWarps : 1) + (format.block_scaled() ? 1 : 0) + tiling.dynamic;
   threads = 32 * (tiling.warps + producer_warps);
   if (registers + kHeadroom > budget.at_launch && tiling.warps > 4) {
     threads = 32 * (tiling.warps + 4);
@@ -163,18 +164,30 @@ Resources::Resources(const Tiling& tiling, const GemmFormat& format)
   }
 }
 
-SharedLayout shared_layout(const Tiling& tiling, const GemmFormat& format) {
+namespace {
+
+// Of the bias and the row scales, as kernels/hopper/epilogue.cuh stages them.
+int vector_bytes(const Tiling& tiling, const GemmFormat& format) {
+  const Resources resources(tiling, format);
+  const int copies = tiling.splits > 1 ? 1 : tiling.warps / 4;
+  const int rows = tiling.splits > 1 ? resources.max_rows : resources.row_blocks * kMmaRows;
+  const int along_m = format.row_scaled() ? 1 : 0;
+  const int along_n = along_m + (tiling.bias ? 1 : 0) + (four_bit::has_row_scales(format.packed) ? 1 : 0);
+  return 4 * copies *
+         (tiling.swap != 0 ? along_n * rows + along_m * tiling.columns()
+                           : along_m * rows + along_n * tiling.columns());
+}
+
+SharedLayout lay_out(const Tiling& tiling, const GemmFormat& format, int vector_bytes) {
   const Resources resources(tiling, format);
   const int max_m = tiling.swap != 0 ? tiling.columns() : resources.max_rows;
   const int max_n = tiling.swap != 0 ? resources.max_rows : tiling.columns();
   constexpr int kBoxAlignment = 128;
   SharedLayout layout{};
-  layout.vectors = kControlBytes;
-  const bool scales_w = format.row_scaled() || four_bit::has_row_scales(format.packed);
-  layout.vector_bytes = 4 * (max_n + (scales_w ? max_n : 0) + (format.row_scaled() ? max_m : 0));
-  layout.scales = layout.vectors + (tiling.ping_pong != 0 ? 2 : 1) * layout.vector_bytes;
+  layout.exchange = kControlBytes + vector_bytes;
+  layout.scales = layout.exchange + (tiling.gated && tiling.swap != 0 ? tiling.warps * kExchangeBytes : 0);
   if (format.block_scaled()) {
-    const int w_bytes = run_scale_bytes(max_n, scale_run(tiling.swap != 0, tiling.columns()));
+    const int w_bytes = run_scale_bytes(max_n, scale_run(tiling.swap != 0, tiling.columns(), tiling.gated));
     layout.scales = round_up(layout.scales, kBoxAlignment);
     layout.scale_chunk_bytes = round_up(kScaleChunk * (4 * max_m + w_bytes), kBoxAlignment);
     // A stage's scale entries are still read one stage after its release, and a gather fills the chunk after
@@ -199,6 +212,12 @@ SharedLayout shared_layout(const Tiling& tiling, const GemmFormat& format) {
   return layout;
 }
 
+}  // namespace
+
+SharedLayout shared_layout(const Tiling& tiling, const GemmFormat& format) {
+  return lay_out(tiling, format, vector_bytes(tiling, format));
+}
+
 int most_stages(Tiling tiling, const GemmFormat& format, int shared_bytes) {
   tiling.stages = std::min(kMaxStages, shared_bytes / shared_layout(tiling, format).stage_bytes);
   while (tiling.stages > 0 && shared_layout(tiling, format).total > shared_bytes) --tiling.stages;
@@ -208,7 +227,8 @@ int most_stages(Tiling tiling, const GemmFormat& format, int shared_bytes) {
 std::optional<ConfigError> check_tiling(const Tiling& tiling, const GemmFormat& format) {
   if (auto error = check_tile(tiling, format)) return error;
   if (auto error = check_cluster(tiling, format)) return error;
-  if (const int bytes = shared_layout(tiling, format).total; bytes > kSharedLimit) {
+  // What the epilogue needs depends on the call, and for_call makes room for it.
+  if (const int bytes = lay_out(tiling, format, 0).total; bytes > kSharedLimit) {
     return {{"num_stages", fmt::format("needs {} bytes of shared memory with this tile; a CTA has {}", bytes,
                                        kSharedLimit)}};
   }
@@ -216,7 +236,8 @@ std::optional<ConfigError> check_tiling(const Tiling& tiling, const GemmFormat& 
 }
 
 Partition::Partition(const Tiling& tiling, const Call& call)
-    : tiles_m(ceil_div(call.m, tiling.block_m * tiling.cluster_shape().m) + call.groups - 1),
+    : tiles_m(
+          std::min(call.m, ceil_div(call.m, tiling.block_m * tiling.cluster_shape().m) + call.groups - 1)),
       tiles_n(ceil_div(call.n, tiling.block_n * tiling.cluster_shape().n)),
       k_tiles(static_cast<int>(ceil_div(call.k, tiling.block_k))),
       splits(std::min(tiling.splits, k_tiles)) {}
@@ -238,13 +259,38 @@ StreamK schedule_tiles(const Tiling& tiling, const GemmFormat& format, const Cal
   return share_last_wave(tiles, partition.k_tiles, clusters, slices, granule);
 }
 
-Tiling specialize(Tiling tiling, const Call& call) {
+Tiling for_call(Tiling tiling, const GemmFormat& format, const Call& call) {
+  tiling.bias = call.bias;
+  tiling.gated = call.gated();
+  tiling.gathered = call.gathered();
+  if (tiling.gated) {
+    const int step = tiling.gate_pair_rows();
+    tiling.block_n = std::max(step, tiling.block_n / step * step);
+    if (tiling.block_n % (step * tiling.cluster_shape().m) != 0) tiling.set_cluster(0);
+    if (tiling.swap != 0) tiling.store_columns = 0;
+    if (tiling.swap == 0) tiling.splits = 1;
+  }
+  if (tiling.gathered) {
+    if (tiling.cluster_shape().n > 1) tiling.set_cluster(0);
+    tiling.dynamic = 0;  // The second gathering warp takes the scheduler's place.
+  }
+  const auto fits = [&] { return shared_layout(tiling, format).total <= kSharedLimit; };
+  while (!fits() && tiling.stages > 2) --tiling.stages;
+  if (!fits()) tiling.store_columns = 0;
+  if (!fits()) tiling.block_k /= 2;
+  return tiling;
+}
+
+Tiling specialize(const Tiling& config, const GemmFormat& format, const Call& call) {
+  Tiling tiling = config;
+  tiling.splits = Partition(tiling, call).splits;
+  if (!call.output_aligned || call.ldd % 8 != 0 || call.n % 8 != 0) tiling.store_columns = 0;
+  tiling = for_call(tiling, format, call);
   const Partition partition(tiling, call);
-  tiling.splits = partition.splits;
   // Parts of K that differ in length have different tails.
   if (partition.k_tiles % partition.splits != 0 || tiling.stream_k != 0) tiling.host_tail = 0;
   if (call.k % tiling.block_k == 0) tiling.peel_remainder = 0;
-  if (!call.output_aligned || call.ldd % 8 != 0 || call.n % 8 != 0) tiling.store_columns = 0;
+  if (format.is_four_bit()) tiling.host_tail = 0;  // Its loop has no tail.
   return tiling;
 }
 
@@ -252,14 +298,14 @@ bool copies_a_scales(const Tiling& tiling, const GemmFormat& format, const Call&
   // TMA makes one L2 request for each row. With few scales, all SMs would queue for the same few lines.
   constexpr std::int64_t kFewestScales = 4096;
   const std::int64_t blocks = ceil_div(call.k, kScaleBlock);
-  return format.block_scaled() && tiling.swap == 0 && tiling.block_m <= call.m && blocks % kScaleChunk == 0 &&
-         call.m * blocks >= kFewestScales;
+  return format.block_scaled() && tiling.swap == 0 && !call.gathered() && tiling.block_m <= call.m &&
+         blocks % kScaleChunk == 0 && call.m * blocks >= kFewestScales;
 }
 
 int store_chunk(const Tiling& tiling) {
   constexpr int kWidestSwizzle = 64;
   if (tiling.store_columns == 0) return 0;
-  if (tiling.swap == 0) return std::gcd(tiling.columns(), kWidestSwizzle);
+  if (tiling.swap == 0) return std::gcd(tiling.output_columns(), kWidestSwizzle);
   if (tiling.columns() <= std::min(tiling.store_columns, 2 * kWidestSwizzle)) return tiling.columns();
   int chunk = kWidestSwizzle;
   while (tiling.columns() % chunk != 0) chunk -= 8;

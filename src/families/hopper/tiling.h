@@ -42,15 +42,23 @@ struct Tiling {
   int cluster = 0;  // Indexes kClusterShapes.
   int pair = 0;
   int stream_k = 0;
+  // These are no parameters. They come from the call, through `for_call`.
+  bool bias = false;
+  bool gated = false;
+  bool gathered = false;
 
   static const std::vector<Parameter>& parameters();
   static Tiling from(const Values& values);
   Values values() const;
+  bool operator==(const Tiling&) const = default;
 
   int rows() const { return swap != 0 ? block_n : block_m; }
   int columns() const { return swap != 0 ? block_m : block_n; }
   // Whether the tile divides into whole boxes for TMA stores.
   bool can_stage() const { return rows() % kWarpRows == 0 && block_n % 16 == 0; }
+  // What the rows of W in a tile must be a multiple of.
+  int gate_pair_rows() const { return gated ? 2 * kGateRun : 1; }
+  int output_columns() const { return swap == 0 && gated ? block_n / 2 : columns(); }
   int fragments() const { return ceil_div(rows(), kWarpRows) * columns() / 8; }
   int team_warps() const { return ping_pong != 0 ? warps / 2 : warps; }
   ClusterShape cluster_shape() const { return kClusterShapes.at(cluster); }
@@ -63,7 +71,8 @@ struct Tiling {
 
 // The size of A and D together.
 inline double activation_bytes(const GemmFormat& format, const Call& call) {
-  return static_cast<double>(call.m) * static_cast<double>(call.k * format.input_bytes() + 2 * call.n);
+  return static_cast<double>(call.m) *
+         static_cast<double>(call.k * format.input_bytes() + 2 * call.output_columns());
 }
 
 // How a CTA's threads and registers are spent.
@@ -105,8 +114,11 @@ bool can_stream_k(const Tiling& tiling, const GemmFormat& format);
 // How `clusters` that are resident together divide a dense call's tiles.
 StreamK schedule_tiles(const Tiling& tiling, const GemmFormat& format, const Call& call, int clusters);
 
-// The tiling as it runs on one call: settings that the call cannot use, or does not need, are off.
-Tiling specialize(Tiling tiling, const Call& call);
+// The nearest tiling that suits the call's epilogue and its way of reading A. A legal one stays legal.
+Tiling for_call(Tiling tiling, const GemmFormat& format, const Call& call);
+
+// The tiling as it runs on one call: settings that the call's sizes cannot use, or do not need, are off too.
+Tiling specialize(const Tiling& config, const GemmFormat& format, const Call& call);
 
 // Whether TMA can load A's block scales, given an aligned pointer.
 bool copies_a_scales(const Tiling& tiling, const GemmFormat& format, const Call& call);

@@ -11,7 +11,9 @@ namespace {
 // Seeded tilings that take every kind in turn, and calls that probe each one's edges.
 class CaseMaker {
  public:
-  explicit CaseMaker(const Family& family) : family_(family), format_(format_of(family)) {}
+  // Gated calls to a grouped family mostly gather their rows too.
+  explicit CaseMaker(const Family& family, bool gated = false)
+      : family_(family), format_(format_of(family)), gated_(gated) {}
 
   Tiling next_tiling() {
     const int kind = made_++;
@@ -38,7 +40,9 @@ class CaseMaker {
   void add_cases(const Tiling& tiling, std::vector<KernelCase>& cases) {
     const int k_step = 16 / format_.input_bytes();
     const int n_step = tiling.store_columns > 0 ? 8 : 1 + below(2);
-    Call call{.dtype = below(2) == 0 ? DType::bf16 : DType::fp16, .bias = below(2) == 0 && !format_.grouped};
+    Call call{.dtype = below(2) == 0 ? DType::bf16 : DType::fp16, .bias = below(2) == 0};
+    if (gated_) call.activation = static_cast<Activation>(1 + below(3));
+    if (gated_ && format_.grouped) call.top_k = std::array{0, 1, 2, 8}.at(below(4));
     if (format_.packed == four_bit::Format::int4) {
       call.group_size = 32 << below(3);
       call.zero_points = below(2) == 0;
@@ -49,9 +53,12 @@ class CaseMaker {
       call.k = k_tiles * tiling.block_k - 1 - below(tiling.block_k - 1);
       if (format_.is_four_bit()) call.k = round_up(call.k, format_.packed_layout(call).group);
       call.groups = format_.grouped ? 1 + below(tiles_n > 9 ? 8 : 70) : 1;
+      if (gated_) call.n = round_up(call.n, format_.block_scaled() ? 2 * kScaleBlock : 2 * kGateRun);
+      call.m = round_up(call.m, std::max(call.top_k, 1));
+      call.groups = std::max<std::int64_t>(call.groups, call.top_k);
       call.lda = round_up(call.k, k_step) + k_step * below(2);
       call.ldw = round_up(call.k, k_step) + k_step * below(2);
-      call.ldd = call.n + n_step * below(2);
+      call.ldd = call.output_columns() + n_step * below(2);
       call.a_scale_per_row = !format_.row_scaled() || below(4) != 0;
       call.w_scale_per_row = !format_.row_scaled() || below(4) != 0;
       cases.push_back({{family_.spaces_for("sm90").front(), tiling.values()}, call});
@@ -75,12 +82,13 @@ class CaseMaker {
 
   const Family& family_;
   GemmFormat format_;
+  bool gated_;
   std::mt19937 random_{11};
   int made_ = 0;
 };
 
-std::vector<KernelCase> cases_for(const Family& family, int tilings) {
-  CaseMaker maker(family);
+std::vector<KernelCase> cases_for(const Family& family, int tilings, bool gated = false) {
+  CaseMaker maker(family, gated);
   std::vector<KernelCase> cases;
   for (int i = 0; i < tilings; ++i) maker.add_cases(maker.next_tiling(), cases);
   return cases;
@@ -96,6 +104,7 @@ const Family& gemm_family_at(int index) {
                               "GEMM-A8W8_BLOCKSCALE",
                               "GROUPED_GEMM-A16W16",
                               "GROUPED_GEMM-A8W8_BLOCKSCALE",
+                              "GROUPED_GEMM-A8W8",
                               "GEMM-A16W4",
                               "GEMM-A16WFP4",
                               "GEMM-A16WNVFP4",
@@ -119,10 +128,12 @@ TEST_CASE("the Hopper kernel compiles") {
   } catch (const Error& error) {
     SKIP_TEST(error.what());
   }
-  CaseMaker maker(gemm_family_at(GENERATE(range(0, 9))));
+  const Family& family = gemm_family_at(GENERATE(range(0, 10)));
+  std::array makers{CaseMaker(family), CaseMaker(family, true)};
   std::vector<KernelCase> sample;
   for (int i = 0; i < 4; ++i) {
     std::vector<KernelCase> cases;
+    CaseMaker& maker = makers.at(i % 2);
     maker.add_cases(maker.next_tiling(), cases);
     sample.push_back(cases.back());
   }
@@ -131,16 +142,41 @@ TEST_CASE("the Hopper kernel compiles") {
 
 TEST_CASE("every kind of Hopper config is right at every edge", "[gpu]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
-  const Family& family = gemm_family_at(GENERATE(range(0, 5)));
+  const Family& family = gemm_family_at(GENERATE(range(0, 6)));
   INFO(family.name);
   check_cases(*hopper_harness(), *family.operation, edge_cases(family));
 }
 
 TEST_CASE("every kind of Hopper config is right on 4-bit weights", "[gpu][four_bit]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
-  const Family& family = gemm_family_at(GENERATE(range(5, 11)));
+  const Family& family = gemm_family_at(GENERATE(range(6, 12)));
   INFO(family.name);
   check_cases(*hopper_harness(), *family.operation, cases_for(family, format_of(family).grouped ? 5 : 12));
+}
+
+TEST_CASE("every kind of Hopper config is right on gated and gathered calls", "[gpu][gated]") {
+  if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
+  const Family& family = gemm_family_at(GENERATE(range(0, 12)));
+  INFO(family.name);
+  check_cases(*hopper_harness(), *family.operation, cases_for(family, format_of(family).is_four_bit() ? 4 : 10, true));
+}
+
+TEST_CASE("every legal Hopper config can serve a gated, gathered call with a bias") {
+  const Family& family = gemm_family_at(GENERATE(range(0, 12)));
+  const GemmFormat format = format_of(family);
+  const Call call{.bias = true, .activation = Activation::silu, .top_k = format.grouped ? 8 : 0};
+  CaseMaker maker(family);
+  for (int i = 0; i < 300; ++i) {
+    Tiling config = maker.next_tiling();
+    config.stages = std::max(config.stages, most_stages(config, format, kSharedLimit));
+    const Tiling running = for_call(config, format, call);
+    INFO(family.name << ' ' << Config{family.spaces.front().get(), config.values()}.text());
+    const Resources resources(running, format);
+    REQUIRE(shared_layout(running, format).total <= kSharedLimit);
+    REQUIRE(running.block_n % (2 * kGateRun * running.cluster_shape().m) == 0);
+    REQUIRE((resources.registers_fit && resources.slices >= 1 && resources.threads <= 32 * (running.warps + 4)));
+    REQUIRE(for_call(running, format, call) == running);
+  }
 }
 
 // See Arguments::zeros.
@@ -164,8 +200,9 @@ TEST_CASE("FP8 tiles of two row blocks keep their first MMA", "[gpu]") {
 // Small enough to run under compute-sanitizer.
 TEST_CASE("a sample of Hopper configs is right", "[gpu][sample]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
-  const Family& family = gemm_family_at(GENERATE(range(0, 5)));
-  std::vector<KernelCase> cases = cases_for(family, family.name == kGemmA16W16 ? 14 : 5);
+  const Family& family = gemm_family_at(GENERATE(range(0, 12)));
+  std::vector<KernelCase> cases = cases_for(family, family.name == kGemmA16W16 ? 14 : format_of(family).is_four_bit() ? 2 : 5);
+  std::ranges::copy(cases_for(family, 2, true), std::back_inserter(cases));
   std::erase_if(cases, [](const KernelCase& one) {
     const Tiling tiling = Tiling::from(one.config.values);
     const Partition partition(tiling, one.call);

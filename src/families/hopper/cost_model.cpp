@@ -91,6 +91,13 @@ class CostModel {
     constexpr double kUnpackedBytes = 2 * four_bit::kPanelRows * four_bit::kRecordK;
     return format_.is_four_bit() ? format_.packed_layout(call_).record_bytes() / kUnpackedBytes : 1;
   }
+  // The instructions for one MMA on 4-bit weights, over those of INT4 in bf16 with no zero points.
+  double unpacking_work() const {
+    if (!format_.is_four_bit()) return 0;
+    const bool fp16 = call_.dtype == DType::fp16;
+    if (format_.packed == four_bit::Format::int4) return fp16 || call_.zero_points ? 1.3 : 1;
+    return (format_.packed == four_bit::Format::mxfp4 ? 1.4 : 1.9) + (fp16 ? 0.6 : 0);
+  }
   double slice_bytes() const { return kRowBytes * (real_rows() + weight_share() * t_.block_n); }
   double real_rows() const {
     return std::min<double>(t_.block_m, static_cast<double>(call_.m) / (t_.gathered ? groups_ : 1));
@@ -126,7 +133,7 @@ class CostModel {
       block += ((resources_.carries ? c_.carried_drain_cycles : c_.drain_cycles) + promote * columns) /
                resources_.partials;
     }
-    if (format_.is_four_bit()) block = std::max(block, c_.lone_unpack_cycles);
+    if (format_.is_four_bit()) block = std::hypot(block, c_.lone_unpack_cycles * unpacking_work());
     return resources_.row_blocks * block;
   }
 
@@ -137,8 +144,7 @@ class CostModel {
     const double ring =
         (c_.load_latency_cycles + c_.busy_stages * resources_.slices * tensor_cycles()) / free_slices();
     const double slice =
-        std::max({tiles_per_sm_ * tensor_cycles(),
-                  format_.is_four_bit() ? tiles_per_sm_ * row_blocks() * c_.unpack_cycles : 0,
+        std::max({tiles_per_sm_ * std::hypot(tensor_cycles(), row_blocks() * c_.unpack_cycles * unpacking_work()),
                   tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
                   tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
                   waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()});

@@ -31,6 +31,17 @@ struct Rows {
   int tile;
   const float* scales;
   int rows_per_scale;
+  const i32* index;  // Of a gathered A.
+  i64 gates;         // Of a gated W, which is read with each gate followed by its up.
+  const Gemm::Bias* bias;
+
+  // The row of the matrix that is the block's row `i`.
+  i64 at(i64 i) const {
+    const i64 row = first + i;
+    if (Gemm::kGathered && index != nullptr) return index[row];
+    return Gemm::kGated && gates > 0 ? row / 2 + row % 2 * gates : row;
+  }
+  const Gemm::Input* start(i64 i) const { return static_cast<const Gemm::Input*>(matrix) + at(i) * stride; }
 };
 
 // Widens `depth` columns from `k` on, and pads with zeros to whole vectors and whole tiles.
@@ -41,17 +52,14 @@ __attribute__((noinline)) void pack(const Rows& rows, i64 k, int depth, i64 scal
       __builtin_memset(packed, 0, sizeof(float) * kStride);
       continue;
     }
-    const Gemm::Input* source =
-        static_cast<const Gemm::Input*>(rows.matrix) + (rows.first + i) * rows.stride + k;
+    const Gemm::Input* source = rows.start(i) + k;
     // The hardware's prefetcher does not follow short runs that lie a row apart.
     if (i + 2 < rows.count) {
-      for (int j = 0; j < depth; j += 64 / sizeof(Gemm::Input))
-        __builtin_prefetch(source + 2 * rows.stride + j);
+      for (int j = 0; j < depth; j += 64 / sizeof(Gemm::Input)) __builtin_prefetch(rows.start(i + 2) + k + j);
     }
     *reinterpret_cast<Vector*>(packed + i64{depth / kLanes} * kLanes) = Vector{};
     if constexpr (Gemm::kBlockScaled) {
-      const float* scale =
-          rows.scales + (rows.first + i) / rows.rows_per_scale * scale_columns + k / kScaleBlock;
+      const float* scale = rows.scales + rows.at(i) / rows.rows_per_scale * scale_columns + k / kScaleBlock;
       for (int start = 0; start < depth; start += kScaleBlock, ++scale) {
         const int end = at_most(start + kScaleBlock, depth);
         for (int j = start; j < end; ++j) packed[j] = to_float(source[j]) * *scale;
@@ -68,7 +76,8 @@ void pack_w(const Rows& rows, i64 k, int depth, i64 scale_columns, float* __rest
   if constexpr (Traits::kFourBit) {
     using four_bit::kPanelRows;
     using four_bit::kRecordK;
-    for (i64 row = rows.first; row < rows.first + rows.count; ++row, packed += kStride) {
+    for (i64 i = 0; i < rows.count; ++i, packed += kStride) {
+      const i64 row = rows.at(i);
       const u8* panel = static_cast<const u8*>(rows.matrix) + row / kPanelRows * rows.stride;
       for (int j = 0; j < depth; j += kRecordK)
         unpack_row<Traits>(panel + Traits::packed().panel_bytes(k + j), row % kPanelRows, packed + j);
@@ -80,32 +89,34 @@ void pack_w(const Rows& rows, i64 k, int depth, i64 scale_columns, float* __rest
   }
 }
 
-// The element of D that comes from the accumulators at `acc`, which belong to `row` and start at `column`.
+// The element of D that comes from the accumulators at `acc`, which belong to A's `row` and start at the
+// block's column `first`.
 TS_INLINE Gemm::Output apply_steps(const GemmArguments& call, const Rows& w, const float* acc, i64 row,
-                                   i64 column) {
+                                   i64 first) {
   epilogue::Values<kColumnsPerOutput> values;
   epilogue::Operands<kColumnsPerOutput> operands;
-  for (int i = 0; i < kColumnsPerOutput; ++i, ++column) {
+  for (int i = 0; i < kColumnsPerOutput; ++i) {
+    const i64 column = w.at(first + i);
     values.at[i] = acc[i];
     if constexpr (Gemm::kRowScaled) {
       // This kernel multiplies the two scales first, and then the accumulator by their product.
       operands.a_scale.at[i] =
-          call.a_scale[row * call.a_scale_stride] * call.w_scale[column * call.w_scale_stride];
+          call.a_scale[row * call.a_scale_stride] * w.scales[column * call.w_scale_stride];
       operands.w_scale.at[i] = 1;
     } else if constexpr (Gemm::kScalesW) {
       operands.w_scale.at[i] = w.scales[column];
     }
-    if constexpr (Gemm::kBias)
-      operands.bias.at[i] = to_float(static_cast<const Gemm::Bias*>(call.bias)[column]);
+    if constexpr (Gemm::kBias) operands.bias.at[i] = to_float(w.bias[column]);
   }
   return from_float<Gemm::Output>(Gemm::Epilogue::apply(values, operands).at[0]);
 }
 
 void store(const GemmArguments& call, const Rows& a, const Rows& w, const float* acc) {
-  for (i64 row = a.first; row < a.first + a.count; ++row, acc += BLOCK_SIZE_N) {
-    auto* target = static_cast<Gemm::Output*>(call.d) + row * call.ldd + w.first / kColumnsPerOutput;
+  for (i64 row = 0; row < a.count; ++row, acc += BLOCK_SIZE_N) {
+    auto* target =
+        static_cast<Gemm::Output*>(call.d) + (a.first + row) * call.ldd + w.first / kColumnsPerOutput;
     for (i64 i = 0; i < w.count / kColumnsPerOutput; ++i)
-      target[i] = apply_steps(call, w, acc + i * kColumnsPerOutput, row, w.first + i * kColumnsPerOutput);
+      target[i] = apply_steps(call, w, acc + i * kColumnsPerOutput, a.at(row), i * kColumnsPerOutput);
   }
 }
 
@@ -133,8 +144,9 @@ void compute_claimed_blocks(const GemmArguments& call, float* scratch) {
   const auto claim = [&] { return __atomic_fetch_add(call.next_block, 1, __ATOMIC_RELAXED); };
   const i64 group_scales = Gemm::kBlockScaled
                                ? divide_up(call.n, kScaleBlock) * divide_up(call.k, kScaleBlock)
-                           : Gemm::kFourBit && Gemm::kScalesW ? call.n
-                                                              : 0;
+                           : !Gemm::kScalesW          ? 0
+                           : call.w_scale_stride == 0 ? 1
+                                                      : call.n;
   const i64 w_stride = Gemm::kFourBit ? Gemm::packed().panel_bytes(call.k) : call.ldw;
   const i64 w_bytes = Gemm::kFourBit ? Gemm::packed().matrix_bytes(call.n, call.k)
                                      : call.n * call.ldw * i64{sizeof(Gemm::Input)};
@@ -149,14 +161,19 @@ void compute_claimed_blocks(const GemmArguments& call, float* scratch) {
     for (; block < end_block; block = claim()) {
       const i64 row = group_row + (block - group_block) % row_blocks * BLOCK_SIZE_M;
       const i64 column = (block - group_block) / row_blocks * BLOCK_SIZE_N;
-      const Rows a{call.a, call.lda, row, at_most(end_row - row, BLOCK_SIZE_M), TILE_M, call.a_scale, 1};
+      const Rows a{call.a, call.lda,     row, at_most(end_row - row, BLOCK_SIZE_M),
+                   TILE_M, call.a_scale, 1,   call.a_rows,
+                   0,      nullptr};
       const Rows w{static_cast<const u8*>(call.w) + group * w_bytes,
                    w_stride,
                    column,
                    at_most(call.n - column, BLOCK_SIZE_N),
                    TILE_N,
                    call.w_scale + group * group_scales,
-                   kScaleBlock};
+                   kScaleBlock,
+                   nullptr,
+                   call.n / 2,
+                   static_cast<const Gemm::Bias*>(call.bias) + (Gemm::kBias ? group * call.n : 0)};
       compute_block(call, a, w, scratch);
     }
     group_block = end_block;

@@ -1,5 +1,5 @@
 // D = A * W^T (+ bias) on any NVIDIA or AMD GPU with matrix instructions, for any strides and addresses, for
-// 16-bit and scaled FP8 inputs and 4-bit weights, dense or grouped.
+// 16-bit and scaled FP8 inputs and 4-bit weights, dense or grouped, plain or gated.
 //
 // Every warp both copies and multiplies. K may be split across the warps of a CTA and across a cluster.
 #include "kernels/portable/epilogue.cuh"

@@ -39,8 +39,9 @@ enum tilesweep_dtype {
   TILESWEEP_INT8 = 4
 };
 enum tilesweep_scaling {
-  TILESWEEP_UNSCALED = 0,   /* A and W have the output's type. */
-  TILESWEEP_ROW_SCALED = 1, /* FP8, with a_scale[M] and w_scale[N], or one scale for a whole operand. */
+  TILESWEEP_UNSCALED = 0, /* A and W have the output's type. */
+  /* FP8, with a_scale[M] and w_scale[groups][N], or one scale for all of A or for each matrix of W. */
+  TILESWEEP_ROW_SCALED = 1,
   /* FP8, with a_scale[M][ceil(K/128)] and w_scale[groups][ceil(N/128)][ceil(K/128)]. */
   TILESWEEP_BLOCK_SCALED = 2,
   /* 4-bit weights: see tilesweep_pack_args. A has the output's type. `w` is the `packed` of
@@ -63,7 +64,7 @@ typedef struct tilesweep_gemm_args {
   int32_t backend;
   int32_t dtype; /* Of D and the bias: bf16 or fp16. */
   int32_t scaling;
-  int32_t groups; /* Above 0 for a grouped product: W is then [groups][N][K], and there is no bias. */
+  int32_t groups; /* Above 0 for a grouped product: W is then [groups][N][K], and the bias [groups][N]. */
   int64_t m, n, k;
   const void* a;
   const void* w;
@@ -130,6 +131,41 @@ typedef struct tilesweep_quantize_args {
   int64_t ldx, ldq; /* 0 for dense rows. */
 } tilesweep_quantize_args;
 
+/* A mixture-of-experts layer with E experts, hidden size H and intermediate size I:
+ *
+ *   y[t] = the sum over j of topk_weights[t][j] * down(activation(gate_up(x[t]))),
+ *
+ * where both products are those of expert topk_ids[t][j]. An id outside [0, E) adds nothing. With FP8
+ * weights, the input of each product is quantised as tilesweep_quantize does it. */
+typedef struct tilesweep_moe_args {
+  size_t size; /* sizeof(tilesweep_moe_args) */
+  int32_t backend;
+  int32_t dtype;          /* Of x, y and the biases: bf16 or fp16. */
+  int32_t scaling;        /* Of both weights. */
+  int32_t activation;     /* Not TILESWEEP_NO_ACTIVATION. */
+  int32_t experts, top_k; /* Each from 1 to 2048. */
+  int64_t tokens, hidden, intermediate;
+  const void* x;            /* [tokens][H] */
+  void* y;                  /* [tokens][H]. It may be x. */
+  int64_t ldx, ldy;         /* 0 for dense rows. All other arrays are dense. */
+  const void* topk_ids;     /* [tokens][top_k] */
+  const void* topk_weights; /* [tokens][top_k] */
+  int32_t ids_are_int64;    /* Otherwise they are int32. */
+  int32_t weights_are_fp32; /* Otherwise topk_weights has `dtype`. */
+  /* Each is the `w`, `w_scale` or `bias` of a grouped product. */
+  const void* w_gate_up; /* [E][2 I][H]: an expert's gates, then its ups. */
+  const void* w_down;    /* [E][H][I] */
+  const float *gate_up_scale, *down_scale;
+  const void *gate_up_bias, *down_bias;
+  int32_t gate_up_scale_per_expert, down_scale_per_expert; /* For TILESWEEP_ROW_SCALED: the scales are [E]. */
+  int32_t gate_up_group_size, down_group_size;             /* For TILESWEEP_INT4: as each was packed. */
+  int32_t gate_up_zero_points, down_zero_points;
+  /* Device memory of tilesweep_moe_workspace_size bytes, at a multiple of 256 and with any contents, that
+   * nothing else uses while the call runs. It is required. */
+  void* workspace;
+  size_t workspace_bytes;
+} tilesweep_moe_args;
+
 /* One layer of any family: a bundled one, your own, or one such as "aiter:GEMM-A16W16" or "vllm:fused_moe".
  */
 typedef struct tilesweep_config_query {
@@ -177,6 +213,18 @@ TILESWEEP_API tilesweep_status tilesweep_explain_gemm(const tilesweep_gemm_args*
                                                       const char** json);
 TILESWEEP_API tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args, void* stream,
                                                           const char** json);
+
+/* Runs an MoE layer. It does not wait for the device. */
+TILESWEEP_API tilesweep_status tilesweep_moe(const tilesweep_moe_args* args, void* stream);
+/* Sets *bytes to the workspace that the call needs, which is also enough for fewer tokens. It depends only
+ * on the back end, the scaling and the sizes. It reads no pointer and needs no device. */
+TILESWEEP_API tilesweep_status tilesweep_moe_workspace_size(const tilesweep_moe_args* args, size_t* bytes);
+/* As tilesweep_warm_up, for every number of tokens from 1 to each layer's own. */
+TILESWEEP_API tilesweep_status tilesweep_warm_up_moe(const tilesweep_moe_args* const* layers, size_t count,
+                                                     void* stream);
+/* Sets *json to {"gate_up", "down"}, each as tilesweep_explain_gemm gives it. */
+TILESWEEP_API tilesweep_status tilesweep_explain_moe(const tilesweep_moe_args* args, void* stream,
+                                                     const char** json);
 
 /* For a caller that launches a kernel itself. Reads the layer's table, and sets *json to {"file", "ranges"}.
  * The ranges ascend and cover every M. Each is {"to", "key", "tuned", "config"}, where "to" is its last M.

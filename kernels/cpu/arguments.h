@@ -13,9 +13,10 @@ struct GemmArguments {
   const float* a_scale;
   const float* w_scale;
   const i32* offsets;
+  const i32* a_rows;
   i64 m, n, k, groups;
   i64 lda, ldw, ldd;
-  i64 a_scale_stride, w_scale_stride;  // For row scales: 1, or 0 where one serves all rows.
+  i64 a_scale_stride, w_scale_stride;  // For row scales: 1, or 0 where one serves a matrix.
   i64* next_block;                     // Starts at 0. The threads claim blocks of D from it.
 };
 

@@ -3,6 +3,7 @@
 
 #include "kernels/common/dtype.h"
 #include "kernels/common/element.h"
+#include "kernels/epilogue/activation.h"
 #include "kernels/packing/jobs.h"
 
 namespace tilesweep::harness {
@@ -75,6 +76,18 @@ struct Multiply {
   Scales w_scales;
   float* output;
   i64 slice;  // A multiple of kReferenceStep.
+  // If not null, `a.rows` counts the rows of the output, and this has the row of A and of its scales for
+  // each.
+  const i32* a_rows;
+};
+
+// Applies a gated activation to dense rows that hold `columns` gates and then as many ups.
+struct Activate {
+  Activation activation;
+  const float* input;
+  float* output;
+  i64 rows;
+  i64 columns;
 };
 
 // Raises each of `peaks`, the bits of a float, to the largest magnitude among the elements that share a

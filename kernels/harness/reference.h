@@ -16,6 +16,8 @@ TS_INLINE float bias_at(const Matrix& bias, i64 column) {
   return value;
 }
 
+TS_INLINE i64 row_through(const i32* index, i64 row) { return index == nullptr ? row : index[row]; }
+
 #if defined(HARNESS_ON_GPU)
 
 constexpr int kSide = 16;                           // The threads of a block form a square.
@@ -28,22 +30,21 @@ struct alignas(16) Panel {
 
 template <typename Element>
 TS_INLINE void load_panel(Panel& panel, const Element* data, const Matrix& matrix, const Scales& scales,
-                          i64 first_row, i64 first_k) {
+                          i64 first_row, i64 first_k, const i32* index = nullptr) {
   const int step = thread_index() % kSide;
   const int line = thread_index() / kSide;
   const bool inside = first_k + step < matrix.columns;
   const i64 k = inside ? first_k + step : first_k;
   float values[kPerThread];
   // Rows past the end repeat the last one, so that no branch comes between the loads.
+  const auto row = [&](int i) {
+    return row_through(index, smaller(first_row + line + i * kSide, matrix.rows - 1));
+  };
 #pragma unroll
-  for (int i = 0; i < kPerThread; ++i) {
-    values[i] = to_float(data[smaller(first_row + line + i * kSide, matrix.rows - 1) * matrix.stride + k]);
-  }
+  for (int i = 0; i < kPerThread; ++i) values[i] = to_float(data[row(i) * matrix.stride + k]);
   if (scales.data != nullptr) {
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i) {
-      values[i] *= scale_at(scales, smaller(first_row + line + i * kSide, matrix.rows - 1), first_k);
-    }
+    for (int i = 0; i < kPerThread; ++i) values[i] *= scale_at(scales, row(i), first_k);
   }
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) panel.values[step][line + i * kSide] = inside ? values[i] : 0.0f;
@@ -82,7 +83,7 @@ TS_INLINE void run(const Multiply& job) {
   float accumulators[kPerThread][kPerThread] = {};
   for (i64 k = begin; k < end; k += kReferenceStep) {
     with_elements(job.a, [&](auto* a) {
-      load_panel(a_panel, a, job.a, job.a_scales, first_row, k);
+      load_panel(a_panel, a, job.a, job.a_scales, first_row, k, job.a_rows);
       if (job.w.type == job.a.type)
         return load_panel(w_panel, static_cast<decltype(a)>(job.w.data), job.w, job.w_scales, first_column,
                           k);
@@ -134,7 +135,7 @@ TS_INLINE void run(const Multiply& job) {
         for (int i = 0; i < kScaleWidth; ++i) w[i][j / kLanes][j % kLanes] = w_row[i];
       }
       for (i64 row = 0; row < job.a.rows; ++row) {
-        load_block(a, job.a, job.a_scales, row, k);
+        load_block(a, job.a, job.a_scales, row_through(job.a_rows, row), k);
         Lanes accumulators[kPanelVectors] = {};
         for (int i = 0; i < kScaleWidth; ++i) {
 #pragma GCC unroll 8
@@ -151,6 +152,13 @@ TS_INLINE void run(const Multiply& job) {
 }
 
 #endif
+
+TS_INLINE void run(const Activate& job) {
+  for_each_cell(job.rows, job.columns, [&](i64 row, i64 column) {
+    const float* const gate = job.input + 2 * row * job.columns + column;
+    job.output[row * job.columns + column] = activate(job.activation, gate[0], gate[job.columns]);
+  });
+}
 
 TS_INLINE i64 blocks_in_row(const Matrix& input) { return (input.columns + kScaleWidth - 1) / kScaleWidth; }
 

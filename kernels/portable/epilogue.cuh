@@ -15,11 +15,9 @@ class TileEpilogue {
   TS_INLINE TileEpilogue(const Arguments& args, const Tile& tile) : args_(args), tile_(tile) {
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
-      const int n = min(tile.n + column(i), args.n - 1);
+      const i64 n = (Gemm::kGrouped ? i64{tile.group} * args.n : 0) + row_of_w(args, tile.n + column(i));
       if constexpr (Gemm::kBias) bias_[i] = static_cast<const Gemm::Bias*>(args.bias)[n];
-      if constexpr (Gemm::kRowScaled) w_scales_[i] = args.w_scale[n * args.w_scale_step];
-      if constexpr (Gemm::kFourBit && Gemm::kScalesW)
-        w_scales_[i] = args.w_scale[i64{tile.group} * args.n + n];
+      if constexpr (Gemm::kScalesW) w_scales_[i] = args.w_scale[args.w_scale_step != 0 ? n : tile.group];
     }
   }
 
@@ -93,7 +91,7 @@ class TileEpilogue {
 #pragma unroll kRowsUnrolled
     for (int row = own * splits + split_index(); row < rows; row += kRowsAtOnce * splits) {
       const int m = tile_.m + first + row;
-      const float a_scale = Gemm::kRowScaled ? args_.a_scale[m * args_.a_scale_step] : 1.0f;
+      const float a_scale = Gemm::kRowScaled ? args_.a_scale[row_of_a(args_, m) * args_.a_scale_step] : 1.0f;
       write(m, apply_steps(total(row, splits), a_scale));
     }
   }

@@ -11,7 +11,8 @@ namespace tilesweep::portable {
 
 class KLoop {
  public:
-  TS_INLINE KLoop(const Sources& sources, Accumulators& acc) : loader_(sources), acc_(acc) {}
+  TS_INLINE KLoop(const Sources& sources, Accumulators& acc)
+      : loader_(sources), scales_(sources.scales), acc_(acc) {}
 
   // Afterwards no warp uses the buffers any more.
   TS_INLINE void run(int k_tiles) {
@@ -132,7 +133,13 @@ class KLoop {
     for_each_accumulator([&](int m, int n, int i) {
       a_scales_[m][i] =
           shared_at<float>(of_a + 4 * (skip + m * kBlocksApartM + accumulator_offset(i).m % kBlockM));
-      w_scales_[n] = shared_at<float>(of_w + 4 * (skip + n * kLayout.warps_n));
+      if constexpr (Gemm::kGated) {
+        const int column =
+            warp_.n + n * kBlocksApartN + lane_origin(Lanes::index()).n + accumulator_offset(i).n;
+        w_scales_[n][i] = shared_at<float>(slice + 4 * (skip + kBlockM + scales_.gated_slot(column)));
+      } else {
+        w_scales_[n][i] = shared_at<float>(of_w + 4 * (skip + n * kLayout.warps_n));
+      }
     });
   }
 
@@ -148,18 +155,19 @@ class KLoop {
     }
     if (!Gemm::kFp8 || step % kSliceSteps != kSliceSteps - 1) return;
     for_each_accumulator([&](int m, int n, int i) {
-      acc_[m][n][i] += partials_[m][n][i] * (Gemm::kBlockScaled ? a_scales_[m][i] * w_scales_[n] : 1.0f);
+      acc_[m][n][i] += partials_[m][n][i] * (Gemm::kBlockScaled ? a_scales_[m][i] * w_scales_[n][i] : 1.0f);
     });
   }
 
   Loader loader_;
+  const ScaleSources& scales_;
   Accumulators& acc_;
   WarpPosition warp_;
   int buffer_ = 0;
   Fragments fragments_[2];
   Accumulators partials_;
   float a_scales_[kBlocksM][kLaneAccumulators];
-  float w_scales_[kBlocksN];
+  float w_scales_[kBlocksN][kLaneAccumulators];
 };
 
 }  // namespace tilesweep::portable

@@ -11,6 +11,7 @@ constexpr int kChunkBytes = 16;   // What a thread copies at once.
 constexpr int kSliceBytes = 128;  // Of a row in shared memory. A K tile is a few of these slices.
 constexpr int kSliceChunks = kSliceBytes / kChunkBytes;
 constexpr int kPackedPerRow = 2;  // The chunks of 4-bit codes for one row of a slice.
+constexpr int kGatedScales = 4;   // A tile's gates lie in at most two blocks of scales, and so do its ups.
 constexpr int kMaxSplits = 8;
 constexpr int kMaxRegisters = 255;
 
@@ -64,7 +65,7 @@ struct Layout {
   int ahead = 0;      // K tiles in flight.
   int registers = 0;  // An estimate.
   int buffers = 0;
-  int slice_scales = 0;  // One for each row of A, then one for each block of W.
+  int slice_scales = 0;  // One for each row of A, then one for each block of W, or kGatedScales.
   int buffer_bytes = 0;
   int staged_pitch = 0;   // The row stride in floats of the accumulators that the epilogue stages.
   int staged_blocks = 0;  // How many of its blocks along M a warp stages at a time.
@@ -115,7 +116,7 @@ struct Layout {
 
   constexpr void spend_shared_memory(const Variant& variant) {
     buffers = async ? variant.stages : 2;
-    slice_scales = variant.block_scaled ? variant.block_m + variant.block_n / kBlock : 0;
+    slice_scales = variant.block_scaled ? variant.block_m + max(variant.block_n / kBlock, kGatedScales) : 0;
     const int scale_rows = (4 * variant.slices * slice_scales + kSliceBytes - 1) / kSliceBytes;
     buffer_bytes = (variant.slices * (variant.block_m + variant.block_n) + scale_rows) * kSliceBytes;
 
@@ -138,7 +139,7 @@ struct Arguments {
   int splits;
   int k_tiles_per_split;  // The first `long_splits` take one more.
   int long_splits;
-  int a_scale_step, w_scale_step;  // 1, or 0 for a single scale.
+  int a_scale_step, w_scale_step;  // 1, or 0 for one scale a matrix.
   long long a_row_bytes, w_row_bytes, ldd;
   const unsigned char* a;
   const unsigned char* w;
@@ -147,6 +148,7 @@ struct Arguments {
   const float* a_scale;
   const float* w_scale;
   const int* offsets;
+  const int* a_rows;
 };
 
 }  // namespace tilesweep::portable

@@ -65,22 +65,23 @@ class RegisterLoader {
   TS_INLINE void read(const PackedRows& rows, PackedRows::Held& held) const {
     rows.read(from_.k.slice(), held);
   }
-  TS_INLINE void write(const PackedRows&, const PackedRows::Held& held, const KPosition&) const {
-    PackedRows::write(held, buffer_);
+  TS_INLINE void write(const PackedRows& rows, const PackedRows::Held& held, const KPosition&) const {
+    rows.write(held, buffer_);
   }
 #endif
 
   // Every load is unconditional, so that waiting for one tile does not wait for the next.
   template <typename Rows>
   TS_INLINE void read(const Rows& rows, Window (&windows)[kSlices][Rows::kPasses]) const {
-    const int shift = kVariant.aligned ? 0 : rows.misalignment();
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       const int bytes = from_.k.valid_bytes(slice);
-      const i64 low = i64{opaque(bytes > 0 ? from_.k.chunk + slice * kSliceChunks : 0)} * kChunkBytes - shift;
-      const i64 high = low + opaque(shift + bytes > kChunkBytes ? kChunkBytes : 0);
+      const i64 first = i64{opaque(bytes > 0 ? from_.k.chunk + slice * kSliceChunks : 0)} * kChunkBytes;
 #pragma unroll
       for (int pass = 0; pass < Rows::kPasses; ++pass) {
+        const int shift = kVariant.aligned ? 0 : rows.misalignment(pass);
+        const i64 low = first - shift;
+        const i64 high = low + opaque(shift + bytes > kChunkBytes ? kChunkBytes : 0);
         const u8* row = rows.start_or_first(pass);
         windows[slice][pass].low = *reinterpret_cast<const Chunk*>(row + low);
         if constexpr (!kVariant.aligned)
@@ -97,7 +98,7 @@ class RegisterLoader {
 #pragma unroll
       for (int pass = 0; pass < Rows::kPasses; ++pass) {
         const Window& window = windows[slice][pass];
-        const Chunk chunk = kVariant.aligned ? window.low : shifted(window, rows.misalignment());
+        const Chunk chunk = kVariant.aligned ? window.low : shifted(window, rows.misalignment(pass));
         if (Rows::in_tile(pass))
           shared_at<Chunk>(Rows::offset(buffer_, slice, pass)) = mask_tail(chunk, k.valid_bytes(slice));
       }

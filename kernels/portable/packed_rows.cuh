@@ -6,7 +6,8 @@
 namespace tilesweep::portable {
 
 // A thread takes chunks of codes. Each is what one lane has of a panel in one slice: 16 columns of each of
-// two rows.
+// two rows. A gated tile interleaves rows from two places in W, so there a thread's two rows each have a
+// chunk of their own, of which half is used.
 class PackedRows {
   static constexpr int kPanelChunks = kPackedPerRow * four_bit::kPanelRows;
   static constexpr int kPanels = kBlockN / four_bit::kPanelRows;
@@ -16,13 +17,14 @@ class PackedRows {
   static constexpr int kGroups = (kSliceK - 1) / Gemm::packed().group + 1;  // Of a slice.
   static constexpr int kScaleBits = 8 * Gemm::packed().scale_bytes();
   using ScalePair = Conditional<kScaleBits == 16, u32, u16>;
+  static constexpr int kSources = Gemm::kGated ? 2 : 1;
 
  public:
   // One K tile's loads. Each scale and zero point is a pair, for the two rows.
   struct Held {
-    Chunk codes[kPasses];
-    u32 scales[kPasses][kGroups];
-    u32 zeros[kPasses][kGroups];
+    Chunk codes[kPasses][kSources];
+    u32 scales[kPasses][kSources][kGroups];
+    u32 zeros[kPasses][kSources][kGroups];
   };
 
   // A panel past the end of W is replaced by the last, and its results are never stored.
@@ -30,8 +32,14 @@ class PackedRows {
     const int last = (args.n - 1) / four_bit::kPanelRows;
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int own = min(tile.n / four_bit::kPanelRows + panel(pass), last);
-      panels_[pass] = args.w + (i64{tile.group} * (last + 1) + own) * Gemm::packed().panel_bytes(args.k);
+#pragma unroll
+      for (int source = 0; source < kSources; ++source) {
+        const int first = tile.n + panel(pass) * four_bit::kPanelRows;
+        const int own = row_of_w(args, Gemm::kGated ? first + 8 * source + row() : first);
+        const i64 index = i64{tile.group} * (last + 1) + own / four_bit::kPanelRows;
+        panels_[pass][source] = args.w + index * Gemm::packed().panel_bytes(args.k);
+        rows_[pass][source] = Gemm::kGated ? own % four_bit::kPanelRows : row();
+      }
     }
   }
 
@@ -39,7 +47,7 @@ class PackedRows {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       const int own = min(first_slice + slice(pass), last_slice_);
-      prefetch_line(record(pass, own) + codes_offset(own));
+      prefetch_line(record(pass, 0, own) + codes_offset(pass, 0, own));
     }
   }
 
@@ -49,19 +57,24 @@ class PackedRows {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       const int own = min(first_slice + slice(pass), last_slice_);
-      const u8* from = record(pass, own);
-      held.codes[pass] = *reinterpret_cast<const Chunk*>(from + codes_offset(own));
-      const int pair = kPacking.scale_index(row(), own % kRecordSlices * kSliceK) / 2;
 #pragma unroll
-      for (int i = 0; i < kGroups; ++i) {
-        held.scales[pass][i] = reinterpret_cast<const ScalePair*>(from + four_bit::kCodeBytes)[pair + i];
-        if constexpr (kPacking.zero_points)
-          held.zeros[pass][i] = reinterpret_cast<const u16*>(from + kPacking.zeros_offset())[pair + i];
+      for (int source = 0; source < kSources; ++source) {
+        const u8* from = record(pass, source, own);
+        held.codes[pass][source] = *reinterpret_cast<const Chunk*>(from + codes_offset(pass, source, own));
+        const int pair = kPacking.scale_index(rows_[pass][source] % 8, own % kRecordSlices * kSliceK) / 2;
+#pragma unroll
+        for (int i = 0; i < kGroups; ++i) {
+          held.scales[pass][source][i] =
+              reinterpret_cast<const ScalePair*>(from + four_bit::kCodeBytes)[pair + i];
+          if constexpr (kPacking.zero_points)
+            held.zeros[pass][source][i] =
+                reinterpret_cast<const u16*>(from + kPacking.zeros_offset())[pair + i];
+        }
       }
     }
   }
 
-  static TS_INLINE void write(const Held& held, int buffer) {
+  TS_INLINE void write(const Held& held, int buffer) const {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       if (kChunks % kThreads != 0 && number(pass) >= kChunks) continue;
@@ -85,26 +98,30 @@ class PackedRows {
   static TS_INLINE int slice(int pass) { return number(pass) / kPanelChunks / kPanels; }
   static TS_INLINE int row() { return thread_index() % kPanelChunks / 4; }
 
-  TS_INLINE const u8* record(int pass, int slice) const {
-    return panels_[pass] + i64{slice / kRecordSlices} * Gemm::packed().record_bytes();
+  TS_INLINE const u8* record(int pass, int source, int slice) const {
+    return panels_[pass][source] + i64{slice / kRecordSlices} * Gemm::packed().record_bytes();
   }
-  static TS_INLINE int codes_offset(int slice) {
-    return (slice % kRecordSlices * kPanelChunks + thread_index() % kPanelChunks) * kChunkBytes;
+  TS_INLINE int codes_offset(int pass, int source, int slice) const {
+    const int lane =
+        Gemm::kGated ? rows_[pass][source] % 8 * 4 + thread_index() % 4 : thread_index() % kPanelChunks;
+    return (slice % kRecordSlices * kPanelChunks + lane) * kChunkBytes;
   }
 
   // The thread's two weights among the 8 from `column` on, in its upper or lower row.
-  static TS_INLINE u32 unpack_pair(const Held& held, int pass, int lower, int column) {
+  TS_INLINE u32 unpack_pair(const Held& held, int pass, int lower, int column) const {
     constexpr four_bit::Layout kPacking = Gemm::packed();
     const int group = column / kPacking.group;
-    const u32 bits = held.scales[pass][group] >> lower * kScaleBits & ((1U << kScaleBits) - 1);
+    const int source = Gemm::kGated ? lower : 0;
+    const int half = Gemm::kGated ? rows_[pass][source] / 8 : lower;  // Of the panel.
+    const u32 bits = held.scales[pass][source][group] >> half * kScaleBits & ((1U << kScaleBits) - 1);
     const float scale = four_bit::scale_value<Gemm::Input>(Gemm::kFormat, bits) * kWeightGain;
     const u32 zero =
-        kPacking.zero_points ? held.zeros[pass][group] >> 8 * lower & 15 : four_bit::kDefaultZero;
+        kPacking.zero_points ? held.zeros[pass][source][group] >> 8 * half & 15 : four_bit::kDefaultZero;
     float weights[2];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const int index = four_bit::code_index(8 * lower, column + i);
-      const u32 code = held.codes[pass].words[index / 8] >> 4 * (index % 8) & 15;
+      const int index = four_bit::code_index(0, column + i);
+      const u32 code = held.codes[pass][source].words[index / 8] >> 4 * (index % 8 + half) & 15;
       weights[i] = four_bit::weight(Gemm::kFormat, code, scale, zero);
     }
 #if defined(__CUDA_ARCH__)
@@ -115,7 +132,8 @@ class PackedRows {
   }
 
   int last_slice_;
-  const u8* panels_[kPasses];
+  const u8* panels_[kPasses][kSources];
+  int rows_[kPasses][kSources];  // In their panels.
 };
 
 }  // namespace tilesweep::portable

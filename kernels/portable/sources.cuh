@@ -17,13 +17,25 @@ static_assert(kPassRows % kChunkBytes == 0);
 TS_INLINE int own_row() { return thread_index() / kSliceChunks; }
 TS_INLINE int own_chunk() { return thread_index() % kSliceChunks; }
 
-// A thread's rows of one operand's tile. A row past the end of the operand is replaced by an earlier one, and
-// its results are never stored.
+// Where a thread's rows of one operand's tile go.
 template <int Rows, int FirstSharedRow>
-class OperandRows {
- public:
+struct SharedRows {
   static constexpr int kPasses = (Rows + kPassRows - 1) / kPassRows;
 
+  static TS_INLINE bool in_tile(int pass) {
+    return Rows % kPassRows == 0 || pass * kPassRows + own_row() < Rows;
+  }
+  static TS_INLINE int offset(int buffer, int slice, int pass) {
+    return opaque(buffer + own_row() * kSliceBytes + swizzled(own_row(), own_chunk())) + slice * kSlicePitch +
+           (FirstSharedRow + pass * kPassRows) * kSliceBytes;
+  }
+};
+
+// Where they come from. A row past the end of the operand is replaced by an earlier one, and its results are
+// never stored.
+template <int Rows, int FirstSharedRow>
+class OperandRows : public SharedRows<Rows, FirstSharedRow> {
+ public:
   TS_INLINE OperandRows(const u8* operand, i64 row_bytes, i64 first, int rows)
       : first_(operand + (first + min(own_row(), min(rows, Rows) - 1)) * row_bytes),
         pass_bytes_(kPassRows * row_bytes),
@@ -34,19 +46,35 @@ class OperandRows {
   TS_INLINE const u8* start_or_first(int pass) const {
     return pass == 0 ? first_ : start(opaque(has(pass) ? pass : 0));
   }
-  TS_INLINE int misalignment() const { return reinterpret_cast<u64>(first_) % kChunkBytes; }
-
-  static TS_INLINE bool in_tile(int pass) {
-    return Rows % kPassRows == 0 || pass * kPassRows + own_row() < Rows;
-  }
-  static TS_INLINE int offset(int buffer, int slice, int pass) {
-    return opaque(buffer + own_row() * kSliceBytes + swizzled(own_row(), own_chunk())) + slice * kSlicePitch +
-           (FirstSharedRow + pass * kPassRows) * kSliceBytes;
-  }
+  TS_INLINE int misalignment(int /*pass*/) const { return reinterpret_cast<u64>(first_) % kChunkBytes; }
 
  private:
   const u8* first_;
   i64 pass_bytes_;
+  int rows_left_;
+};
+
+// The same for a tile whose row `i` is the operand's row `row_at(i)`.
+template <int Rows, int FirstSharedRow>
+class IndexedRows : public SharedRows<Rows, FirstSharedRow> {
+ public:
+  using SharedRows<Rows, FirstSharedRow>::kPasses;
+
+  template <typename RowAt>
+  TS_INLINE IndexedRows(const u8* operand, i64 row_bytes, int rows, RowAt row_at)
+      : rows_left_(min(rows, Rows) - own_row()) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass)
+      starts_[pass] = operand + row_at(min(pass * kPassRows + own_row(), min(rows, Rows) - 1)) * row_bytes;
+  }
+
+  TS_INLINE bool has(int pass) const { return pass * kPassRows < rows_left_; }
+  TS_INLINE const u8* start(int pass) const { return starts_[pass]; }
+  TS_INLINE const u8* start_or_first(int pass) const { return starts_[pass]; }
+  TS_INLINE int misalignment(int pass) const { return reinterpret_cast<u64>(starts_[pass]) % kChunkBytes; }
+
+ private:
+  const u8* starts_[kPasses];
   int rows_left_;
 };
 
@@ -74,18 +102,28 @@ class ScaleSources {
   static constexpr int kAll = kSlices * kLayout.slice_scales;
   static constexpr int kPerThread = Gemm::kBlockScaled ? (kAll + kThreads - 1) / kThreads : 1;
 
-  TS_INLINE ScaleSources(const Arguments& args, const Tile& tile) : last_slice_((args.k - 1) / kSliceK) {
+  TS_INLINE ScaleSources(const Arguments& args, const Tile& tile)
+      : last_slice_((args.k - 1) / kSliceK), first_gate_(tile.n / 2), first_up_(tile.n / 2 + args.n / 2) {
     if constexpr (Gemm::kBlockScaled) {
       const i64 first_of_group = i64{tile.group} * ((args.n - 1) / kSliceK + 1);
 #pragma unroll
       for (int i = 0; i < kPerThread; ++i) {
         const int row = number(i) % kPitch;
-        const i64 of_a = tile.m + min(row, tile.rows - 1);
-        const i64 of_w = first_of_group + min(tile.n + (row - kBlockM) * kBlock, args.n - 1) / kSliceK;
+        const int slot = row - kBlockM;
+        const int w_row = Gemm::kGated ? (slot % 2 == 0 ? first_gate_ : first_up_) + slot / 2 * kSliceK
+                                       : tile.n + slot * kBlock;
+        const i64 of_a = row_of_a(args, tile.m + min(row, tile.rows - 1));
+        const i64 of_w = first_of_group + min(w_row, args.n - 1) / kSliceK;
         rows_[i] =
             row < kBlockM ? args.a_scale + of_a * (last_slice_ + 1) : args.w_scale + of_w * (last_slice_ + 1);
       }
     }
+  }
+
+  // Which of a slice's kGatedScales belongs to a column of a gated tile.
+  TS_INLINE int gated_slot(int column) const {
+    const int first = column % 2 == 0 ? first_gate_ : first_up_;
+    return (first % kSliceK + column / 2) / kSliceK * 2 + column % 2;
   }
 
   static TS_INLINE bool in_tile(int i) { return number(i) < kAll; }
@@ -99,6 +137,7 @@ class ScaleSources {
   static TS_INLINE int number(int i) { return i * kThreads + thread_index(); }
 
   int last_slice_;
+  int first_gate_, first_up_;  // Among the rows of W.
   const float* rows_[kPerThread];
 };
 
@@ -107,15 +146,31 @@ struct Sources {
   using W = PackedRows;
   static TS_INLINE W rows_of_w(const Arguments& args, const Tile& tile) { return {args, tile}; }
 #else
-  using W = OperandRows<kBlockN, 0>;
-  static TS_INLINE W rows_of_w(const Arguments& args, const Tile& tile) {
-    return {args.w, args.w_row_bytes, i64{tile.group} * args.n + tile.n, args.n - tile.n};
+  using W = Conditional<Gemm::kGated, IndexedRows<kBlockN, 0>, OperandRows<kBlockN, 0>>;
+  template <typename Rows = W>
+  static TS_INLINE Rows rows_of_w(const Arguments& args, const Tile& tile) {
+    const i64 first = i64{tile.group} * args.n;
+    if constexpr (Gemm::kGated) {
+      return Rows(args.w, args.w_row_bytes, args.n - tile.n,
+                  [&](int i) { return first + row_of_w(args, tile.n + i); });
+    } else {
+      return Rows(args.w, args.w_row_bytes, first + tile.n, args.n - tile.n);
+    }
   }
 #endif
-  using A = OperandRows<kBlockM, kFirstRowOfA>;
+  using A =
+      Conditional<Gemm::kGathered, IndexedRows<kBlockM, kFirstRowOfA>, OperandRows<kBlockM, kFirstRowOfA>>;
+  template <typename Rows = A>
+  static TS_INLINE Rows rows_of_a(const Arguments& args, const Tile& tile) {
+    if constexpr (Gemm::kGathered) {
+      return Rows(args.a, args.a_row_bytes, tile.rows, [&](int i) { return row_of_a(args, tile.m + i); });
+    } else {
+      return Rows(args.a, args.a_row_bytes, tile.m, tile.rows);
+    }
+  }
 
   TS_INLINE Sources(const Arguments& args, const Tile& tile, const KRange& range)
-      : w(rows_of_w(args, tile)), a(args.a, args.a_row_bytes, tile.m, tile.rows), scales(args, tile) {
+      : w(rows_of_w(args, tile)), a(rows_of_a(args, tile)), scales(args, tile) {
     const int first = range.first * kBlockK;
     const int own = own_chunk() * kChunkBytes / kElementBytes;
     k = {range.first * kSlices * kSliceChunks + own_chunk(),

@@ -13,10 +13,20 @@ namespace tilesweep::portable {
 
 struct Tile {
   int m;     // The first row of A and D.
-  int n;     // The first column of D.
+  int n;     // The first column of the accumulators.
   int rows;  // From `m` to the end of the matrix or group: at least 1.
   int group;
 };
+
+// The row of A, and of its scales, for a row of D.
+TS_INLINE int row_of_a(const Arguments& args, int m) { return Gemm::kGathered ? args.a_rows[m] : m; }
+
+// The row of a group's W for a column of the accumulators, where each gate is followed by its up. A column
+// past the end stands for the last.
+TS_INLINE int row_of_w(const Arguments& args, int column) {
+  column = min(column, args.n - 1);
+  return Gemm::kGated ? column / 2 + column % 2 * (args.n / 2) : column;
+}
 
 class Tiles {
  public:

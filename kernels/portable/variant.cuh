@@ -11,9 +11,11 @@ using Gemm = TS_GEMM_TRAITS;
 constexpr bool kClustered = TS_CLUSTERED;  // K is split across the CTAs of a cluster.
 constexpr bool kLaunchControl = TS_LAUNCH_CONTROL;
 constexpr bool kStoreQuads = TS_STORE_QUADS;  // Four neighbouring outputs can be written at once.
-constexpr Variant kVariant{
-    TS_BLOCK_M, TS_BLOCK_N, TS_SLICES,          TS_STAGES,  TS_WARPS,
-    TS_WARPS_K, Gemm::kFp8, Gemm::kBlockScaled, TS_ALIGNED, packed_registers(Gemm::kFormat)};
+constexpr Variant kVariant{TS_BLOCK_M, TS_BLOCK_N,
+                           TS_SLICES,  TS_STAGES,
+                           TS_WARPS,   TS_WARPS_K,
+                           Gemm::kFp8, Gemm::kBlockScaled,
+                           TS_ALIGNED, (Gemm::kGated ? 2 : 1) * packed_registers(Gemm::kFormat)};
 
 // Returns `value`, but hides its origin from the optimiser. Otherwise it would hoist every constant-offset
 // address into a register of its own, or branch around a load that may duplicate another.

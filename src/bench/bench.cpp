@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "runtime/context.h"
 #include "support/parallel.h"
 #include "tilesweep.h"
 
@@ -23,7 +24,8 @@ constexpr auto entry_points(const tilesweep_quantize_args& /*args*/) {
   return std::pair(&tilesweep_quantize, &tilesweep_explain_quantize);
 }
 
-// A dense call through the C interface, as a user's program makes it.
+// A dense call through the C interface, as a user's program makes it. A product of an MoE layer has no
+// function of its own, and is launched as tilesweep_moe launches it.
 class LibraryCall final : public Plan {
  public:
   LibraryCall(Backend backend, const Family& family, const Call& call)
@@ -32,11 +34,19 @@ class LibraryCall final : public Plan {
   std::size_t workspace_bytes() const override { return request_.workspace_bytes; }
 
   void launch(const Operands& operands, Stream stream) const override {
+    if (request_.call.top_k > 0) {
+      const StreamScope scope(request_.backend, stream);
+      return prepared_call(request_, scope).plan->launch(operands, stream);
+    }
     raise_unless_ok(std::visit([&](const auto& args) { return entry_points(args).first(&args, stream); },
                                arguments(operands)));
   }
 
   nlohmann::json explain(Stream stream) const {
+    if (request_.call.top_k > 0) {
+      const StreamScope scope(request_.backend, stream);
+      return explanation(*request_.family, prepared_call(request_, scope).selection);
+    }
     alignas(256) static std::array<char, 1> placeholder;
     const char* text = nullptr;
     raise_unless_ok(
@@ -67,8 +77,8 @@ void require_entry_point(const Family& family) {
 
 std::vector<std::int64_t> draw_sizes(const Problem& layer, int count, std::uint32_t seed) {
   constexpr double kMostRows = 16384;
-  // A grouped layer's M is a mean over its groups, and 131,072 rows in all is the most that is tuned.
-  const double most = std::clamp(8 * kMostRows / static_cast<double>(layer.groups()), 1.0, kMostRows);
+  // In a grouped layer, 131,072 rows in all is the most that is tuned.
+  const double most = std::clamp(8 * kMostRows / static_cast<double>(layer.rows_per_m()), 1.0, kMostRows);
   const TableShape shape = table_shape(layer.key);
   std::seed_seq seeds{seed, static_cast<std::uint32_t>(shape.n), static_cast<std::uint32_t>(shape.k)};
   std::mt19937 random(seeds);

@@ -59,8 +59,10 @@ Problem bundled_problem(const LookupOptions& options) {
   } catch (const UsageError& error) {
     throw UsageError("{} cannot take this problem: {}", family.name, error.what());
   }
-  if (problem.m > kMaxExtent / problem.groups())
-    throw UsageError("--m times --b must be at most {}", kMaxExtent);
+  if (problem.m > kMaxExtent / problem.rows_per_m()) {
+    throw UsageError("--m times {} must be at most {}", problem.key.find(kFieldTopK) ? kFieldTopK : "--b",
+                     kMaxExtent);
+  }
   return problem;
 }
 

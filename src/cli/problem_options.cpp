@@ -33,7 +33,8 @@ void add_problem_options(CLI::App& command, WorkloadRequest& request) {
   option("--family", request.family, "F", "The family (default: what each file says, else GEMM-A16W16)");
   option("--dtype", request.dtype, "T", "bf16, fp16 or fp32: the type that is not 8-bit (default: bf16)");
   command.add_flag("--bias", request.bias, "Add a bias, unless a file says otherwise")->group("Problems");
-  option("--groups", request.groups, "G", "The groups of a grouped family; M is then the mean rows a group");
+  option("--groups", request.groups, "G",
+         "The groups of a grouped family; M is then the mean rows a group, or with top_k the tokens");
   option("--set", request.set, "NAME=VALUE", "A field of the problem's key, such as group_size=128");
   option("--shape", request.shape, "MxNxK",
          "One exact shape (MxK for a family with no N, such as QUANT_ROWWISE)");
@@ -46,6 +47,10 @@ void add_problem_options(CLI::App& command, WorkloadRequest& request) {
       ->group("Problems");
   option("--model", request.model, "FILE", "A Hugging Face config.json: each of its layers, as with --nk");
   option("--tp", request.tp, "T", "The tensor-parallel size for --model (default: 1)");
+  command
+      .add_flag("--unfused", request.unfused,
+                "Give --model's gate-up layers and experts as plain products, with no activation or top_k")
+      ->group("Problems");
   option("--m", request.m, "LIST", "The M for --nk, --model, --layers and --suite, such as 1,16,128")
       ->delimiter(',');
   command.add_flag("--suite", request.suite, "The shapes of the benchmark suite")->group("Problems");

@@ -119,7 +119,8 @@ Segments with_estimates(const Segments& segments, FamilyResults& family, const P
   parallel_for(gaps.size(), [&](std::size_t gap) {
     const Bucket& bucket = buckets[bucket_index(bounds, segments[gaps[gap]].range.low)];
     const Problem& layer = points.back()->problem;
-    picks[gap] = family.kernels->estimate(with_m(layer, std::min(bucket.top(), kMaxExtent / layer.groups())));
+    picks[gap] =
+        family.kernels->estimate(with_m(layer, std::min(bucket.top(), kMaxExtent / layer.rows_per_m())));
   });
   Segments filled = segments;
   for (std::size_t gap = 0; gap < gaps.size(); ++gap) {

@@ -31,14 +31,17 @@ struct Call {
   std::int32_t group_size = 0;  // How many elements of a row share a scale, or 0 for all of them.
   // With one, the first N / 2 rows of each W are gates and the rest are ups, and D has N / 2 columns.
   Activation activation = Activation::none;
-  // Above 0 in the first product of an MoE layer. A then has M / top_k rows, which Operands::a_rows gathers.
+  // Above 0 in both products of an MoE layer, whose M is its tokens times this. The gated one has a row of A
+  // for each token, and gathers them through Operands::a_rows.
   std::int32_t top_k = 0;
   // The key's fields that have no member above, in the order in which the operation lists them. A word is
   // held as its position among the field's choices.
   std::array<std::int32_t, 5> own_fields = {};
 
   constexpr bool gated() const { return activation != Activation::none; }
-  constexpr bool gathered() const { return top_k > 0; }
+  constexpr bool gathered() const { return top_k > 0 && gated(); }
+  // M over the M of the call's Problem.
+  constexpr std::int64_t rows_per_m() const { return top_k > 0 ? top_k : groups; }
   constexpr std::int64_t output_columns() const { return gated() ? n / 2 : n; }
 
   auto operator<=>(const Call&) const = default;

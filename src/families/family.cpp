@@ -81,7 +81,7 @@ nlohmann::json Config::to_json() const {
 }
 
 Problem Family::problem_for(const Call& call) const {
-  return {name, ceil_div(call.m, call.groups), operation->key_for(call)};
+  return {name, ceil_div(call.m, call.rows_per_m()), operation->key_for(call)};
 }
 
 std::vector<const SearchSpace*> Family::spaces_for(std::string_view arch) const {

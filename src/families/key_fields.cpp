@@ -21,6 +21,8 @@ bool holds_words(const KeyField& field) {
 // What a Call holds for a value: a type's number, a word's position among the choices, or the number itself.
 std::int64_t number_for(const KeyField& field, std::string_view value) {
   if (field.name == kFieldDType) return static_cast<std::int64_t>(parse_dtype(value));
+  if (field.name == kFieldActivation)
+    return std::ranges::find(kActivationNames, value) - kActivationNames.begin();
   if (holds_words(field)) return std::ranges::find(field.choices, value) - field.choices.begin();
   std::int64_t number = 0;
   std::from_chars(value.data(), value.data() + value.size(), number);
@@ -29,6 +31,7 @@ std::int64_t number_for(const KeyField& field, std::string_view value) {
 
 std::string value_for(const KeyField& field, std::int64_t number) {
   if (field.name == kFieldDType) return std::string(dtype_name(static_cast<DType>(number)));
+  if (field.name == kFieldActivation) return std::string(kActivationNames.at(number));
   if (field.name == kFieldGroupSize && number == 0 && std::ranges::count(field.choices, kWholeRow) > 0)
     return kWholeRow;
   return holds_words(field) ? field.choices.at(number) : std::to_string(number);
@@ -53,6 +56,10 @@ void for_each_member(const std::vector<KeyField>& fields, AnyCall& call, Use use
       use(field, call.group_size);
     } else if (field.name == kFieldZeroPoints) {
       use(field, call.zero_points);
+    } else if (field.name == kFieldActivation) {
+      use(field, call.activation);
+    } else if (field.name == kFieldTopK) {
+      use(field, call.top_k);
     } else {
       use(field, call.own_fields.at(own++));
     }
@@ -73,6 +80,7 @@ KeyField KeyField::option(std::string name, std::vector<std::string> choices) {
 }
 
 std::string KeyField::checked(std::string_view value) const {
+  if (optional && value == default_value) return default_value;
   if (choices.empty() && takes == Takes::extents) return std::to_string(parse_extent(value, name));
   if (choices.empty()) {
     const ProblemKey::Field field = ProblemKey({{name, std::string(value)}}).fields().front();

@@ -9,6 +9,9 @@
 
 namespace tilesweep {
 
+// The values of kFieldActivation, by Activation.
+inline constexpr std::array<std::string_view, 4> kActivationNames{"none", "silu", "gelu_tanh", "swigluoai"};
+
 // One field of an operation's key.
 struct KeyField {
   std::string name;

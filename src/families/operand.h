@@ -43,7 +43,8 @@ struct Operand {
     weight,
     bias,
     scale,
-    group_ends,  // Operands::offsets, which the harness fills. It needs no extent.
+    group_ends,     // Operands::offsets, which the harness fills. It needs no extent.
+    gathered_rows,  // Operands::a_rows, likewise.
     output,
     output_scale,
     scratch,  // Only the reference uses it.
@@ -60,7 +61,8 @@ struct Operand {
 
   bool is_packed() const { return packing.format != four_bit::Format::none; }
   bool is_output() const { return role == Role::output || role == Role::output_scale; }
-  bool is_input() const { return !is_output() && role != Role::group_ends && role != Role::scratch; }
+  bool is_routing() const { return role == Role::group_ends || role == Role::gathered_rows; }
+  bool is_input() const { return !is_output() && !is_routing() && role != Role::scratch; }
   // Whether it is one of the large ones, beside which the rest add little traffic.
   bool is_matrix() const { return role == Role::activation || role == Role::weight || role == Role::output; }
 };

@@ -7,7 +7,7 @@ namespace tilesweep {
 Call Operation::call_for(const Problem& problem) const {
   Call call;
   fields().write_to(problem.key, call);
-  call.m = problem.m * call.groups;
+  call.m = problem.m * call.rows_per_m();
   set_dense_strides(call);
   return call;
 }

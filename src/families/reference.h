@@ -61,6 +61,8 @@ class TestDataBuilder {
   virtual const DeviceInfo& device() const = 0;
   // Each group's end row. A call with no groups has one.
   virtual std::span<const std::int32_t> group_ends() const = 0;
+  // Operands::a_rows, on the device. Null unless the call gathers.
+  virtual const std::int32_t* gathered_rows() const = 0;
   // Null if the call has no such operand.
   virtual const Operand* find(std::string_view name) const = 0;
 

@@ -114,7 +114,7 @@ ShapeMatcher::Match ShapeMatcher::match(const Shape& shape) const {
   const std::string_view name = std::string_view(shape.family).substr(0, shape.family.find(' '));
   const Family* family =
       chosen_ != nullptr && computes_shape(*chosen_, shape, name) ? chosen_ : bundled_family_for(shape, name);
-  if (family == nullptr && name.empty()) return "grouped FP8 GEMMs need block scales";
+  if (family == nullptr && name.empty()) return "no bundled family computes such rows";
   if (family == nullptr) return fmt::format("no bundled family {} computes such rows", excerpt(shape.family));
   if (chosen_ != nullptr && family != chosen_)
     return fmt::format("meant for {}, not {}", family->name, chosen_->name);

@@ -77,7 +77,7 @@ class WorkloadBuilder {
     }
   }
 
-  void add_model(std::string path, std::int64_t tp) {
+  void add_model(std::string path, std::int64_t tp, bool unfused) {
     std::error_code ignored;
     if (std::filesystem::is_directory(path, ignored)) path += "/config.json";
     const std::filesystem::path file(path);
@@ -85,9 +85,13 @@ class WorkloadBuilder {
     const bool has_modelopt = file.filename() == "config.json" && std::filesystem::exists(modelopt, ignored);
     const std::string modelopt_text = has_modelopt ? read_file(modelopt, kMaxModelConfigBytes) : "";
     const auto parse = [&](std::string_view text) { return parse_model(text, tp, modelopt_text); };
-    for (const ModelLayer& layer : parse_named_file(path, kMaxModelConfigBytes, parse)) {
-      for (const Shape& shape : at_each_m(layer.shape))
-        add_layer({layer.name, shape, layer.format, layer.experts}, path);
+    for (ModelLayer& layer : parse_named_file(path, kMaxModelConfigBytes, parse)) {
+      if (unfused) layer.activation.clear();
+      if (unfused && layer.experts) layer.experts->activation.clear();
+      for (const Shape& shape : at_each_m(layer.shape)) {
+        layer.shape = shape;
+        add_layer(layer, path);
+      }
     }
   }
 
@@ -169,6 +173,7 @@ class WorkloadBuilder {
 
 Workload build_workload(const WorkloadRequest& request, const Family* chosen) {
   if (request.tp && request.model.empty()) throw UsageError("--tp needs --model");
+  if (request.unfused && request.model.empty()) throw UsageError("--unfused needs --model");
   if (request.layers && request.shapes.empty() && !request.suite)
     throw UsageError("--layers needs --shapes or --suite");
   if (!request.m.empty() && request.nk.empty() && request.model.empty() && !request.suite &&
@@ -180,7 +185,7 @@ Workload build_workload(const WorkloadRequest& request, const Family* chosen) {
   for (const std::string& text : request.nk) builder.add_nk(text);
   for (const std::string& path : request.shapes) builder.add_file(path, request.layers);
   for (const std::string& path : request.model)
-    builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"));
+    builder.add_model(path, parse_extent(request.tp.value_or("1"), "--tp"), request.unfused);
   if (request.suite) builder.add_suite(request.layers);
   return builder.take();
 }

@@ -27,6 +27,7 @@ struct WorkloadRequest {
   bool suite = false;
   bool layers = false;
   std::vector<std::string> set;
+  bool unfused = false;
 
   // Whether no option names any shape.
   bool empty() const { return shape.empty() && nk.empty() && shapes.empty() && model.empty() && !suite; }

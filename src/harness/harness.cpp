@@ -122,6 +122,13 @@ Buffer Harness::pool(Role role, DType dtype, std::size_t bytes) {
   return buffer;
 }
 
+Buffer Harness::upload(std::span<const std::int32_t> values) {
+  if (values.empty()) return nullptr;
+  Buffer buffer = borrow(values.size_bytes());
+  device_.copy(buffer.get(), values.data(), values.size_bytes(), stream());
+  return buffer;
+}
+
 Buffer Harness::record_pool(const four_bit::Layout& layout, std::size_t bytes) {
   if (record_layout_ == layout && record_pool_.bytes >= bytes) return record_pool_.buffer;
   record_pool_ = {};

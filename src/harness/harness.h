@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,8 @@ class Harness {
 
   // Memory with any contents. It serves a later call once its last owner has let go.
   Buffer borrow(std::size_t bytes);
+  // The same with these contents. Null if there are none.
+  Buffer upload(std::span<const std::int32_t> values);
   // At least `bytes` of random elements that nothing writes to. Each role has its own.
   enum class Role : std::uint8_t { rotated, fixed, scales };
   Buffer pool(Role role, DType dtype, std::size_t bytes);

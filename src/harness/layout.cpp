@@ -1,7 +1,5 @@
 #include "harness/layout.h"
 
-#include <cmath>
-#include <numbers>
 #include <numeric>
 
 namespace tilesweep {
@@ -29,23 +27,6 @@ double testbed_bytes(const Operation& operation, const Call& call) {
     bytes += operand.is_output() ? own + 3 * expected.approximate_bytes() : 4 * own;
   }
   return bytes;
-}
-
-std::vector<std::int32_t> uneven_routing(std::int64_t rows, std::int64_t groups) {
-  std::vector<double> shares(groups);
-  for (std::int64_t group = 0; group < groups; ++group) {
-    // Multiples of the golden ratio spread evenly over (0, 1) in no visible order.
-    const double position = std::fmod(static_cast<double>(group + 1) * std::numbers::phi, 1.0);
-    shares[group] = group % 16 == 2 ? 0 : 0.25 - std::log(position);
-  }
-  std::partial_sum(shares.begin(), shares.end(), shares.begin());
-  std::vector<std::int32_t> ends;
-  ends.reserve(shares.size());
-  for (const double share : shares) {
-    ends.push_back(
-        static_cast<std::int32_t>(std::llround(share / shares.back() * static_cast<double>(rows))));
-  }
-  return ends;
 }
 
 }  // namespace tilesweep

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <vector>
 
 #include "families/operation.h"
 
@@ -32,9 +30,5 @@ std::size_t rotation_step(const Operand& operand);
 
 // About the most device memory that a Testbed for the call takes. It cannot overflow.
 double testbed_bytes(const Operation& operation, const Call& call);
-
-// Each group's end row when `rows` are routed as a mixture-of-experts layer routes them: the busiest groups
-// get several times the mean, and one in 16 gets none.
-std::vector<std::int32_t> uneven_routing(std::int64_t rows, std::int64_t groups);
 
 }  // namespace tilesweep

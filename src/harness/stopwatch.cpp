@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "harness/routing.h"
+
 namespace tilesweep {
 namespace {
 
@@ -17,7 +19,7 @@ std::size_t rotated_bytes(std::span<const Operand> operands) {
   std::size_t bytes = 0;
   for (const Operand& operand : operands)
     bytes += operand.rotates && operand.is_matrix() ? rotation_step(operand) : 0;
-  return std::max(bytes, kOperandAlignment);
+  return bytes;
 }
 
 Harness::Role pool_role(const Operand& operand) {
@@ -27,11 +29,19 @@ Harness::Role pool_role(const Operand& operand) {
 
 }  // namespace
 
-Stopwatch::Stopwatch(Harness& harness, std::span<const Operand> operands, const Operands& outputs)
+Stopwatch::Stopwatch(Harness& harness, std::span<const Operand> operands, const Operands& outputs,
+                     std::span<const std::int32_t> group_ends)
     : harness_(harness),
       operands_(outputs),
-      copies_(harness.copies_to_rotate(rotated_bytes(operands))),
+      groups_(group_ends.size()),
       stamps_(harness.borrow(kMostStamps * sizeof(u64))) {
+  const std::vector<std::int32_t> routed_ends = disjoint_routings(group_ends);
+  routings_ = routed_ends.size() / groups_;
+  if (routings_ > 1) routed_ends_ = harness.upload(routed_ends);
+  const std::size_t groups_read = routings_ * std::max<std::size_t>(groups_in_use(group_ends), 1);
+  copies_ =
+      harness.copies_to_rotate(std::max(rotated_bytes(operands) / groups_ * groups_read, kOperandAlignment));
+
   struct Pool {
     std::size_t bytes = 0;
     std::vector<std::pair<const Operand*, std::size_t>> offsets;
@@ -65,10 +75,13 @@ Stopwatch::Stopwatch(Harness& harness, std::span<const Operand> operands, const 
 }
 
 Operands Stopwatch::next_operands() {
-  cursor_ = (cursor_ + 1) % copies_;
+  cursor_ = (cursor_ + 1) % (copies_ * routings_);
   Operands operands = operands_;
+  if (routed_ends_)
+    operands.offsets =
+        reinterpret_cast<const std::int32_t*>(routed_ends_.get()) + cursor_ / copies_ * groups_;
   for (const Rotation& rotation : rotations_)
-    rotation.bind(operands, rotation.first + cursor_ * rotation.step);
+    rotation.bind(operands, rotation.first + cursor_ % copies_ * rotation.step);
   return operands;
 }
 

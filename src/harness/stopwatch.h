@@ -14,8 +14,10 @@ namespace tilesweep {
 // ordinary kernel between launches. That kernel reads the device's clock, and its own time is subtracted.
 class Stopwatch {
  public:
-  // `outputs` has the addresses of everything but the inputs.
-  Stopwatch(Harness& harness, std::span<const Operand> operands, const Operands& outputs);
+  // `outputs` has the addresses of everything but the inputs. Where `group_ends` leaves most groups without
+  // rows, the launches use the groups in turn, so that their weights are cold too.
+  Stopwatch(Harness& harness, std::span<const Operand> operands, const Operands& outputs,
+            std::span<const std::int32_t> group_ends);
 
   // See timing.h.
   Timing screen(const Plan& plan, int launches);
@@ -41,7 +43,10 @@ class Stopwatch {
   Harness& harness_;
   Operands operands_;
   std::vector<Rotation> rotations_;
-  std::size_t copies_;
+  std::size_t groups_;
+  std::size_t routings_ = 1;
+  Buffer routed_ends_;  // Those of each routing, if there are several.
+  std::size_t copies_ = 1;
   std::size_t cursor_ = 0;
   std::vector<Buffer> pools_;
   Buffer stamps_;

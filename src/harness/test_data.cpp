@@ -18,7 +18,7 @@ std::size_t room_for_floats(const Operand& operand) {
 class DataBuilder final : public TestDataBuilder {
  public:
   DataBuilder(Harness& harness, std::vector<Operand> operands, DataSet set,
-              std::span<const std::int32_t> ends)
+              std::span<const std::int32_t> ends, std::span<const std::int32_t> rows)
       : harness_(harness), operands_(std::move(operands)), set_(set), ends_(ends) {
     std::size_t bytes = 0;
     for (const Operand& operand : operands_)
@@ -26,10 +26,14 @@ class DataBuilder final : public TestDataBuilder {
                                    : room_for(padded_extent(operand)) + kOperandAlignment;
     data_.memory = harness.borrow(bytes);
     next_ = data_.memory.get();
+    data_.gathered_rows = harness.upload(rows);
   }
 
   const DeviceInfo& device() const override { return harness_.device().info(); }
   std::span<const std::int32_t> group_ends() const override { return ends_; }
+  const std::int32_t* gathered_rows() const override {
+    return reinterpret_cast<const std::int32_t*>(data_.gathered_rows.get());
+  }
 
   const Operand* find(std::string_view name) const override {
     const auto found = std::ranges::find(operands_, name, &Operand::name);
@@ -96,7 +100,7 @@ std::string_view data_set_name(DataSet set) {
 
 TestData make_test_data(Harness& harness, const Operation& operation, const Call& call, DataSet set,
                         std::span<const std::int32_t> ends) {
-  DataBuilder builder(harness, operation.operands(call), set, ends);
+  DataBuilder builder(harness, operation.operands(call), set, ends, gathered_rows(call, ends));
   operation.reference().make_data(builder, call, set);
   return builder.finish();
 }

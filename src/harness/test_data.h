@@ -6,6 +6,7 @@
 
 #include "harness/harness.h"
 #include "harness/layout.h"
+#include "harness/routing.h"
 
 namespace tilesweep {
 
@@ -14,6 +15,7 @@ std::string_view data_set_name(DataSet set);
 // A call's inputs on the device, and the dense FP32 outputs that the reference makes of them.
 struct TestData {
   Buffer memory;
+  Buffer gathered_rows;
   Operands inputs;
   std::map<std::string_view, const float*> expected;  // By the output's name.
 };

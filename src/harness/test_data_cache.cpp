@@ -9,7 +9,7 @@ TestSets::TestSets(Harness& harness, const Operation& operation, const Call& cal
     : harness_(harness),
       operation_(operation),
       call_(call),
-      group_ends_(group_ends.empty() ? uneven_routing(call.m, call.groups) : std::move(group_ends)) {}
+      group_ends_(group_ends.empty() ? routing_for(call) : std::move(group_ends)) {}
 
 const TestData& TestSets::get(DataSet set) {
   if (set == DataSet::vendor && !operation_.reference().has_vendor_data()) set = DataSet::random;

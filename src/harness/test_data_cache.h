@@ -11,7 +11,7 @@ namespace tilesweep {
 // One call's data sets, each made when it is first needed. The operation must outlive it.
 class TestSets {
  public:
-  // `group_ends` routes a grouped call, which is otherwise routed by uneven_routing.
+  // `group_ends` routes a grouped call, which is otherwise routed by routing_for.
   TestSets(Harness& harness, const Operation& operation, const Call& call,
            std::vector<std::int32_t> group_ends = {});
 

@@ -30,6 +30,7 @@ Testbed::Testbed(Harness& harness, const Call& call, std::shared_ptr<TestSets> s
   const std::size_t ends_bytes = ends.size() * sizeof(std::int32_t);
   bookkeeping_ = harness.borrow(kReadbackRoom + ends_bytes);
   harness.device().copy(bookkeeping_.get() + kReadbackRoom, ends.data(), ends_bytes, harness.stream());
+  gathered_rows_ = harness.upload(gathered_rows(call, ends));
   // `ends` may be those of a call with more rows.
   const std::int64_t rows_in_no_group = std::max<std::int64_t>(call.m - ends.back(), 0);
   for (const Operand& operand : operands_) {
@@ -45,6 +46,7 @@ Operands Testbed::with_outputs(Operands inputs) const {
   for (const Operand& operand : operands_) {
     if (operand.is_output()) operand.bind(inputs, (output++)->data());
     if (operand.role == Operand::Role::group_ends) operand.bind(inputs, bookkeeping_.get() + kReadbackRoom);
+    if (operand.role == Operand::Role::gathered_rows) operand.bind(inputs, gathered_rows_.get());
   }
   return inputs;
 }
@@ -56,7 +58,7 @@ void Testbed::prepare(DataSet set) {
 }
 
 Stopwatch& Testbed::stopwatch() {
-  if (!stopwatch_) stopwatch_.emplace(harness_, operands_, with_outputs({}));
+  if (!stopwatch_) stopwatch_.emplace(harness_, operands_, with_outputs({}), sets_->group_ends());
   return *stopwatch_;
 }
 

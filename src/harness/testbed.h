@@ -20,7 +20,7 @@ namespace tilesweep {
 // One call's operands on a device. M, N and K are at least 1.
 class Testbed {
  public:
-  // `group_ends` routes a grouped call, which is otherwise routed by uneven_routing. Throws DeviceError, here
+  // `group_ends` routes a grouped call, which is otherwise routed by routing_for. Throws DeviceError, here
   // or later, if memory runs out.
   Testbed(Harness& harness, const Operation& operation, const Call& call,
           std::vector<std::int32_t> group_ends = {});
@@ -54,6 +54,7 @@ class Testbed {
   std::vector<Operand> operands_;
   std::shared_ptr<TestSets> sets_;
   Buffer bookkeeping_;  // What `verify` reads back, and then the group ends.
+  Buffer gathered_rows_;
   std::vector<GuardedOutput> outputs_;
   std::optional<Stopwatch> stopwatch_;
   double verified_us_ = 0;

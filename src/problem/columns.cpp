@@ -25,7 +25,9 @@ ProblemVariant problem_variant(const ProblemKey& key) {
 std::string shape_text(const Problem& problem) {
   const TableShape shape = table_shape(problem.key);
   const std::string extents = fmt::format("{}x{}x{}", problem.m, shape.n, shape.k);
-  return problem.groups() == 1 ? extents : fmt::format("{} groups of {}", problem.groups(), extents);
+  if (problem.groups() == 1) return extents;
+  if (problem.key.find(kFieldTopK)) return fmt::format("{} on {} experts", extents, problem.groups());
+  return fmt::format("{} groups of {}", problem.groups(), extents);
 }
 
 std::string family_text(const Problem& problem) {

@@ -20,6 +20,9 @@ inline constexpr const char* kFieldBias = "bias";
 inline constexpr const char* kFieldGroupSize = "group_size";  // How many elements of a row share a scale.
 inline constexpr const char* kWholeRow = "K";                 // As a product's group size.
 inline constexpr const char* kFieldZeroPoints = "zero_points";
+inline constexpr const char* kFieldActivation = "activation";
+// Of an MoE layer's products: M counts tokens, and each token is a row in this many groups.
+inline constexpr const char* kFieldTopK = "top_k";
 
 // All that describes a problem besides its family and M: a few named whole numbers and words.
 //

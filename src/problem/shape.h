@@ -56,7 +56,9 @@ struct Shape {
 struct ExpertSizes {
   std::int64_t hidden = 0;
   std::int64_t inner = 0;
-  std::int64_t per_token = 0;  // 0 if the source does not say.
+  std::int64_t per_token = 0;   // 0 if the source does not say.
+  std::string activation = {};  // As a key names it. Empty if it is none of those.
+  bool bias = false;
 
   auto operator<=>(const ExpertSizes&) const = default;
 };

@@ -59,6 +59,10 @@ class Context {
 
   explicit Context(std::unique_ptr<Device> device);
 
+  const DeviceInfo& device() const { return device_->info(); }
+  // Compiles and loads a program once.
+  std::shared_ptr<const Function> function_of(const Program& program);
+
   PreparedCall prepare(const Request& request, Stream stream);
   // Loads and checks what the requests need at every M up to their own.
   void warm_up(std::span<const Request> requests, Stream stream);
@@ -72,7 +76,6 @@ class Context {
   std::shared_ptr<const Selector> current_selector();
   // Compiles once, however many threads ask. It needs no context.
   std::string binary_of(const Program& program, const std::string& key);
-  std::shared_ptr<const Function> function_of(const Program& program);
   // Replaces a choice that the compiler is too old for.
   std::unique_ptr<Plan> plan_for(ConfigChoice& choice, const Family& family, const Call& call);
   void check_if_unproven(const Family& family, const Call& call, const ConfigChoice& selection,

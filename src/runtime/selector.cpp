@@ -88,6 +88,11 @@ std::string passing(const ConfigChoice& choice, std::string_view reason) {
 
 }  // namespace
 
+nlohmann::json explanation(const Family& family, const ConfigChoice& choice) {
+  return {{"family", family.name}, {"file", choice.file}, {"key", choice.key},
+          {"tuned", choice.tuned}, {"note", choice.note}, {"config", choice.config.to_json()}};
+}
+
 void use_tables(const fs::path& folder) {
   if (!fs::is_directory(folder)) throw UsageError("'{}' is not a folder", folder.string());
   const fs::path root = fs::canonical(folder);
@@ -178,7 +183,7 @@ std::set<std::int64_t> Selector::distinct_sizes(const Family& family, const Call
     if (!choice) continue;
     for (const std::int64_t bound : choice->table->bounds()) {
       for (const std::int64_t m : {bound - 1, bound}) {
-        if (m > 0 && m <= call.m / call.groups) sizes.insert(m * call.groups);
+        if (m > 0 && m <= call.m / call.rows_per_m()) sizes.insert(m * call.rows_per_m());
       }
     }
   }

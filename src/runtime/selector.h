@@ -31,6 +31,9 @@ struct ConfigChoice {
   std::vector<std::string> passed_over;  // The keys that would have served but for a reason, each with that.
 };
 
+// What tilesweep_explain_gemm says of a choice.
+nlohmann::json explanation(const Family& family, const ConfigChoice& choice);
+
 // Has the selectors that are made from now on search `folder` first. Throws UsageError if it is no folder.
 void use_tables(const std::filesystem::path& folder);
 // Counts the calls of use_tables. What was chosen at an earlier count is out of date. It takes no lock.

@@ -7,6 +7,7 @@
 #include "runtime/config_ranges.h"
 #include "runtime/context.h"
 #include "runtime/fork_guard.h"
+#include "runtime/moe.h"
 
 namespace tilesweep {
 namespace {
@@ -58,6 +59,13 @@ tilesweep_status launch_call(const Args* args, Stream stream) {
   });
 }
 
+// The text lasts until this thread's next call.
+const char* explanation_text(const nlohmann::json& json) {
+  thread_local std::string text;
+  text = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return text.c_str();
+}
+
 template <typename Args>
 tilesweep_status explain_call(const Args* args, Stream stream, const char** json) {
   return guarded([&] {
@@ -65,12 +73,7 @@ tilesweep_status explain_call(const Args* args, Stream stream, const char** json
     if (json == nullptr) throw UsageError("json is null");
     if (request.empty()) throw UsageError("an empty call launches nothing");
     const ConfigChoice& selection = prepared_call(request, StreamScope(request.backend, stream)).selection;
-    thread_local std::string text;
-    text = nlohmann::json{{"family", request.family->name}, {"file", selection.file},
-                          {"key", selection.key},           {"tuned", selection.tuned},
-                          {"note", selection.note},         {"config", selection.config.to_json()}}
-               .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-    *json = text.c_str();
+    *json = explanation_text(explanation(*request.family, selection));
   });
 }
 
@@ -155,6 +158,45 @@ tilesweep_status tilesweep_explain_gemm(const tilesweep_gemm_args* args, void* s
 tilesweep_status tilesweep_explain_quantize(const tilesweep_quantize_args* args, void* stream,
                                             const char** json) {
   return tilesweep::explain_call(args, stream, json);
+}
+
+tilesweep_status tilesweep_moe(const tilesweep_moe_args* args, void* stream) {
+  using namespace tilesweep;
+  return guarded([&] {
+    const moe::LayerRequest request = moe::read_request(args, Pointers::required);
+    if (request.layer.tokens > 0) launch_moe(request, StreamScope(request.layer.backend, stream));
+  });
+}
+
+tilesweep_status tilesweep_moe_workspace_size(const tilesweep_moe_args* args, size_t* bytes) {
+  return tilesweep::guarded([&] {
+    if (bytes == nullptr) throw tilesweep::UsageError("bytes is null");
+    *bytes = tilesweep::moe::workspace_size(args);
+  });
+}
+
+tilesweep_status tilesweep_warm_up_moe(const tilesweep_moe_args* const* layers, size_t count, void* stream) {
+  using namespace tilesweep;
+  return guarded([&] {
+    if (layers == nullptr && count > 0) throw UsageError("a list of {} layers is null", count);
+    const ColdSection cold;
+    std::map<Backend, std::vector<moe::LayerRequest>> requests;
+    for (const tilesweep_moe_args* args : std::span(layers, count)) {
+      const moe::LayerRequest request = moe::read_request(args, Pointers::ignored);
+      if (request.layer.tokens > 0) requests[request.layer.backend].push_back(request);
+    }
+    for (const auto& [backend, list] : requests) warm_up_moe(list, StreamScope(backend, stream));
+  });
+}
+
+tilesweep_status tilesweep_explain_moe(const tilesweep_moe_args* args, void* stream, const char** json) {
+  using namespace tilesweep;
+  return guarded([&] {
+    const moe::LayerRequest request = moe::read_request(args, Pointers::ignored);
+    if (json == nullptr) throw UsageError("json is null");
+    if (request.layer.tokens == 0) throw UsageError("an empty call launches nothing");
+    *json = explanation_text(explain_moe(request, StreamScope(request.layer.backend, stream)));
+  });
 }
 
 tilesweep_status tilesweep_get_configs(const tilesweep_config_query* query, const char** json) {

@@ -35,7 +35,8 @@ std::vector<LayerBucket> initial_buckets(const Problem& layer, const BucketReque
   const std::int64_t most_rows = layer.groups() > 1 ? kMostRoutedRows : kMaxExtent;
   std::vector<LayerBucket> buckets;
   for (const Bucket& range : buckets_of(request.bounds.empty() ? standard_bounds() : request.bounds)) {
-    if (!buckets.empty() && (range.low > request.max_m || range.top() > most_rows / layer.groups())) break;
+    if (!buckets.empty() && (range.low > request.max_m || range.top() > most_rows / layer.rows_per_m()))
+      break;
     buckets.push_back({range, range.top()});
   }
   return buckets;

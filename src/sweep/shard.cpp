@@ -18,7 +18,7 @@ std::int64_t search_cost(const Problem& problem, std::int64_t m) {
   constexpr double kRowsPerWeightRead = 200;
   const TableShape shape = table_shape(problem.key);
   const double weights =
-      static_cast<double>(problem.groups()) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
+      static_cast<double>(problem.rows_per_m()) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
   const double products = weights * std::max(static_cast<double>(m), kRowsPerWeightRead);
   return static_cast<std::int64_t>(kFixed + std::min(products / kProductsPerMs, 1e9));
 }

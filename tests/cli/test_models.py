@@ -105,7 +105,8 @@ def expected_layers(config):
 
 def listed_layers(tilesweep, tmp_path, fields):
     (tmp_path / "config.json").write_text(json.dumps(fields))
-    plan = json.loads(tilesweep("tune", "--dry-run", "--json", "--m=1", "--model", ".", status=0).stdout)
+    options = ["--dry-run", "--json", "--m=1", "--model", ".", "--unfused"]
+    plan = json.loads(tilesweep("tune", *options, status=0).stdout)
     assert plan["skipped"] == []
     return {(p["n"], p["k"], p["groups"], p["bias"]) for p in plan["problems"]}
 

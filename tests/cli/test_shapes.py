@@ -57,8 +57,6 @@ def test_a_dry_run_names_each_layer(tilesweep: Run, repository: Path) -> None:
     ]
     result = tilesweep("tune", "--dry-run", "--model", model, status=0)
     assert all(line.endswith(("_proj", "router", "lm_head")) for line in result.stdout.splitlines()[1:])
-    result = tilesweep("tune", "--dry-run", "--model", model, "--tp", 4, status=0)
-    assert "K is 720, but must be a multiple of the group size, 32 (mlp.experts.down_proj)" in result.stderr
 
 
 def test_a_model_covers_every_bucket_unless_m_is_given(tilesweep: Run, repository: Path) -> None:

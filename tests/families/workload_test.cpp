@@ -123,7 +123,7 @@ TEST_CASE("a model's layers go to the families that compute them") {
   const Workload deepseek = resolve_workload({.model = {kExampleModels + "deepseek-v3.json"}, .tp = "8"});
   CHECK_THAT(problems_text(deepseek.layers),
              mentions("GEMM-A8W8_BLOCKSCALE bf16 0x7168x2304; GEMM-A16W16 bf16 0x256x7168; "
-                      "GROUPED_GEMM-A8W8_BLOCKSCALE bf16 256 groups of 0x512x7168"));
+                      "GROUPED_GEMM-A8W8_BLOCKSCALE activation=silu top_k=8 bf16 0x512x7168 on 256 experts"));
   CHECK(deepseek.skipped.empty());
 
   const std::string llama = kExampleModels + "llama-3.1-8b.json";
@@ -134,6 +134,34 @@ TEST_CASE("a model's layers go to the families that compute them") {
   CHECK(fp8.skipped.at(0).n == 128256);
   CHECK(exact_problems({.family = "QUANT_ROWWISE", .model = {llama}, .m = {"7"}}) ==
         "QUANT_ROWWISE bf16 7x1x4096; QUANT_ROWWISE bf16 7x1x14336");
+}
+
+TEST_CASE("a model's MLPs are gated, and its experts are the two products of an MoE layer") {
+  const auto layers = [](const std::string& model, WorkloadRequest request = {}) {
+    request.model = {kExampleModels + model};
+    return problems_text(resolve_workload(request).layers);
+  };
+  CHECK_THAT(layers("llama-3.1-8b.json"), mentions("GEMM-A16W16 activation=silu bf16 0x28672x4096; "));
+  CHECK_THAT(layers("llama-3.1-8b.json", {.unfused = true}), mentions("GEMM-A16W16 bf16 0x28672x4096; "));
+  CHECK_THAT(layers("gpt-oss-120b.json", {.tp = "4"}),
+             mentions("GROUPED_GEMM-A16WFP4 activation=swigluoai top_k=4 bf16 0x1472x2880 on 128 experts+; "
+                      "GROUPED_GEMM-A16WFP4 top_k=4 bf16 0x2880x736 on 128 experts+; "));
+  CHECK_THAT(layers("qwen3-30b-a3b.json", {.unfused = true}),
+             mentions("GROUPED_GEMM-A16W16 bf16 128 groups of 0x1536x2048; "));
+}
+
+TEST_CASE("with top_k, M counts tokens") {
+  const Problem problem = resolve_workload({.family = "GROUPED_GEMM-A8W8",
+                                            .groups = "128",
+                                            .shape = {"3x64x32"},
+                                            .set = {"top_k=8", "activation=gelu_tanh"}})
+                              .problems.at(0);
+  const Family& family = family_named(problem.family);
+  const Call call = family.call_for(problem);
+  CHECK((call.m == 24 && call.ldd == 32 && call.gathered() && call.activation == Activation::gelu_tanh));
+  CHECK(family.problem_for(call) == problem);
+  CHECK_THROWS_WITH(resolve_workload({.shape = {"1x3x8"}, .set = {"activation=silu"}}),
+                    mentions("needs it even"));
 }
 
 TEST_CASE("the suite follows the family") {

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -249,6 +250,26 @@ TEST_CASE("uneven routing places every row and leaves some groups empty") {
   CHECK(ends.back() == 32 * 128);
   CHECK(ends[2] == ends[1]);
   CHECK(uneven_routing(5, 1) == std::vector<std::int32_t>{5});
+}
+
+TEST_CASE("a token goes to different experts, and timing uses the experts in turn") {
+  const std::vector<std::int32_t> one = top_k_routing(8, 128, 8);
+  CHECK(groups_in_use(one) == 8);
+  const std::vector<std::int32_t> all = disjoint_routings(one);
+  REQUIRE(all.size() == 16 * 128);
+  std::vector<int> uses(128);
+  for (std::size_t i = 0; i < all.size(); ++i) uses[i % 128] += all[i] - (i % 128 == 0 ? 0 : all[i - 1]);
+  CHECK(uses == std::vector(128, 1));
+
+  CHECK(groups_in_use(top_k_routing(16 * 8, 128, 8)) == Approx(78).margin(8));
+  const Call call{.m = 512 * 8, .groups = 128, .activation = Activation::silu, .top_k = 8};
+  const std::vector<std::int32_t> ends = routing_for(call);
+  CHECK(disjoint_routings(ends) == ends);
+  std::vector<std::int32_t> sizes(ends.size());
+  std::adjacent_difference(ends.begin(), ends.end(), sizes.begin());
+  CHECK((ends.back() == call.m && std::ranges::max(sizes) > 2 * 32));
+  const std::vector<std::int32_t> rows = gathered_rows(call, ends);
+  CHECK((std::ssize(rows) == call.m && std::ranges::min(rows) == 0 && std::ranges::max(rows) == 511));
 }
 
 TEST_CASE("the harness compiles for GPUs") {

@@ -5,6 +5,7 @@
 #include "device/cuda/cuda.h"
 #include "device/hip/hip.h"
 #include "device/rtc.h"
+#include "families/moe/plan.h"
 #include "helpers/products.h"
 #include "kernels/portable_cases.h"
 #include "support/files.h"
@@ -45,6 +46,10 @@ std::vector<Specimen> specimens_for(const DeviceInfo& device) {
         specimens.push_back({program.text.substr(0, program.text.find('\n')), program});
     }
   }
+  const moe::Layer layer{
+      .backend = device.backend, .hidden = 7168, .experts = 256, .top_k = 8, .scale_group = 128};
+  for (const Program& program : {moe::route_program(layer), moe::sum_program(layer)})
+    specimens.push_back({program.entry, program});
   return specimens;
 }
 
@@ -67,6 +72,11 @@ struct Index { unsigned x, y; };
 #define gridDim (Index{0, __builtin_amdgcn_grid_size_y()})
 #define __syncthreads __builtin_amdgcn_s_barrier
 #define __shfl_xor(value, mask, width) __builtin_amdgcn_ds_bpermute(4 * (threadIdx.x ^ (mask)), value)
+#define __shfl(value, from, width) __builtin_amdgcn_ds_bpermute(4 * ((threadIdx.x & 32) + (from)), value)
+#define __ballot __builtin_amdgcn_ballot_w64
+#define __popc __builtin_popcount
+#define warpSize 64
+#define atomicAdd(target, value) __atomic_fetch_add(target, value, __ATOMIC_RELAXED)
 #define fmaxf __builtin_fmaxf
 #define fabsf __builtin_fabsf
 #define fmaf __builtin_fmaf

@@ -20,8 +20,9 @@ class EmulatedFunction final : public Function {
 
   void launch(const Geometry& geometry, void** arguments, Stream, Overlap) const override {
     emulator::Cluster cluster(geometry, lanes_, [&](emulator::Machine& machine) {
-      std::array<void*, 2> both{&machine, arguments[0]};
-      lane_->launch({}, both.data(), nullptr);
+      auto blocks = static_cast<unsigned>(geometry.grid.x);
+      std::array<void*, 3> all{&machine, arguments[0], &blocks};
+      lane_->launch({}, all.data(), nullptr);
     });
     for (int x = 0; x < geometry.grid.x; ++x) cluster.run(x);
   }

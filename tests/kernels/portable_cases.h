@@ -37,8 +37,7 @@ class EdgeCases {
     ++kind_;
     aligned_ = kind_ % 2 == 0;
     quads_ = below(2) == 0;
-    call_ = {.dtype = below(2) == 0 ? DType::bf16 : DType::fp16,
-             .bias = below(2) == 0 && !format_of(family_).grouped};
+    call_ = {.dtype = below(2) == 0 ? DType::bf16 : DType::fp16, .bias = below(2) == 0};
     if (format_of(family_).packed == four_bit::Format::int4) {
       call_.group_size = std::array{32, 64, 128, 0}.at(kind_ / 2 % 4);
       call_.zero_points = kind_ % 3 != 1;

@@ -97,7 +97,8 @@ TEST_CASE("a bad argument is named, and nothing is written") {
       {"a scale per tensor", [](Args& args) { args.w_scale_per_tensor = 1; }},
       {"offsets is null", [](Args& args) { args.groups = 1; }},
       {"groups is 0", [](Args& args) { args.offsets = &end; }},
-      {"not row scales", [](Args& args) { args.groups = args.scaling = TILESWEEP_ROW_SCALED; }},
+      {"activation is 4", [](Args& args) { args.activation = 4; }},
+      {"needs it even", [](Args& args) { args.n = args.activation = TILESWEEP_SILU; }},
   };
   for (const auto& [message, damage] : faults) {
     OnesTimesTwos product(2);

@@ -48,6 +48,7 @@ class GemmPlan final : public Plan {
                        .a_scale = operands.a_scale,
                        .w_scale = operands.w_scale,
                        .offsets = operands.offsets,
+                       .a_rows = operands.a_rows,
                        .m = call_.m,
                        .n = call_.n,
                        .k = call_.k,

@@ -57,6 +57,7 @@ class CublasLtKernel final : public Kernel {
   }
 
   std::optional<std::string> why_unsupported(const Call& call) const override {
+    if (call.gated()) return "it has no gated activations";
     if (!call.inputs_aligned || !call.output_aligned || !call.bias_aligned)
       return "the operands must start at multiples of 16 bytes";
     // Its kernels for other sizes round the product before they add the bias.

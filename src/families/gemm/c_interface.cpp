@@ -8,11 +8,14 @@
 namespace tilesweep {
 namespace {
 
+static_assert(TILESWEEP_SILU == static_cast<int>(Activation::silu) &&
+              TILESWEEP_GELU_TANH == static_cast<int>(Activation::gelu_tanh) &&
+              TILESWEEP_SWIGLUOAI == static_cast<int>(Activation::swigluoai));
+
 // By tilesweep_scaling.
 constexpr std::array kScalingFormats{GemmFormat{}, kRowScaledFp8, kBlockScaledFp8, kInt4, kMxfp4, kNvfp4};
 
-// For each tilesweep_scaling, the positions in kGemmFormats of its dense and its grouped family. One that
-// does not exist is past the end.
+// For each tilesweep_scaling, the positions in kGemmFormats of its dense and its grouped family.
 constexpr auto kFamilyPositions = [] {
   const auto position = [](const GemmFormat& format) -> std::size_t {
     return std::ranges::find(kGemmFormats, format, [](const auto& entry) { return entry.second; }) -
@@ -107,8 +110,10 @@ Request read_request(const tilesweep_gemm_args* given, Pointers pointers) {
   const GemmFormat& format = kScalingFormats[scaling];
   const bool grouped = in_range("groups", args.groups, 0, kMaxExtent) > 0;
   const std::size_t position = kFamilyPositions[scaling][grouped ? 1 : 0];
-  if (position == kGemmFormats.size())
-    throw UsageError("a grouped product takes block scales or none, not row scales");
+  const auto activation = static_cast<Activation>(
+      in_range("activation", args.activation, TILESWEEP_NO_ACTIVATION, TILESWEEP_SWIGLUOAI));
+  const bool gated = activation != Activation::none;
+  if (gated && args.n % 2 != 0) throw UsageError("n is {}, but an activation needs it even", args.n);
   Request request{
       &gemm_families()[position],
       backend,
@@ -118,7 +123,7 @@ Request read_request(const tilesweep_gemm_args* given, Pointers pointers) {
        .groups = grouped ? args.groups : 1,
        .lda = stride_of("lda", args.lda, args.k),
        .ldw = stride_of("ldw", args.ldw, args.k),
-       .ldd = stride_of("ldd", args.ldd, args.n),
+       .ldd = stride_of("ldd", args.ldd, gated ? args.n / 2 : args.n),
        .dtype = static_cast<DType>(in_range("dtype", args.dtype, TILESWEEP_BF16, TILESWEEP_FP16)),
        .bias = args.bias != nullptr,
        .a_scale_per_row = args.a_scale_per_tensor == 0,
@@ -126,7 +131,8 @@ Request read_request(const tilesweep_gemm_args* given, Pointers pointers) {
        .inputs_aligned = is_aligned(args.a, 16) && (format.is_four_bit() || is_aligned(args.w, 16)),
        .output_aligned = is_aligned(args.d, 16),
        // An odd address is no real bias, but a placeholder in a call whose pointers are not followed.
-       .bias_aligned = is_aligned(args.bias, 16) || !is_aligned(args.bias, 2)},
+       .bias_aligned = is_aligned(args.bias, 16) || !is_aligned(args.bias, 2),
+       .activation = activation},
       {.a = args.a,
        .w = args.w,
        .d = args.d,
@@ -154,7 +160,6 @@ Request read_request(const tilesweep_gemm_args* given, Pointers pointers) {
     throw UsageError("a scale per tensor needs TILESWEEP_ROW_SCALED");
   }
   if (!grouped && args.offsets != nullptr) throw UsageError("offsets are given, but groups is 0");
-  if (grouped && args.bias != nullptr) throw UsageError("a grouped product takes no bias");
   const bool required = pointers == Pointers::required && !request.empty();
   check_pointer("a", args.a, scaled ? 1 : 2, required);
   check_pointer("w", args.w, scaled ? 1 : 2, required);
@@ -171,6 +176,7 @@ Request read_request(const tilesweep_gemm_args* given, Pointers pointers) {
 std::optional<EntryArguments> GemmOperation::entry_arguments(const Request& request) const {
   const Call& call = request.call;
   const Operands& operands = request.operands;
+  if (call.top_k > 0) return std::nullopt;  // Only tilesweep_moe makes these.
   GemmFormat dense = format_;
   dense.grouped = false;
   const auto scaling = static_cast<int>(std::ranges::find(kScalingFormats, dense) - kScalingFormats.begin());
@@ -193,7 +199,8 @@ std::optional<EntryArguments> GemmOperation::entry_arguments(const Request& requ
                              .workspace = operands.workspace,
                              .workspace_bytes = request.workspace_bytes,
                              .group_size = group_size,
-                             .zero_points = call.zero_points ? 1 : 0};
+                             .zero_points = call.zero_points ? 1 : 0,
+                             .activation = static_cast<int>(call.activation)};
 }
 
 }  // namespace tilesweep

@@ -11,9 +11,10 @@ namespace {
 
 Family gemm_family(std::string_view name, const GemmFormat& format) {
   const auto hopper = make_hopper_kernel(format);
-  Family family{std::string(name),
-                std::make_shared<GemmOperation>(format, std::vector{DType::bf16, DType::fp16}),
-                {hopper}};
+  Family family{
+      std::string(name),
+      std::make_shared<GemmOperation>(format, std::vector{DType::bf16, DType::fp16}, Fusion::supported),
+      {hopper}};
   if (format == GemmFormat{}) family.spaces.push_back(make_cublaslt_kernel());
   family.spaces.push_back(make_portable_kernel(format, hopper));
   family.spaces.push_back(cpu_gemm_kernel(format));

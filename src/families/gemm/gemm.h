@@ -14,12 +14,13 @@ inline constexpr std::string_view kGemmA8W8Blockscale = "GEMM-A8W8_BLOCKSCALE";
 inline constexpr std::string_view kGroupedGemmA16W16 = "GROUPED_GEMM-A16W16";
 inline constexpr std::string_view kGroupedGemmA8W8Blockscale = "GROUPED_GEMM-A8W8_BLOCKSCALE";
 
-inline constexpr std::array<std::pair<std::string_view, GemmFormat>, 11> kGemmFormats{{
+inline constexpr std::array<std::pair<std::string_view, GemmFormat>, 12> kGemmFormats{{
     {kGemmA16W16, {}},
     {kGemmA8W8, kRowScaledFp8},
     {kGemmA8W8Blockscale, kBlockScaledFp8},
     {kGroupedGemmA16W16, in_groups({})},
     {kGroupedGemmA8W8Blockscale, in_groups(kBlockScaledFp8)},
+    {"GROUPED_GEMM-A8W8", in_groups(kRowScaledFp8)},
     {"GEMM-A16W4", kInt4},
     {"GEMM-A16WFP4", kMxfp4},
     {"GEMM-A16WNVFP4", kNvfp4},

@@ -1,6 +1,7 @@
 #include "families/gemm/operation.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "families/cublaslt/matmul.h"
 #include "families/gemm/packing.h"
@@ -49,12 +50,16 @@ std::vector<Operand> four_bit_operands(const GemmFormat& format, const Call& cal
   return all;
 }
 
-Operation::Traits gemm_traits(const GemmFormat& format, const std::vector<DType>& dtypes) {
+Operation::Traits gemm_traits(const GemmFormat& format, const std::vector<DType>& dtypes, Fusion fusion) {
   std::vector<KeyField> fields{
       {kFieldN}, {kFieldK}, KeyField::dtype(dtypes), KeyField::option(kFieldBias, {"false", "true"})};
   if (format.grouped) fields.push_back({.name = kFieldGroups, .default_value = "8"});
   if (format.packed == four_bit::Format::int4)
     fields.insert(fields.end(), {int4_group_field(), KeyField::option(kFieldZeroPoints, {"false", "true"})});
+  if (fusion == Fusion::supported) {
+    fields.push_back(KeyField::option(kFieldActivation, {kActivationNames.begin(), kActivationNames.end()}));
+    if (format.grouped) fields.push_back({.name = kFieldTopK, .default_value = "0", .optional = true});
+  }
   return {.summary = fmt::format("{}{}", inputs_text(format), format.grouped ? ", in groups (experts)" : ""),
           .fields = KeyFields(std::move(fields)),
           .fixed_dtype = format.input,
@@ -63,48 +68,61 @@ Operation::Traits gemm_traits(const GemmFormat& format, const std::vector<DType>
           .vendor_algorithms = format.is_fp8() ? 16 : 1};
 }
 
+// The part of the experts that a uniform router is expected to leave without a token.
+double idle_experts(const Call& call) {
+  if (call.top_k == 0) return 0;
+  const double missed = std::max(0.0, 1 - call.top_k / static_cast<double>(call.groups));
+  return std::pow(missed, static_cast<double>(call.m) / call.top_k);
+}
+
 }  // namespace
 
-GemmOperation::GemmOperation(const GemmFormat& format, const std::vector<DType>& dtypes)
-    : Operation(gemm_traits(format, dtypes)), format_(format), reference_(format) {}
+GemmOperation::GemmOperation(const GemmFormat& format, const std::vector<DType>& dtypes, Fusion fusion)
+    : Operation(gemm_traits(format, dtypes, fusion)), format_(format), reference_(format) {}
 
 void GemmOperation::set_dense_strides(Call& call) const {
   call.lda = call.ldw = call.k;
-  call.ldd = call.n;
+  call.ldd = call.output_columns();
 }
 
 std::vector<Operand> GemmOperation::operands(const Call& call) const {
   using enum Operand::Role;
   const DType input = format_.input_dtype(call);
   const std::int64_t w_rows = call.groups * call.n;
+  const std::int64_t a_rows = call.gathered() ? ceil_div(call.m, call.top_k) : call.m;
+  const Extent d{call.m, call.output_columns(), call.ldd, call.dtype, call.output_aligned};
   std::vector<Operand> all{
-      {"A", activation, bind_to<&Operands::a>, {call.m, call.k, call.lda, input, call.inputs_aligned}},
+      {"A", activation, bind_to<&Operands::a>, {a_rows, call.k, call.lda, input, call.inputs_aligned}},
       {"W", weight, bind_to<&Operands::w>, {w_rows, call.k, call.ldw, input, call.inputs_aligned}, true},
-      {"D", output, bind_to<&Operands::d>, {call.m, call.n, call.ldd, call.dtype, call.output_aligned}}};
+      {"D", output, bind_to<&Operands::d>, d}};
   if (format_.is_four_bit()) {
     const std::vector<Operand> weights = four_bit_operands(format_, call);
     all.insert(all.erase(all.begin() + 1), weights.begin(), weights.end());
   }
   if (call.bias)
-    all.push_back({"bias", bias, bind_to<&Operands::bias>, Extent::dense(1, call.n, call.dtype)});
+    all.push_back({"bias", bias, bind_to<&Operands::bias>, Extent::dense(call.groups, call.n, call.dtype)});
   if (format_.grouped) all.push_back({"offsets", group_ends, bind_to<&Operands::offsets>});
+  if (call.gathered()) all.push_back({"A rows", gathered_rows, bind_to<&Operands::a_rows>});
+  if (call.gated())
+    all.push_back({"accumulators", scratch, nullptr, Extent::dense(call.m, call.n, DType::fp32)});
   if (!format_.scale) return all;
 
   const int width = format_.scale_block;
   const ScaleBlock a_block{width != 0 || call.a_scale_per_row ? 1 : 0, width};
   const ScaleBlock w_block{width != 0 ? width : call.w_scale_per_row ? 1 : 0, width};
   const auto scales = [&](std::int64_t groups, std::int64_t rows, const ScaleBlock& block) {
-    return Extent::dense(block.rows == 0 ? 1 : groups * ceil_div(rows, block.rows),
+    return Extent::dense(groups * (block.rows == 0 ? 1 : ceil_div(rows, block.rows)),
                          block.columns == 0 ? 1 : ceil_div(call.k, block.columns), *format_.scale);
   };
-  all.push_back({"A scale", scale, bind_to<&Operands::a_scale>, scales(1, call.m, a_block), false, a_block});
+  all.push_back({"A scale", scale, bind_to<&Operands::a_scale>, scales(1, a_rows, a_block), false, a_block});
   all.push_back(
       {"W scale", scale, bind_to<&Operands::w_scale>, scales(call.groups, call.n, w_block), true, w_block});
   return all;
 }
 
 Work GemmOperation::work(const Call& call) const {
-  return {Operation::work(call).bytes,
+  const double all_weights = operands(call).at(1).extent.approximate_bytes();
+  return {Operation::work(call).bytes - idle_experts(call) * all_weights,
           2 * static_cast<double>(call.m) * static_cast<double>(call.n) * static_cast<double>(call.k),
           dtype_bits(format_.input_dtype(call))};
 }
@@ -136,7 +154,21 @@ std::optional<std::string> GemmOperation::why_invalid(const Call& call) const {
   if (format_.packed == four_bit::Format::int4 && call.group_size == 0 &&
       std::ranges::count(kInt4Groups, call.k) > 0)
     return fmt::format("K is {0}, so write group_size={0}", call.k);
+  if (call.gated() && call.n % 2 != 0) return fmt::format("N is {}, but an activation needs it even", call.n);
   return why_groups_do_not_fit(format_, call);
+}
+
+std::variant<Shape, std::string> GemmOperation::shape_at(const ModelLayer& layer) const {
+  Shape shape = layer.shape;
+  if (!fields().has(kFieldActivation)) return shape;
+  if (layer.experts) {
+    // Experts that tilesweep_moe cannot run are plain grouped products.
+    if (layer.experts->activation.empty() || layer.experts->per_token == 0) return shape;
+    shape.family += fmt::format(" {}={}", kFieldTopK, layer.experts->per_token);
+    shape.bias = layer.experts->bias;
+  }
+  if (!layer.activation.empty()) shape.family += fmt::format(" {}={}", kFieldActivation, layer.activation);
+  return shape;
 }
 
 std::vector<Shape> GemmOperation::suite() const {
@@ -162,7 +194,7 @@ std::vector<Shape> GemmOperation::suite() const {
 std::vector<std::unique_ptr<Plan>> GemmOperation::vendor_plans(const DeviceInfo& device, const Call& call,
                                                                int count) const {
   std::vector<std::unique_ptr<Plan>> found;
-  if (format_.grouped || format_.is_four_bit() || dtype_bits(call.dtype) != 16) return found;
+  if (format_.grouped || format_.is_four_bit() || call.gated() || dtype_bits(call.dtype) != 16) return found;
   if (!call.inputs_aligned || !call.output_aligned || vendor_name(device).empty()) return found;
   try {
     const auto matmul = std::make_shared<cublaslt::Matmul>(format_, call);

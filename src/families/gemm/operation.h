@@ -5,11 +5,14 @@
 
 namespace tilesweep {
 
+// Whether a family's kernels can apply a gated activation, and gather the rows of an MoE layer.
+enum class Fusion : bool { none, supported };
+
 // D[M,N] = A[M,K] * W[N,K]^T (+ bias[N]). The key's dtype is that of D and the bias.
 class GemmOperation final : public Operation {
  public:
   // The first of `dtypes` is the default.
-  GemmOperation(const GemmFormat& format, const std::vector<DType>& dtypes);
+  GemmOperation(const GemmFormat& format, const std::vector<DType>& dtypes, Fusion fusion = Fusion::none);
 
   std::vector<Operand> operands(const Call& call) const override;
   Work work(const Call& call) const override;
@@ -17,7 +20,7 @@ class GemmOperation final : public Operation {
 
   bool takes(Inputs inputs) const override;
   std::optional<std::string> why_invalid(const Call& call) const override;
-  std::variant<Shape, std::string> shape_at(const ModelLayer& layer) const override { return layer.shape; }
+  std::variant<Shape, std::string> shape_at(const ModelLayer& layer) const override;
   std::vector<Shape> suite() const override;
 
   std::vector<std::unique_ptr<Plan>> vendor_plans(const DeviceInfo& device, const Call& call,

@@ -62,6 +62,7 @@ class PortablePlan final : public Plan {
     arguments.a_scale = operands.a_scale;
     arguments.w_scale = operands.w_scale;
     arguments.offsets = operands.offsets;
+    arguments.a_rows = operands.a_rows;
     void* parameter = &arguments;
     function_->launch(geometry_, &parameter, stream, overlap_);
   }

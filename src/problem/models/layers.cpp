@@ -46,6 +46,19 @@ bool has_experts(const ModelConfig& config) {
          !config.lists_layer("mlp_only_layers");
 }
 
+// The MLP's gated activation as a key names it, or nothing if no product can apply it.
+std::string gated_activation(const ModelConfig& config) {
+  if (!config.flag("gated_mlp")) return {};
+  const nlohmann::json name = config.has("hidden_act") ? config.field("hidden_act") : nlohmann::json("silu");
+  const auto is_usual = [&](const char* key, double value) {
+    return !config.has(key) || config.field(key) == value;
+  };
+  if (name == "swigluoai")
+    return is_usual("swiglu_limit", 7) && is_usual("swiglu_alpha", 1.702) ? "swigluoai" : "";
+  if (name == "silu" || name == "swish") return "silu";
+  return name == "gelu_pytorch_tanh" || name == "gelu_new" ? "gelu_tanh" : "";
+}
+
 class LayerList {
  public:
   LayerList(const ModelConfig& config, std::int64_t tp)
@@ -163,7 +176,8 @@ class LayerList {
   void add_mlp(std::int64_t inner) {
     const bool bias = config_.flag("mlp_bias");
     add_split_n("gate_up_proj", config_.names("up"),
-                std::vector<std::int64_t>(config_.flag("gated_mlp") ? 2 : 1, inner), hidden_, bias);
+                std::vector<std::int64_t>(config_.flag("gated_mlp") ? 2 : 1, inner), hidden_, bias)
+        .activation = gated_activation(config_);
     add_split_k(name("down"), inner, bias);
   }
 
@@ -173,17 +187,20 @@ class LayerList {
     parent_ = name("moe");
     add(name("router"), experts, hidden_, config_.flag("router_bias")).role = Role::unquantized;
 
-    // The first expert stands for all. A grouped product takes no bias, so gpt-oss's is added after it.
+    // The first expert stands for all.
     parent_ = child_of(name("moe"), "experts");
     const auto group = [&](LinearLayer& layer, const Names& modules) {
       layer.modules.clear();
       for (const std::string& module : modules) layer.modules.push_back(parent_ + ".0." + module);
       layer.role = Role::experts;
-      layer.experts = {hidden_, inner, config_.count("num_experts_per_tok")};
+      layer.experts = {hidden_, inner, config_.count("num_experts_per_tok"), gated_activation(config_),
+                       config_.flag("expert_bias")};
       layer.shape.groups = experts;
       layer.shape.bias = false;
     };
-    group(add_split_n("gate_up_proj", {}, {inner, inner}, hidden_), config_.names("expert_up"));
+    LinearLayer& gate_up = add_split_n("gate_up_proj", {}, {inner, inner}, hidden_);
+    gate_up.activation = gated_activation(config_);
+    group(gate_up, config_.names("expert_up"));
     group(add_split_k("down_proj", inner), config_.names("expert_down"));
 
     const std::int64_t shared = config_.count("n_shared_experts");

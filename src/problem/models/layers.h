@@ -24,6 +24,7 @@ struct LinearLayer {
   Shape shape;
   Role role = Role::plain;
   std::optional<ExpertSizes> experts = {};
+  std::string activation = {};     // As in ModelLayer.
   bool cuts_scale_blocks = false;  // Whether the ranks would divide a block of scales between them.
 };
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "problem/models/quantization.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace tilesweep {
@@ -14,6 +15,17 @@ nlohmann::json quantization_config(const ModelConfig& config, std::string_view m
     return member_of(parse_config_json(modelopt_text), "quantization");
   } catch (const UsageError& error) {
     throw UsageError("the hf_quant_config.json beside it: {}", error.what());
+  }
+}
+
+// vLLM gives each rank whole blocks of gpt-oss's MXFP4 scales, and fills the last up with zeros.
+void pad_to_scale_blocks(ModelLayer& layer, ExpertSizes& experts) {
+  constexpr int kMxfp4Block = 32;
+  experts.inner = round_up(experts.inner, kMxfp4Block);
+  if (layer.name.ends_with("gate_up_proj")) {
+    layer.shape.n = 2 * experts.inner;
+  } else {
+    layer.shape.k = experts.inner;
   }
 }
 
@@ -32,10 +44,12 @@ std::vector<ModelLayer> parse_model(std::string_view config_text, std::int64_t t
   std::set<ModelLayer> known;
   const auto add = [&](const LinearLayer& linear, std::optional<std::int64_t> depth) {
     const WeightScheme scheme = quantization.format_of(linear, depth);
-    ModelLayer layer{linear.name, linear.shape, scheme.format, linear.experts};
+    ModelLayer layer{linear.name, linear.shape, scheme.format, linear.experts, linear.activation};
     if (layer.format == WeightFormat::fp8_block && linear.cuts_scale_blocks) {
       throw UsageError("--tp cuts through the {0}x{0} scale blocks of {1}", kFp8Block, layer.name);
     }
+    if (layer.experts && layer.format == WeightFormat::mxfp4 && config.flag("pads_experts"))
+      pad_to_scale_blocks(layer, *layer.experts);
     apply_weight_scheme(scheme, layer.shape);
     if (known.insert(layer).second) layers.push_back(std::move(layer));
   };

@@ -20,6 +20,7 @@ struct ModelLayer {
   Shape shape;       // `m` is 0. `dtype` is the checkpoint's, which a server may override.
   WeightFormat format = WeightFormat::unstated;
   std::optional<ExpertSizes> experts = {};  // If it is one of the experts' two products.
+  std::string activation = {};              // If it is a gate-up projection with one that a key can name.
 
   auto operator<=>(const ModelLayer&) const = default;
 };

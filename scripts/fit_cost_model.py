@@ -15,7 +15,7 @@ from scipy.optimize import least_squares
 
 ROOT = Path(__file__).resolve().parent.parent
 QUERY = """
-    SELECT family, m, n, k, groups, config, time_us, arch, sm_count, cache_bytes, memory_gbps
+    SELECT family, m, key, config, time_us, arch, sm_count, cache_bytes, memory_gbps
     FROM results JOIN devices USING (model)
     WHERE status = 'ok' AND arch = ? AND config ->> 'kernel' = 'hopper'"""
 
@@ -38,7 +38,7 @@ class Samples:
                 for row in database.execute(QUERY, [arch]):
                     if self.model.add_sample(json.dumps(dict(row)).encode()):
                         times.append(row["time_us"])
-                        numbers.append(searches.setdefault((path, *row[:5]), len(searches)))
+                        numbers.append(searches.setdefault((path, *row[:3]), len(searches)))
         if not times:
             raise SystemExit(f"The databases have no times of the Hopper kernel on {arch}")
         self.search = np.array(numbers)

@@ -7,10 +7,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from .experts import Experts
 from .four_bit.modules import gptq_version_in, holds_packed_weight, is_packed
 from .layers.quantized import QuantizedLinear
 
-_METHODS = ("compressed-tensors", "fp8", "gptq", "awq")
+_METHODS = ("compressed-tensors", "fp8", "gptq", "awq", "mxfp4")
 
 
 def _models_in(model: nn.Module) -> list[Any]:
@@ -22,7 +23,7 @@ def _models_in(model: nn.Module) -> list[Any]:
 
 def is_foreign(module: nn.Module) -> bool:
     """Whether another library keeps this module quantised or transformed."""
-    if isinstance(module, QuantizedLinear):
+    if isinstance(module, (QuantizedLinear, Experts)):
         return False
     if getattr(module, "quantization_scheme", None) is not None or holds_packed_weight(module):
         return True
@@ -36,6 +37,14 @@ def heads(model: nn.Module) -> set[nn.Module]:
     """The layers that give the logits, whatever their names."""
     found = (each.get_output_embeddings() for each in _models_in(model))
     return {inner for each in found if isinstance(each, nn.Module) for inner in each.modules()}
+
+
+def in_compressed_checkpoints(model: nn.Module) -> set[nn.Module]:
+    """The modules that were loaded from a checkpoint of compressed-tensors."""
+    loaded = (
+        each for each in _models_in(model) if getattr(each, "quantization_method", None) == "compressed-tensors"
+    )
+    return {inner for each in loaded for inner in each.modules()}
 
 
 def gptq_version(model: nn.Module) -> int | None:

@@ -10,6 +10,9 @@ from typing import Any
 from torch import nn
 
 from ._huggingface import is_foreign, release
+from .experts import Experts
+from .experts import saving as saving_experts
+from .layers.fp8 import fp8_scheme
 from .layers.quantized import QuantizedLinear
 
 
@@ -17,8 +20,19 @@ class _OurConfig(dict[str, Any]):
     """A quantization_config that was written here, and so may be written again."""
 
 
-def _describe(model: Any, layers: dict[str, QuantizedLinear], state: dict[str, Any]) -> _OurConfig:
-    """Puts the layers' part of `state` in the compressed-tensors format, and returns its config."""
+def _is_all_mxfp4(model: Any, experts: dict[str, Experts]) -> bool:
+    """Whether the experts are those of a gpt-oss checkpoint, which quantises every one."""
+    names = {name for name, _ in model.named_modules() if name.endswith(".experts")}
+    return names == experts.keys() and all(each.weight_format == "mxfp4" for each in experts.values())
+
+
+def _describe(
+    model: Any, layers: dict[str, QuantizedLinear], experts: dict[str, Experts], state: dict[str, Any]
+) -> _OurConfig | None:
+    """Puts the quantised part of `state` in a format that transformers reads, and returns its config."""
+    others = [name for name, each in model.named_modules() if isinstance(each, nn.Linear)]
+    if not layers and _is_all_mxfp4(model, experts):
+        return _OurConfig(quant_method="mxfp4", modules_to_not_convert=others)
     groups: dict[str, dict[str, Any]] = {}
     for name, layer in layers.items():
         found = layer.take_tensors(state, f"{name}.")
@@ -27,6 +41,14 @@ def _describe(model: Any, layers: dict[str, QuantizedLinear], state: dict[str, A
         tensors, scheme = layer.for_saving(found)
         state.update({f"{name}.{key}": each for key, each in tensors.items()})
         groups.setdefault(json.dumps(scheme), scheme | {"targets": []})["targets"].append(name)
+    for name, module in experts.items():
+        if (pattern := saving_experts.split(model, name, module, state)) is None:
+            saving_experts.multiply_out(name, module, state)
+        else:
+            scheme = fp8_scheme("row", module.shapes["down"][-1])
+            groups.setdefault("experts", scheme | {"targets": []})["targets"].append(pattern)
+    if not groups:
+        return None
     # Layers are named one by one, since vLLM takes "Linear" to cover routers and experts too.
     formats = {group["format"] for group in groups.values()}
     return _OurConfig(
@@ -34,7 +56,7 @@ def _describe(model: Any, layers: dict[str, QuantizedLinear], state: dict[str, A
         quantization_status="compressed",
         format=formats.pop() if len(formats) == 1 else "mixed-precision",
         config_groups={f"group_{index}": group for index, group in enumerate(groups.values())},
-        ignore=[name for name, each in model.named_modules() if isinstance(each, nn.Linear)],
+        ignore=others,
     )
 
 
@@ -76,9 +98,13 @@ def _saving_quantized_layers(save: Callable[..., Any]) -> Callable[..., Any]:
         # Models may share a config, and layers may have changed since the last time.
         if isinstance(getattr(model.config, "quantization_config", None), _OurConfig):
             del model.config.quantization_config
-        named = model.named_modules(remove_duplicate=False)
+        named = list(model.named_modules(remove_duplicate=False))
+        experts = {
+            name: each for name, each in named if isinstance(each, Experts) and each.weight_format != "16-bit"
+        }
         layers = {name: each for name, each in named if isinstance(each, QuantizedLinear)}
-        if not layers or getattr(model, "_hf_peft_config_loaded", False):  # Then only adapters are saved.
+        only_adapters = getattr(model, "_hf_peft_config_loaded", False)
+        if only_adapters or not (layers or experts):
             return save(model, *args, **kwargs)
         release(model)
         if getattr(model, "hf_quantizer", None) is not None:
@@ -90,7 +116,8 @@ def _saving_quantized_layers(save: Callable[..., Any]) -> Callable[..., Any]:
         call = inspect.signature(save).bind(model, *args, **kwargs)
         given = call.arguments.get("state_dict")
         call.arguments["state_dict"] = state = dict(model.state_dict() if given is None else given)
-        model.config.quantization_config = _describe(model, layers, state)
+        if (config := _describe(model, layers, experts, state)) is not None:
+            model.config.quantization_config = config
         _split_experts(model, state)
         if "save_original_format" in call.signature.parameters and not _only_renames(model, layers, state):
             call.arguments["save_original_format"] = False

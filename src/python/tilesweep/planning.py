@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypedDict
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from . import _hooks
 from ._eager import HALF_TYPES
 from ._submit import MOE, Call, call_on_stream, recording
+from .experts import Experts
+from .fusion import FusedModule
 from .layers import FourBitLinear, Linear, SwappedLayer
 
 
@@ -45,28 +47,56 @@ def explain(function: Callable[..., object], *args: object, **kwargs: object) ->
     return explanation
 
 
+def _called_alone(model: nn.Module) -> set[nn.Module]:
+    """The modules that some parent does not always fuse with others."""
+    alone = {model}
+    for parent in model.modules():
+        fused = parent.always_fused() if isinstance(parent, FusedModule) else set()
+        alone.update(each for name, each in parent._modules.items() if name not in fused)
+    return alone
+
+
 def _layer_calls(model: nn.Module) -> Iterator[Callable[[], object]]:
     activations = next((each.dtype for each in model.parameters() if each.dtype in HALF_TYPES), None)
-    offloaded = _hooks.offloaded_layers(model)
-    for name, layer in model.named_modules():
-        if not isinstance(layer, SwappedLayer):
-            continue
+    offloaded, alone = _hooks.offloaded_layers(model), _called_alone(model)
+
+    def device_of(name: str, module: nn.Module, own: torch.device) -> torch.device:
+        if (device := torch.device(offloaded.get(module, own))).type == "meta":
+            raise ValueError(f"{name or 'the layer'} is on the meta device: load its weights first")
+        return device
+
+    def input_of(name: str, layer: SwappedLayer) -> Tensor:
         typed = layer.weight if isinstance(layer, Linear) else layer.bias
         dtype = (activations or layer.activation_dtype) if typed is None else typed.dtype
         if isinstance(layer, FourBitLinear) and layer.packing.format == "int4":
             dtype = layer.packing.scale_dtype
-        device = offloaded.get(layer, layer.weight.device)
-        if torch.device(device).type == "meta":
-            raise ValueError(f"{name or 'the layer'} is on the meta device: load its weights first")
-        yield functools.partial(_call_layer, layer, dtype, device)
+        return torch.empty((1, layer.in_features), dtype=dtype, device=device_of(name, layer, layer.weight.device))
+
+    for name, module in model.named_modules():
+        if isinstance(module, SwappedLayer) and module in alone:
+            yield functools.partial(_call_layer, module, input_of(name, module))
+        elif isinstance(module, FusedModule):
+            for index, site in module.running_sites():
+                x = input_of(name, module._modules[site.layers[0]])
+                yield functools.partial(module._fused_product, index, x)
+        elif isinstance(module, Experts):
+            device = device_of(name, module, module.weights()[0].data.device)
+            yield functools.partial(_call_experts, name, module, device)
 
 
-def _call_layer(layer: SwappedLayer, dtype: torch.dtype, device: torch.device) -> object:
-    x = torch.empty((1, layer.in_features), dtype=dtype, device=device)
+def _call_experts(name: str, experts: Experts, device: torch.device) -> None:
+    if experts.runs_kernels:
+        if (top_k := experts.experts_per_token) is None:
+            raise ValueError(f"cannot tell how many of {name or 'the experts'} a token uses: run the model once")
+        x = torch.empty((1, experts.shapes["gate_up"][-1]), dtype=experts.activation_dtype, device=device)
+        experts.forward(x, x.new_empty((1, top_k), dtype=torch.int64), x.new_empty((1, top_k)))
+
+
+def _call_layer(layer: SwappedLayer, x: Tensor) -> object:
     if (
         isinstance(layer, Linear) and layer.weight.is_meta
     ):  # An offloaded weight need not be fetched for this.
-        own = {name: torch.empty_like(each, device=device) for name, each in layer.named_parameters()}
+        own = {name: torch.empty_like(each, device=x.device) for name, each in layer.named_parameters()}
         layer = copy.copy(layer)
         layer._parameters = layer._parameters | own
         return Linear.forward(layer, x)

@@ -8,7 +8,9 @@ import re
 from torch import nn
 
 from ._huggingface import is_foreign
+from .experts import Experts
 from .four_bit import modules
+from .fusion import FusedModule
 from .layers import FourBitLinear, Fp8Linear, Linear, SwappedLayer
 
 UNCHANGED = "unchanged"
@@ -28,6 +30,7 @@ class SwapReport:
     """An entry for each module with a matrix of weights, other than embeddings. It prints as a summary."""
 
     layers: tuple[LayerReport, ...]
+    fused: tuple[tuple[str, ...], ...] = ()  # The names of each set of layers that runs as one product.
 
     def __str__(self) -> str:
         groups = collections.defaultdict(list)
@@ -47,22 +50,27 @@ class SwapReport:
             shown = ", ".join(names[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN))
             share = sum(layer.weights for layer in layers) / total
             lines.append(f"{len(layers):5} {share:4.0%}  {kind}: {shown}{f' ({reason})' if reason else ''}")
-        return "\n".join(lines)
+        sets = collections.Counter(" + ".join(name.split(".")[-1] for name in each) for each in self.fused)
+        return "\n".join(lines + [f"{count:5} fused {names}" for names, count in sets.items()])
 
 
 def _kind(module: nn.Module) -> str:
     if isinstance(module, Linear):
         return "16-bit, on PyTorch" if module.calls_pytorch else "16-bit"
-    if isinstance(module, FourBitLinear):
+    if isinstance(module, (FourBitLinear, Experts)):
         return module.describe()
     return f"FP8 by {module.scaling}" if isinstance(module, Fp8Linear) else UNCHANGED
 
 
 def swap_report(model: nn.Module) -> SwapReport:
     """What swap_linears made of each of a model's layers."""
-    layers = []
+    layers, fused = [], []
     for name, module in model.named_modules():
-        if isinstance(module, SwappedLayer):
+        for _, site in module.running_sites() if isinstance(module, FusedModule) else ():
+            fused.append(tuple(f"{name}.{each}".lstrip(".") for each in site.layers))
+        if isinstance(module, Experts):
+            weights = sum(map(math.prod, module.shapes.values()))
+        elif isinstance(module, SwappedLayer):
             weights = module.in_features * module.out_features
         elif modules.holds_packed_weight(module) or (isinstance(module, nn.Linear) and is_foreign(module)):
             weights = math.prod(modules.sizes(module))
@@ -76,4 +84,4 @@ def swap_report(model: nn.Module) -> SwapReport:
                 else f"{type(module).__name__} is not nn.Linear"
             )
             layers.append(LayerReport(name, _kind(module), getattr(module, "swap_note", default), weights))
-    return SwapReport(tuple(layers))
+    return SwapReport(tuple(layers), tuple(dict.fromkeys(fused)))

@@ -11,9 +11,11 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import nn
 
-from . import _hooks, _huggingface
+from . import _hooks, _huggingface, fusion
 from ._eager import HALF_TYPES
 from ._weight_readers import weight_readers
+from .experts import Experts
+from .experts import swapping as swapping_experts
 from .four_bit import modules as four_bit_modules
 from .layers import FORMATS, FourBitLinear, Fp8Linear, Linear, QuantizedLinear, Scaling, SwappedLayer
 from .layers.four_bit import FROM_CHECKPOINT, packed_buffers
@@ -62,17 +64,21 @@ def _obstacle(layer: nn.Module, offloaded: bool) -> str:
     return ""
 
 
+def _adapters(model: nn.Module) -> list[Any]:
+    """PEFT's wrappers."""
+    return [
+        each for each in model.modules() if hasattr(each, "adapter_layer_names") and hasattr(each, "base_layer")
+    ]
+
+
 def _needs_16_bits(model: nn.Module, packed: bool = False) -> Reasons:
     """The layers that the model would not run with, were they quantised, or also `packed`."""
     reasons = {layer: f"{reader} reads its weight" for layer, reader in weight_readers(model, packed).items()}
-    for module in model.modules():
-        if hasattr(module, "adapter_layer_names") and hasattr(module, "base_layer"):  # PEFT's wrapper.
-            reasons.update(dict.fromkeys(set(module.modules()) - {module.base_layer}, "part of an adapter"))
-            is_lora = (
-                type(module).__module__ == "peft.tuners.lora.layer" and type(module).__name__ == "Linear"
-            )
-            if not is_lora or module.lora_variant or module.merged:
-                reasons[module.base_layer] = "its adapter reads its weight"
+    for module in _adapters(model):
+        reasons.update(dict.fromkeys(set(module.modules()) - {module.base_layer}, "part of an adapter"))
+        is_lora = type(module).__module__ == "peft.tuners.lora.layer" and type(module).__name__ == "Linear"
+        if not is_lora or module.lora_variant or module.merged:
+            reasons[module.base_layer] = "its adapter reads its weight"
     return reasons
 
 
@@ -154,6 +160,38 @@ def _take_over_4_bits(
     return ""
 
 
+def _swap_experts(
+    model: nn.Module,
+    fp8: Scaling | None,
+    dtype: torch.dtype,
+    calls_pytorch: bool,
+    left_alone: Reasons,
+    kept: Collection[nn.Module],
+    asked: Collection[nn.Module],
+) -> None:
+    multiplied_out = _huggingface.in_compressed_checkpoints(model)
+    for module, parent in list(swapping_experts.find(model)):
+        if module in left_alone:
+            module.swap_note = left_alone[module]
+            continue
+        if not isinstance(module, Experts):
+            try:
+                swapping_experts.adopt(module, parent, dtype)
+            except ValueError as error:
+                module.swap_note = str(error)
+                continue
+        if module.weight_format == "16-bit":
+            module.calls_pytorch = calls_pytorch
+            module.swap_note = "named in keep_16_bit" if fp8 and module in kept else ""
+            if module in multiplied_out and module not in kept:
+                swapping_experts.restore_fp8(module)
+        if fp8 and module.weight_format not in ("16-bit", fp8):
+            module.swap_note = f"already quantised, so not made fp8={fp8!r}"
+        elif fp8 and module.weight_format == "16-bit" and module not in kept:
+            swapping_experts.quantize(module, fp8, insists=module in asked)
+        module.settle()
+
+
 def swap_linears(
     model: Model,
     *,
@@ -163,9 +201,10 @@ def swap_linears(
     quantize: Collection[str] = (),
     backend_16_bit: Literal["auto", "tilesweep", "pytorch"] = "auto",
     gptq_version: Literal[1, 2] | None = None,
+    fuse: bool = True,
     verbose: bool = True,
 ) -> Model:
-    """Makes a model's 16-bit, FP8 and 4-bit linear layers run on tilesweep, in place, and returns it.
+    """Makes a model's 16-bit, FP8 and 4-bit linear layers and experts run on tilesweep, in place, and returns it.
 
     `fp8` quantises 16-bit layers with a scale a row or a block. It spares the head, routers and tiny layers
     unless they are named in `quantize`, and also the layers named in `keep_16_bit`. An empty `keep_16_bit`
@@ -174,6 +213,7 @@ def swap_linears(
 
     `backend_16_bit` says whose kernels 16-bit layers call; "auto" is PyTorch's on ROCm and ours elsewhere.
     `gptq_version` is that of GPTQ weights, held now or loaded later, if the model's config does not say.
+    With `fuse`, layers that are certain to get the same input run as one product.
     With `verbose`, swap_report's summary goes to standard error.
     """
     if fp8 not in (None, "row", "block"):
@@ -218,8 +258,11 @@ def swap_linears(
             layer.swap_note = refusal or _obstacle(layer, layer in offloaded)
             if not layer.swap_note:
                 dense.append(layer)
+    adapted = {each.base_layer: needed.get(each.base_layer, "") for each in _adapters(model)}
+    left_alone = adapted | dict.fromkeys(offloaded, "offloaded") | dict.fromkeys(skipped, "named in skip")
+    _swap_experts(model, fp8, dtype or torch.bfloat16, calls_pytorch, left_alone, kept, asked)
     _huggingface.release(model)
-    if not dense and not any(isinstance(layer, SwappedLayer) for layer in model.modules()):
+    if not dense and not any(isinstance(layer, (SwappedLayer, Experts)) for layer in model.modules()):
         raise ValueError(f"the model has no plain nn.Linear in bf16 or fp16 to swap: {swap_report(model)}")
 
     advice = _better_in_16_bits(model, keep_16_bit is None or len(keep_16_bit) > 0)
@@ -237,6 +280,7 @@ def swap_linears(
     for layer in model.modules():
         if isinstance(layer, SwappedLayer) and version:
             layer.gptq_version = version
+    fusion.fuse(model, fuse)
     if verbose:
         print(f"tilesweep: {swap_report(model)}", file=sys.stderr)
     return model

@@ -23,12 +23,12 @@ class Experts(NamedTuple):
     down_bias: Tensor | None  # [E, H]
 
 
-def _gate_first(rows: Tensor) -> Tensor:
+def gate_first(rows: Tensor) -> Tensor:
     """A checkpoint's rows alternate between gate and up."""
     return torch.cat((rows[:, ::2], rows[:, 1::2]), 1)
 
 
-def _pack(name: str, blocks: Tensor, scales: Tensor) -> PackedWeight:
+def pack_blocks(name: str, blocks: Tensor, scales: Tensor) -> PackedWeight:
     if blocks.dtype != torch.uint8 or blocks.dim() != 4 or blocks.shape != (*scales.shape, 16):
         raise ValueError(
             f"{name} is {blocks.dtype} {list(blocks.shape)} and its scales are {list(scales.shape)}, "
@@ -40,7 +40,7 @@ def _pack(name: str, blocks: Tensor, scales: Tensor) -> PackedWeight:
 def read_gpt_oss_experts(
     state: Mapping[str, Tensor], prefix: str = "", device: torch.device | str | None = None
 ) -> Experts:
-    """One layer's experts, for `grouped_linear`. `prefix` is a name such as "model.layers.0.mlp.experts"."""
+    """One layer's experts, for `moe`. `prefix` is a name such as "model.layers.0.mlp.experts"."""
     prefix = prefix and prefix.removesuffix(".") + "."
     naming = next((each for each in _NAMINGS if prefix + each[0][0] in state), _NAMINGS[0])
     if missing := [prefix + name for names in naming for name in names[:2] if prefix + name not in state]:
@@ -49,7 +49,7 @@ def read_gpt_oss_experts(
     biases = []
     for names in naming:
         tensors = [state[prefix + name].to(device=device) for name in names if prefix + name in state]
-        blocks, scales, *bias = tensors if weights else map(_gate_first, tensors)
-        weights.append(_pack(prefix + names[0], blocks, scales))
+        blocks, scales, *bias = tensors if weights else map(gate_first, tensors)
+        weights.append(pack_blocks(prefix + names[0], blocks, scales))
         biases.append(bias[0] if bias else None)
     return Experts(weights[0], weights[1], biases[0], biases[1])

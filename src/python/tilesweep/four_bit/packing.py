@@ -11,6 +11,8 @@ from .. import _eager, _library
 from .._eager import HALF_TYPES, PackedFields, backend_of, dense
 from .._submit import call_on_stream
 
+# Packed matrices with a multiple of this many rows, one after the other, are one packed matrix.
+PANEL_ROWS = 16
 _SCALINGS = {"int4": _library.INT4, "mxfp4": _library.MXFP4, "nvfp4": _library.NVFP4}
 
 

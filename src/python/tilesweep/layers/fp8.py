@@ -115,6 +115,22 @@ def _takes_scheme(scheme: Any) -> bool:
     return bool(is_fp8 and (square or weights.strategy in ("tensor", "channel")))
 
 
+def fp8_scheme(scaling: Scaling, in_features: int) -> dict[str, Any]:
+    """A config group of compressed-tensors, without its targets."""
+    fp8 = {"num_bits": 8, "type": "float", "symmetric": True}
+    weights: dict[str, Any] = {"strategy": "channel"}
+    inputs: dict[str, Any] | None = {"strategy": "token"}
+    if scaling == "block":
+        weights = {"strategy": "block", "block_structure": [SCALE_BLOCK, SCALE_BLOCK]}
+        # Other libraries cannot quantise an input whose last group is short.
+        inputs = None if in_features % SCALE_BLOCK else {"strategy": "group", "group_size": SCALE_BLOCK}
+    return {
+        "format": "float-quantized",
+        "weights": fp8 | weights | {"dynamic": False},
+        "input_activations": inputs and fp8 | inputs | {"dynamic": True},
+    }
+
+
 class Fp8Linear(QuantizedLinear):
     """A layer with frozen FP8 weights, that quantises its input at each call.
 
@@ -186,20 +202,7 @@ class Fp8Linear(QuantizedLinear):
             raise ValueError("the state dict has FP8 codes without their scale")
         tensors = _recode(tensors["weight"], tensors["weight_scale"], E4M3)
         scale = tensors["weight_scale"]
-        fp8 = {"num_bits": 8, "type": "float", "symmetric": True}
-        weights: dict[str, Any] = {"strategy": "channel"}
-        inputs: dict[str, Any] | None = {"strategy": "token"}
-        if scale.dim() == 2:
-            weights = {"strategy": "block", "block_structure": [SCALE_BLOCK, SCALE_BLOCK]}
-            # Other libraries cannot quantise an input whose last group is short.
-            inputs = (
-                None if self.in_features % SCALE_BLOCK else {"strategy": "group", "group_size": SCALE_BLOCK}
-            )
-        scheme = {
-            "format": "float-quantized",
-            "weights": fp8 | weights | {"dynamic": False},
-            "input_activations": inputs and fp8 | inputs | {"dynamic": True},
-        }
+        scheme = fp8_scheme("block" if scale.dim() == 2 else "row", self.in_features)
         return Saved(tensors | {"weight_scale": scale.reshape(len(scale), -1).clone()}, scheme)
 
     def _convert(self, found: Tensors, device: torch.device) -> Tensors | None:

@@ -59,6 +59,16 @@ def _version(tensor: Tensor) -> tuple[int, int]:
     return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
 
 
+def mover_of_bytes(
+    fn: Callable[[Tensor], Tensor], source: torch.device
+) -> tuple[Callable[[Tensor], Tensor], torch.device]:
+    """What Module._apply's function does to a tensor, other than casting it, and the device that it ends on."""
+    # As bytes they follow the model to another device but not another type, except under Module.type.
+    probe = fn(torch.empty(0, dtype=torch.uint8, device=source))
+    move = fn if probe.dtype == torch.uint8 else lambda each: each.to(probe.device)
+    return lambda each: move(each.view(torch.uint8)).view(each.dtype), probe.device
+
+
 def require_whole(layer: "QuantizedLinear") -> None:
     buffers, seen = layer._buffers, layer._seen
     for name, known, version in seen:
@@ -117,7 +127,8 @@ class QuantizedLinear(SwappedLayer):
     def _product(self, input: Tensor, bias: Tensor | None) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, input: Tensor) -> Tensor:
+    def check_whole(self) -> None:
+        """Raises unless the buffers belong together."""
         if is_dynamo_compiling():
             # The check runs once, on the real layer. In PyTorch 2.11 no public call can do that for a module.
             from torch._dynamo.comptime import comptime
@@ -125,6 +136,9 @@ class QuantizedLinear(SwappedLayer):
             comptime(_require_whole_while_tracing)
         else:
             require_whole(self)
+
+    def forward(self, input: Tensor) -> Tensor:
+        self.check_whole()
         bias = self.bias
         if torch._C._is_any_autocast_enabled():
             input = autocast(input)
@@ -199,15 +213,13 @@ class QuantizedLinear(SwappedLayer):
         own = self._own()
         source = own["weight"].device
         self.activation_dtype = fn(torch.empty(0, dtype=self.activation_dtype, device=source)).dtype
-        # As bytes they follow the model to another device but not another type, except under Module.type.
-        probe = fn(torch.empty(0, dtype=torch.uint8, device=source))
-        move = fn if probe.dtype == torch.uint8 else lambda each: each.to(probe.device)
-        moved = {name: move(each.view(torch.uint8)).view(each.dtype) for name, each in own.items()}
+        move, device = mover_of_bytes(fn, source)
+        moved = {name: move(each) for name, each in own.items()}
         self._buffers.update(dict.fromkeys(own))
         try:
             super()._apply(fn, recurse)
         finally:
-            self._keep(moved if probe.device == source else self._for_device(moved, probe.device))
+            self._keep(moved if device == source else self._for_device(moved, device))
             self._arrived = arrived
             self._seen = () if arrived else self._seen
         return self

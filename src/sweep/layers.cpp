@@ -35,7 +35,8 @@ std::vector<LayerBucket> initial_buckets(const Problem& layer, const BucketReque
   const std::int64_t most_rows = layer.groups() > 1 ? kMostRoutedRows : kMaxExtent;
   std::vector<LayerBucket> buckets;
   for (const Bucket& range : buckets_of(request.bounds.empty() ? standard_bounds() : request.bounds)) {
-    if (!buckets.empty() && (range.low > request.max_m || range.top() > most_rows / layer.groups())) break;
+    if (!buckets.empty() && (range.low > request.max_m || range.top() > most_rows / layer.rows_per_m()))
+      break;
     buckets.push_back({range, range.top()});
   }
   return buckets;
@@ -124,6 +125,13 @@ std::vector<std::int64_t> inner_points(const LayerBucket& bucket) {
   }
   if (low < bucket.top) points.push_back(low);
   return points;
+}
+
+std::vector<std::int64_t> quarter_points(const LayerBucket& bucket) {
+  const auto [low, high] = bucket.range;
+  if (high == kUnbounded || high - low < 4 * kRowStep) return {};
+  const std::int64_t quarter = (high - low) / 4;
+  return {(low + quarter) | 1, (high - quarter) | 1};
 }
 
 }  // namespace tilesweep

@@ -8,9 +8,9 @@ namespace {
 
 // For each element of the result, counted in the machine code for sm90.
 double element_instructions(const Layout& layout, const Step& step) {
-  const double values = step.is_gated() ? 9 : step.is_norm() ? 4 : 0;
+  const double values = step.is_gated() ? 9 : step.is_norm() ? 4.5 : 0;
   const double quantization = step.scaling == Scaling::block ? 9 : step.is_quantized() ? 4 : 0;
-  return 1 + values + quantization + (layout.aligned ? 0 : 2 * step.bytes_read());
+  return 2 + values + quantization + (layout.aligned ? 0 : 2 * step.bytes_read());
 }
 
 }  // namespace
@@ -27,6 +27,7 @@ double estimate_microseconds(const Layout& layout, const Step& step, const Call&
   constexpr double kBlockReductionUs = 0.1;
   constexpr double kClusterReductionUs = 0.25;
   constexpr double kBlockStartUs = 0.02;
+  constexpr double kClusterStartUs = 0.25;
   // What one multiprocessor does in a clock.
   constexpr double kInstructions = 128;
   constexpr double kSigmoids = 8;
@@ -35,13 +36,13 @@ double estimate_microseconds(const Layout& layout, const Step& step, const Call&
   const auto sweeps =
       static_cast<double>(layout.passes == 1 ? 1 : layout.passes * (step.row_reductions() + 1));
   const double elements = sweeps * layout.elements_per_thread;
-  const double instructions = 50 + 30 * step.row_reductions() + elements * element_instructions(layout, step);
+  const double instructions = 40 + 35 * step.row_reductions() + elements * element_instructions(layout, step);
   const double clocks = std::max(instructions / kInstructions, step.is_gated() ? elements / kSigmoids : 0) +
                         0.5 * elements * step.bytes_read() / kBytes;
   const double busy_us = kBlockStartUs + layout.block_threads * clocks / kClocksPerUs;
   const double waiting_us =
       sweeps * kLoadUs + instructions * kDependentInstructionUs +
-      step.row_reductions() * (layout.cluster_blocks > 1 ? kClusterReductionUs : kBlockReductionUs);
+      (layout.cluster_blocks > 1 ? kClusterStartUs + step.row_reductions() * kClusterReductionUs : step.row_reductions() * kBlockReductionUs);
 
   const std::int64_t blocks =
       ceil_div(layout.blocks_in_row * ceil_div(call.m, layout.block_rows()), std::max(device.sm_count, 1));

@@ -56,7 +56,9 @@ STEPS = (
         (4096, 4096),
         (4096,),
     ),
-    Step("SiLU", lambda x, quantize: tilesweep.gated_activation(x, quantize=quantize), plain_silu, (28672,), ()),
+    Step(
+        "SiLU", lambda x, quantize: tilesweep.gated_activation(x, quantize=quantize), plain_silu, (28672,), ()
+    ),
 )
 
 
@@ -98,7 +100,9 @@ def compare(step: Step, peer: Callable[..., Any], quantize: str | None, m: int, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--m", type=int, nargs="+", default=[16, 1, 64, 8192], help="the first guides Inductor")
+    parser.add_argument(
+        "--m", type=int, nargs="+", default=[16, 1, 64, 8192], help="the first guides Inductor"
+    )
     parser.add_argument("--quantize", nargs="+", choices=["none", "row", "block"], default=["none", "row"])
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()

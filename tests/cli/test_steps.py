@@ -54,7 +54,9 @@ def test_it_is_tuned_stored_exported_and_found(tilesweep, tmp_path, device):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("auto", marks=pytest.mark.gpu)])
 def test_bench_verifies_and_times_the_librarys_call(tilesweep, device):
     fields = ["--set", "residual=true", "--set", "quantize=tensor"]
-    report = output(tilesweep, "bench", "--device", device, "--family", "RMS_NORM", "--shape", "3x264", *fields)
+    report = output(
+        tilesweep, "bench", "--device", device, "--family", "RMS_NORM", "--shape", "3x264", *fields
+    )
     [row] = report["results"]
     assert row["fields"] == {"quantize": "tensor", "residual": "true"} and row["time_us"] > 0
 
@@ -85,7 +87,10 @@ def test_a_miss_log_names_its_fields_after_the_family(tilesweep, tmp_path):
     ("command", "complaint"),
     [
         ("bench --shape 4x64 --set activation=none", "must be silu, gelu_tanh or swigluoai"),
-        ("tune --shape 4x64 --set top_k=8", "GATED_ACTIVATION has no field 'top_k'; it has dtype, quantize, layout"),
+        (
+            "tune --shape 4x64 --set top_k=8",
+            "GATED_ACTIVATION has no field 'top_k'; it has dtype, quantize, layout",
+        ),
         ("tune --shape 4x64 --set layout=rows", "must be halves or interleaved"),
         ("tune --shape 4x8x64", "it has no N"),
         ("tune --shape 4x64 --bias", "no field 'bias'"),

@@ -36,7 +36,8 @@ std::vector<Specimen> specimens_for(const DeviceInfo& device) {
       product.bias = product.groups == 1 && product.m > 1;
       // A family reads only the fields that it has.
       Problem problem = product;
-      if (product.m > 48) problem.key = problem.key.with(ProblemKey::parse("group_size=128"));
+      if (product.m > 48) problem.key = problem.key.with(ProblemKey::parse("group_size=128 quantize=block"));
+      if (product.m == 48) problem.key = problem.key.with(ProblemKey::parse("quantize=row residual=true"));
       const Call call = family.call_for(problem);
       const KernelCase one{family.best_estimate(call, device), call};
       specimens.push_back({family.name + " " + one.text(), *one.config.program(call), format.has_value()});

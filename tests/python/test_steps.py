@@ -35,7 +35,11 @@ def same_bits(a, b):
 
 @pytest.mark.parametrize(
     ("dtype", "weight_dtype", "k"),
-    [(torch.bfloat16, torch.bfloat16, 4096), (torch.float16, torch.float16, 1001), (torch.bfloat16, torch.float32, 64)],
+    [
+        (torch.bfloat16, torch.bfloat16, 4096),
+        (torch.float16, torch.float16, 1001),
+        (torch.bfloat16, torch.float32, 64),
+    ],
 )
 def test_the_norm_rounds_as_transformers_does(device, dtype, weight_dtype, k):
     x = normal(2, 9, k + 8, device=device, dtype=dtype)[..., 8:]
@@ -48,7 +52,9 @@ def test_the_norm_rounds_as_transformers_does(device, dtype, weight_dtype, k):
     assert (y != expected).float().mean() < 0.002
 
 
-@pytest.mark.parametrize(("activation", "interleaved"), [("silu", False), ("gelu_tanh", False), ("swigluoai", True)])
+@pytest.mark.parametrize(
+    ("activation", "interleaved"), [("silu", False), ("gelu_tanh", False), ("swigluoai", True)]
+)
 def test_an_activation_follows_its_definition_at_every_gate(device, activation, interleaved):
     gate = torch.arange(-(2**15), 2**15, device=device).short().view(torch.bfloat16)
     gate = gate[(gate.abs() < 1e30) | gate.isnan()]
@@ -62,7 +68,11 @@ def test_an_activation_follows_its_definition_at_every_gate(device, activation, 
 @pytest.mark.parametrize("quantize", ["row", "block", "tensor"])
 def test_fused_quantisation_has_the_bits_of_the_separate_one(device, quantize):
     k = 1160
-    x, residual, weight = normal(3, 2, 2 * k, device=device), normal(3, 2, k, device=device), normal(k, device=device)
+    x, residual, weight = (
+        normal(3, 2, 2 * k, device=device),
+        normal(3, 2, k, device=device),
+        normal(k, device=device),
+    )
     x[0, 0] = residual[0, 0] = 0
     x[1, 1, 5] = torch.inf
     given = torch.tensor([0.004], device=device) if quantize == "tensor" else None
@@ -87,7 +97,9 @@ def test_static_quantisation_saturates_and_feeds_a_product(device):
     assert q.float().max() == largest
     wq, w_scale = tilesweep.quantize_rowwise(normal(32, 256, device=device))
     expected = (q.float() * scale) @ (wq.float() * w_scale[:, None]).T
-    torch.testing.assert_close(tilesweep.scaled_linear(q, wq, scale, w_scale).float(), expected, rtol=0.01, atol=0.05)
+    torch.testing.assert_close(
+        tilesweep.scaled_linear(q, wq, scale, w_scale).float(), expected, rtol=0.01, atol=0.05
+    )
 
 
 def test_no_rows_give_empty_results(device):
@@ -104,7 +116,9 @@ def all_steps(x, weight, scale):
 
 
 def test_they_compile_into_one_graph_for_any_number_of_rows(device):
-    compiled = torch.compile(all_steps, fullgraph=True, dynamic=True, backend="inductor" if device == "cuda" else "aot_eager")
+    compiled = torch.compile(
+        all_steps, fullgraph=True, dynamic=True, backend="inductor" if device == "cuda" else "aot_eager"
+    )
     weight, scale = normal(272, device=device), torch.tensor(0.01, device=device)
     for rows in (3, 7):
         x = normal(rows, 272, device=device)
@@ -133,7 +147,11 @@ def test_a_captured_chain_waits_for_each_link():
 
 def test_they_are_logged_tuned_and_explained(restart_library, tmp_path):
     restart_library(TILESWEEP_MISS_LOG=tmp_path / "misses.csv")
-    x, weight, scale = normal(1, 64, device="cpu"), normal(64, device="cpu", dtype=torch.float32), torch.ones(1)
+    x, weight, scale = (
+        normal(1, 64, device="cpu"),
+        normal(64, device="cpu", dtype=torch.float32),
+        torch.ones(1),
+    )
     samples = {
         "RMS_NORM residual=true weight_dtype=fp32": lambda: tilesweep.rms_norm(x, weight, EPS, x),
         "GATED_ACTIVATION quantize=block": lambda: tilesweep.gated_activation(x, quantize="block"),
@@ -141,7 +159,9 @@ def test_they_are_logged_tuned_and_explained(restart_library, tmp_path):
     }
     for sample in samples.values():
         sample()
-    assert [row.split(",")[0] for row in (tmp_path / "misses.csv").read_text().splitlines()[1:]] == list(samples)
+    assert [row.split(",")[0] for row in (tmp_path / "misses.csv").read_text().splitlines()[1:]] == list(
+        samples
+    )
     tilesweep.tune(samples.values(), max_m=1, out=tmp_path / "tables")
     for name, sample in samples.items():
         found = tilesweep.explain(sample)
@@ -156,7 +176,11 @@ def test_they_are_logged_tuned_and_explained(restart_library, tmp_path):
         (lambda x: tilesweep.rms_norm(x, x[0, 1:], EPS), ValueError, "weight has shape"),
         (lambda x: tilesweep.rms_norm(x, x[0], EPS, x[1:]), ValueError, "residual has shape"),
         (lambda x: tilesweep.rms_norm(x, x[0], -1), ValueError, "epsilon is -1"),
-        (lambda x: tilesweep.rms_norm(x, x[0].clone().requires_grad_(), EPS), NotImplementedError, "no gradient"),
+        (
+            lambda x: tilesweep.rms_norm(x, x[0].clone().requires_grad_(), EPS),
+            NotImplementedError,
+            "no gradient",
+        ),
         (lambda x: tilesweep.gated_activation(x[:, 1:]), ValueError, "2K"),
         (lambda x: tilesweep.gated_activation(x, "relu"), ValueError, "activation is 'relu'"),
         (lambda x: tilesweep.gated_activation(x, quantize="column"), ValueError, "quantize is 'column'"),

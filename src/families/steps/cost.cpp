@@ -42,7 +42,8 @@ double estimate_microseconds(const Layout& layout, const Step& step, const Call&
   const double busy_us = kBlockStartUs + layout.block_threads * clocks / kClocksPerUs;
   const double waiting_us =
       sweeps * kLoadUs + instructions * kDependentInstructionUs +
-      (layout.cluster_blocks > 1 ? kClusterStartUs + step.row_reductions() * kClusterReductionUs : step.row_reductions() * kBlockReductionUs);
+      (layout.cluster_blocks > 1 ? kClusterStartUs + step.row_reductions() * kClusterReductionUs
+                                 : step.row_reductions() * kBlockReductionUs);
 
   const std::int64_t blocks =
       ceil_div(layout.blocks_in_row * ceil_div(call.m, layout.block_rows()), std::max(device.sm_count, 1));

@@ -65,16 +65,21 @@ def _quantize_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
 
 
 def _step_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:
-    _, _, dtype, kind, quantization, m, k, *_, residual, _, _, _, fp32_weight, activation, interleaved = fields
+    _, _, dtype, kind, quantization, m, k, *_, residual, _, _, _, fp32_weight, activation, interleaved = (
+        fields
+    )
     words = {
         ("RMS_NORM", "GATED_ACTIVATION", "QUANT_STATIC")[kind]: True,
-        f"quantize={list(_library.QUANTIZATIONS)[quantization]}": quantization and kind != _library.QUANT_STATIC,
+        f"quantize={list(_library.QUANTIZATIONS)[quantization]}": quantization
+        and kind != _library.QUANT_STATIC,
         "residual=true": residual,
         "weight_dtype=fp32": fp32_weight,
         f"activation={_ACTIVATION_NAMES[activation]}": activation,
         "layout=interleaved": interleaved,
     }
-    yield _Layer(m, " ".join(word for word, holds in words.items() if holds), _DTYPE_NAMES[dtype], 1, k, 1, False)
+    yield _Layer(
+        m, " ".join(word for word, holds in words.items() if holds), _DTYPE_NAMES[dtype], 1, k, 1, False
+    )
 
 
 def _moe_layers(fields: tuple[int, ...]) -> Iterator[_Layer]:

@@ -1,19 +1,19 @@
-// What the fused steps' GPU kernel needs on the CPU: HIP's builtins, and sm90's clusters. The emulator's
-// clusters lie along y, and its CTAs share their static memory.
+// What the fused steps' GPU kernel needs on the CPU besides: a grid of two axes, and sm90's clusters. The
+// emulator's clusters lie along y, and its CTAs share their static memory.
 #pragma once
 
-#include "instructions.h"
+#include "builtins.h"
 
 namespace emulator {
 
-struct Index {
+struct Index2 {
   unsigned x, y;
 };
 
 // The kernel's grid, whose clusters the emulator runs one by one.
 struct Grid {
-  Index size;
-  Index first_block;
+  Index2 size;
+  Index2 first_block;
 };
 
 inline const Grid* grid;
@@ -26,22 +26,13 @@ inline char* shared_base() {
 }  // namespace emulator
 
 #define TS_SM90_LAUNCH
-#define __global__
-#define __shared__ static
-#define __launch_bounds__(threads)
-#define threadIdx (emulator::Index{unsigned(emulator::machine->thread), 0})
+#undef blockIdx
 #define blockIdx \
-  (emulator::Index{emulator::grid->first_block.x + emulator::machine->cta_y, emulator::grid->first_block.y})
+  (emulator::Index2{emulator::grid->first_block.x + emulator::machine->cta_y, emulator::grid->first_block.y})
+#undef gridDim
 #define gridDim (emulator::grid->size)
-#define __syncthreads() emulator::machine->sync_cta()
 #define __syncwarp()
-#define __shfl_xor(bits, mask, width) emulator::Gathered<unsigned>(bits)[emulator::lane() ^ (mask)]
 #define __cvta_generic_to_shared(place) (static_cast<const char*>(place) - emulator::shared_base())
-#define ext_vector_type(words) vector_size(4 * (words))
-#define __builtin_nontemporal_load(address) (*(address))
-#define fmaxf __builtin_fmaxf
-#define fabsf __builtin_fabsf
-#define fmaf __builtin_fmaf
 
 namespace tilesweep::ptx {
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
-from gpu_timing import capture, time_in_turn
+from gpu_timing import DEVICE, capture, time_in_turn
 
 BANDS = (("M <= 128", 1, 128), ("129 to 1024", 129, 1024), ("above", 1025, 2**31))
 MOST_LAUNCHES = 32
@@ -46,7 +46,7 @@ def launches_for(m: int, n: int, k: int, copies: int) -> int:
 
 def time_spaced(sides: Mapping[str, Launch], launches: int, rounds: int) -> dict[str, float]:
     """Each side's microseconds a launch: in graphs, in turn, from a cold L2, with a small kernel between."""
-    spacer = torch.zeros(1, device="cuda")
+    spacer = torch.zeros(1, device=DEVICE)
 
     def turn(launch: Launch) -> None:
         for i in range(launches):

@@ -72,7 +72,7 @@ def test_a_swapped_model_runs_and_comes_back_the_same(kind, tmp_path):
     assert torch.equal(logits(tilesweep.swap_linears(load(model, tmp_path))), result)
 
 
-@pytest.mark.parametrize(("kind", "left"), [("gpt2", "Conv1D is not"), ("mixtral", "MixtralExperts is not")])
+@pytest.mark.parametrize(("kind", "left"), [("gpt2", "Conv1D is not"), ("llama4_text", "Llama4TextExperts is not")])
 def test_weights_outside_linear_layers_are_reported(kind, left, capsys):
     tilesweep.swap_linears(make(kind), fp8="row")
     assert left in capsys.readouterr().err
@@ -163,13 +163,13 @@ def test_a_checkpoint_in_the_format_of_deepseek_is_taken_as_it_is(kind, tmp_path
     ours = tilesweep.swap_linears(load(model, tmp_path))
     name = "model.layers.0.self_attn.q_proj"
     assert torch.equal(ours.get_submodule(name).weight_scale, state[f"{name}.weight_scale_inv"])
-    if kind == "mixtral":  # Its FP8 experts are not ours.
+    assert len(quantized(ours)) == (4 if kind == "mixtral" else 7) and error(logits(ours), exact) < 0.1
+    ours.save_pretrained(tmp_path / "again")
+    assert error(logits(load(model, tmp_path / "again")), exact) < 0.1
+    if kind == "mixtral":  # A model whose FP8 experts are not ours cannot be saved.
+        ours = tilesweep.swap_linears(load(model, tmp_path), skip=["experts"])
         with pytest.raises(ValueError, match=r"transformers holds model\.layers\.0\.mlp\.experts"):
             ours.save_pretrained(tmp_path / "again")
-    else:
-        assert len(quantized(ours)) == 7 and error(logits(ours), exact) < 0.1
-        ours.save_pretrained(tmp_path / "again")
-        assert error(logits(load(model, tmp_path / "again")), exact) < 0.1
 
 
 @pytest.mark.parametrize("dora", [False, True])

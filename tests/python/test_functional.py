@@ -194,7 +194,7 @@ def bad_calls():
         (ValueError, "w has shape", lambda: grouped(x, w, ends)),
         (
             ValueError,
-            r"not \[4, 2\] and \[1, 1, 2\]",
+            r"or \[4, 2\] and \[1, 1, 2\]",
             lambda: grouped(xq, wq[None], ends, ones(4, 2), ones(1, 8)),
         ),
         (TypeError, "or neither", lambda: grouped(xq, wq[None], ends, ones(4, 2))),

@@ -68,7 +68,8 @@ TS_INLINE void for_each_value(const T* values, u32 begin, u32 end, Use use) {
       loaded[i] = first + i * kThreads < end ? values[first + i * kThreads] : 0;
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
-      if (first + i * kThreads < end) use(first + i * kThreads, loaded[i]);
+      if (first + i * kThreads >= end) return;
+      use(first + i * kThreads, loaded[i]);
     }
   }
 }

@@ -22,6 +22,18 @@ struct alignas(Columns) Words {
   }
 };
 
+TS_INLINE Words load_in_order(const ELEMENT* source) {
+#if defined(__CUDA_ARCH__) && COLUMNS == 8
+  Words words;
+  asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+               : "l"(source));
+  return words;
+#else
+  return *reinterpret_cast<const Words*>(source);
+#endif
+}
+
 // These loads bypass the L1 cache, which may hold what an earlier layer left at the address.
 TS_INLINE float read_weight(const float* weight) { return *static_cast<const volatile float*>(weight); }
 TS_INLINE float read_weight(const ELEMENT* weight) {
@@ -39,14 +51,17 @@ TS_INLINE void add_rows(const SumArguments& call, i64 token, int first, int colu
     rows[i] = exists ? static_cast<const volatile i32*>(call.rows)[assignment] : kDropped;
     weights[i] = exists ? read_weight(static_cast<const WEIGHT*>(call.weights) + assignment) : 0;
   }
-  wait_for_previous_kernel();
-
   // A dropped assignment reads row 0, so that no branch comes between the loads.
-  const ELEMENT* const outputs = static_cast<const ELEMENT*>(call.outputs) + column;
-  Words values[kInFlight];
+  const ELEMENT* sources[kInFlight];
 #pragma unroll
   for (int i = 0; i < kInFlight; ++i)
-    values[i] = *reinterpret_cast<const Words*>(outputs + i64{rows[i] == kDropped ? 0 : rows[i]} * HIDDEN);
+    sources[i] = static_cast<const ELEMENT*>(call.outputs) + i64{rows[i] == kDropped ? 0 : rows[i]} * HIDDEN + column;
+  wait_for_previous_kernel();
+
+  // The row that is added first is loaded last. Otherwise the compiler waits for it before it issues them all.
+  Words values[kInFlight];
+#pragma unroll
+  for (int i = kInFlight - 1; i >= 0; --i) values[i] = load_in_order(sources[i]);
 #pragma unroll
   for (int i = 0; i < kInFlight; ++i) {
 #pragma unroll

@@ -69,7 +69,7 @@ constexpr const char* kHiprtcBuiltins = R"(
 struct Index { unsigned x, y; };
 #define threadIdx (Index{__builtin_amdgcn_workitem_id_x(), 0})
 #define blockIdx (Index{__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y()})
-#define gridDim (Index{0, __builtin_amdgcn_grid_size_y()})
+#define gridDim (Index{__builtin_amdgcn_grid_size_x(), __builtin_amdgcn_grid_size_y()})
 #define __syncthreads __builtin_amdgcn_s_barrier
 #define __shfl_xor(value, mask, width) __builtin_amdgcn_ds_bpermute(4 * (threadIdx.x ^ (mask)), value)
 #define __shfl(value, from, width) __builtin_amdgcn_ds_bpermute(4 * ((threadIdx.x & 32) + (from)), value)

@@ -57,7 +57,8 @@ TEST_CASE("the group size is shown as N only where there is no N") {
   CHECK(shown("K=256 dtype=bf16") == "F: 4x1x256");
   CHECK(shown("K=256 group_size=128") == "F: 4x128x256");
   CHECK(shown("N=8 K=256 group_size=128") == "F group_size=128: 4x8x256");
-  CHECK(shown("N=8 K=256 groups=2 bias=true top_k=2 E=4") == "F E=4 top_k=2: 2 groups of 4x8x256");
+  CHECK(shown("N=8 K=256 groups=2 bias=true top_k=2 E=4") == "F E=4 top_k=2: 4x8x256 on 2 experts");
+  CHECK(shown("N=8 K=256 groups=2") == "F: 2 groups of 4x8x256");
 }
 
 }  // namespace

@@ -121,7 +121,9 @@ class PackedRows {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int index = four_bit::code_index(0, column + i);
-      const u32 code = held.codes[pass][source].words[index / 8] >> 4 * (index % 8 + half) & 15;
+      const u32 word = held.codes[pass][source].words[index / 8];
+      const u32 code = half == 0 ? four_bit::code_in(Gemm::kFormat, word, index % 8)
+                                 : four_bit::code_in(Gemm::kFormat, word, index % 8 + 1);
       weights[i] = four_bit::weight(Gemm::kFormat, code, scale, zero);
     }
 #if defined(__CUDA_ARCH__)

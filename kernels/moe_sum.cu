@@ -55,10 +55,12 @@ TS_INLINE void add_rows(const SumArguments& call, i64 token, int first, int colu
   const ELEMENT* sources[kInFlight];
 #pragma unroll
   for (int i = 0; i < kInFlight; ++i)
-    sources[i] = static_cast<const ELEMENT*>(call.outputs) + i64{rows[i] == kDropped ? 0 : rows[i]} * HIDDEN + column;
+    sources[i] =
+        static_cast<const ELEMENT*>(call.outputs) + i64{rows[i] == kDropped ? 0 : rows[i]} * HIDDEN + column;
   wait_for_previous_kernel();
 
-  // The row that is added first is loaded last. Otherwise the compiler waits for it before it issues them all.
+  // The row that is added first is loaded last. Otherwise the compiler waits for it before it issues them
+  // all.
   Words values[kInFlight];
 #pragma unroll
   for (int i = kInFlight - 1; i >= 0; --i) values[i] = load_in_order(sources[i]);

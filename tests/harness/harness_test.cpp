@@ -50,7 +50,8 @@ struct HostGemm : Plan {
     const std::int64_t blocks = ceil_div(call.k, 128);
     if (!format.scale) return 1;
     if (format.row_scaled()) {
-      return double{in.a_scale[call.a_scale_per_row ? m : 0]} * in.w_scale[call.w_scale_per_row ? n : 0];
+      return double{in.a_scale[call.a_scale_per_row ? m : 0]} *
+             in.w_scale[call.w_scale_per_row ? group * call.n + n : group];
     }
     return double{in.a_scale[m * blocks + k / 128]} *
            in.w_scale[(group * ceil_div(call.n, 128) + n / 128) * blocks + k / 128];
@@ -65,7 +66,7 @@ struct HostGemm : Plan {
 
   double dot(const Operands& in, std::int64_t group, std::int64_t m, std::int64_t n) const {
     const DType input = format.input_dtype(call);
-    double total = call.bias ? element_at(in.bias, call.dtype, n) : 0;
+    double total = call.bias ? element_at(in.bias, call.dtype, group * call.n + n) : 0;
     double partial = 0;
     for (std::int64_t k = 0; k < call.k; ++k) {
       double term = element_at(in.a, input, m * call.lda + k);
@@ -137,7 +138,7 @@ TEST_CASE("a right GEMM passes, and one that drops any K element fails, for ever
   const auto pick = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
   for (int trial = 0; trial < 60; ++trial) {
     GemmFormat format = std::array{GemmFormat{}, kRowScaledFp8, kBlockScaledFp8}.at(trial % 3);
-    format.grouped = !format.row_scaled() && pick(0, 2) == 0;
+    format.grouped = pick(0, 2) == 0;
     Call call = gemm_call(pick(1, 6), trial % 10 == 2 ? 131 : pick(1, 9), pick(1, trial % 4 == 0 ? 9 : 700),
                           static_cast<DType>(pick(0, trial % 3 == 0 ? 2 : 1)));
     call.groups = format.grouped ? pick(1, 5) : 1;

@@ -143,11 +143,11 @@ class CostModel {
     const double scales = format_.block_scaled() ? scale_cycles * real_rows() : 0;
     const double ring =
         (c_.load_latency_cycles + c_.busy_stages * resources_.slices * tensor_cycles()) / free_slices();
-    const double slice =
-        std::max({tiles_per_sm_ * std::hypot(tensor_cycles(), row_blocks() * c_.unpack_cycles * unpacking_work()),
-                  tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
-                  tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
-                  waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()});
+    const double slice = std::max(
+        {tiles_per_sm_ * std::hypot(tensor_cycles(), row_blocks() * c_.unpack_cycles * unpacking_work()),
+         tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
+         tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
+         waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()});
     const double between_tiles = (waves_ - 1) * (c_.tile_cycles + epilogue_cycles(false)) +
                                  (chain_length_ > 0 ? c_.handover_cycles * outputs() : 0);
     return microseconds(slices_ * slice * busy_share_ +

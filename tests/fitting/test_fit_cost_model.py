@@ -35,8 +35,11 @@ def rows(repository):
     table = json.loads((repository / "db/configs/h100/gemm/sm90-GEMM-A16W16.json").read_text())
     configs = sorted({json.dumps(config) for key, config in table.items() if key != "_meta"})
     draw = random.Random(3).randint
-    shapes = [{"m": 1 << draw(0, 12), "n": 256 << draw(0, 6), "k": 256 << draw(0, 5)} for _ in range(30)]
-    return [{"family": "GEMM-A16W16", "groups": 1, "config": c, **shape} for shape in shapes for c in configs]
+    shapes = [
+        {"m": 1 << draw(0, 12), "key": f"N={256 << draw(0, 6)} K={256 << draw(0, 5)} dtype=bf16"}
+        for _ in range(30)
+    ]
+    return [{"family": "GEMM-A16W16", "config": c, **shape} for shape in shapes for c in configs]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +69,7 @@ def fit(repository, module, rows, tmp_path):
             database.execute("INSERT INTO devices VALUES ('h100', ?, ?, ?, ?)", list(H100.values()))
             database.execute(f"CREATE TABLE results (model, status, {', '.join(rows[0])}, time_us)")
             database.executemany(
-                "INSERT INTO results VALUES ('h100', 'ok', ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO results VALUES ('h100', 'ok', ?, ?, ?, ?, ?)",
                 [[*row.values(), time] for row, time in zip(rows, times, strict=True)],
             )
         script = repository / "scripts/fit_cost_model.py"

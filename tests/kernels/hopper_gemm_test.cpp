@@ -158,7 +158,8 @@ TEST_CASE("every kind of Hopper config is right on gated and gathered calls", "[
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
   const Family& family = gemm_family_at(GENERATE(range(0, 12)));
   INFO(family.name);
-  check_cases(*hopper_harness(), *family.operation, cases_for(family, format_of(family).is_four_bit() ? 4 : 10, true));
+  check_cases(*hopper_harness(), *family.operation,
+              cases_for(family, format_of(family).is_four_bit() ? 4 : 10, true));
 }
 
 TEST_CASE("every legal Hopper config can serve a gated, gathered call with a bias") {
@@ -170,11 +171,12 @@ TEST_CASE("every legal Hopper config can serve a gated, gathered call with a bia
     Tiling config = maker.next_tiling();
     config.stages = std::max(config.stages, most_stages(config, format, kSharedLimit));
     const Tiling running = for_call(config, format, call);
-    INFO(family.name << ' ' << Config{family.spaces.front().get(), config.values()}.text());
+    INFO(family.name << ": " << Config({family.spaces.front().get(), config.values()}).text());
     const Resources resources(running, format);
     REQUIRE(shared_layout(running, format).total <= kSharedLimit);
     REQUIRE(running.block_n % (2 * kGateRun * running.cluster_shape().m) == 0);
-    REQUIRE((resources.registers_fit && resources.slices >= 1 && resources.threads <= 32 * (running.warps + 4)));
+    REQUIRE(
+        (resources.registers_fit && resources.slices >= 1 && resources.threads <= 32 * (running.warps + 4)));
     REQUIRE(for_call(running, format, call) == running);
   }
 }
@@ -201,7 +203,9 @@ TEST_CASE("FP8 tiles of two row blocks keep their first MMA", "[gpu]") {
 TEST_CASE("a sample of Hopper configs is right", "[gpu][sample]") {
   if (hopper_harness() == nullptr) SKIP_TEST("there is no Hopper GPU");
   const Family& family = gemm_family_at(GENERATE(range(0, 12)));
-  std::vector<KernelCase> cases = cases_for(family, family.name == kGemmA16W16 ? 14 : format_of(family).is_four_bit() ? 2 : 5);
+  std::vector<KernelCase> cases = cases_for(family, family.name == kGemmA16W16        ? 14
+                                                    : format_of(family).is_four_bit() ? 2
+                                                                                      : 5);
   std::ranges::copy(cases_for(family, 2, true), std::back_inserter(cases));
   std::erase_if(cases, [](const KernelCase& one) {
     const Tiling tiling = Tiling::from(one.config.values);

@@ -46,9 +46,11 @@ def model_config(path: Path, format: str, layers: int | None) -> dict[str, Any]:
     config: dict[str, Any] = json.loads((path / "config.json" if path.is_dir() else path).read_text())
     if format != "as_is":
         config.pop("quantization_config", None)
-    if FORMATS[format]:
-        config["quantization_config"] = FORMATS[format]
     text = config.get("text_config", config)
+    if quantization := FORMATS[format]:
+        routers = [f"model.layers.{depth}.mlp.gate" for depth in range(text["num_hidden_layers"])]
+        unquantized = {"modules_to_not_convert": routers} if format == "fp8_block" else {}
+        config["quantization_config"] = quantization | unquantized
     # The files of examples/models have only what tuning needs.
     config.setdefault("architectures", [config["model_type"].title().replace("_", "") + "ForCausalLM"])
     text.setdefault("max_position_embeddings", 8192)

@@ -5,8 +5,9 @@ vLLM's CUDA kernels are missing, so attention, routing and quantising at load ti
 
 import logging
 import os
+import shutil
 import sys
-import tempfile
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -15,10 +16,11 @@ TOKENS = torch.arange(3, 3 + 7 * 24, 7)
 messages = []
 
 
-def start(rank=0, world=1, rendezvous=None):
+def start(folder, rank=0, world=1):
     """Prepares this process, and registers the plug-in."""
+    os.environ.update(VLLM_CACHE_ROOT=f"{folder}/cache", TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor")
     os.environ.update(TILESWEEP_VLLM="1", HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1", GLOO_SOCKET_IFNAME="lo")
-    os.environ.update(VLLM_HOST_IP="127.0.0.1", TORCHINDUCTOR_COMPILE_THREADS="1", VLLM_USE_V2_MODEL_RUNNER="0")
+    os.environ.update(VLLM_HOST_IP="127.0.0.1", VLLM_USE_DEEP_GEMM="0", TORCHINDUCTOR_COMPILE_THREADS="1", VLLM_USE_V2_MODEL_RUNNER="0")
     torch.set_num_threads(1)
     _mock_platform()
     _mock_kernels()
@@ -28,7 +30,7 @@ def start(rank=0, world=1, rendezvous=None):
     from tilesweep.vllm import register
 
     with set_current_vllm_config(VllmConfig()):
-        init_distributed_environment(world, rank, f"file://{rendezvous or tempfile.mktemp()}", rank, "gloo")
+        init_distributed_environment(world, rank, f"file://{folder}/rendezvous", rank, "gloo")
         initialize_model_parallel(world)
     handler = logging.Handler()
     handler.emit = lambda record: messages.append(record.getMessage())
@@ -125,7 +127,7 @@ class Model:
         from vllm.engine.arg_utils import EngineArgs
         from vllm.model_executor.model_loader import get_model
 
-        compilation = {"mode": 3 if compiled else 0, "custom_ops": ["none"], "cudagraph_mode": "NONE"}
+        compilation = {"mode": 3 if compiled else 0, "custom_ops": ["none"], "cudagraph_mode": "NONE", "compile_sizes": []}
         compilation |= {"splitting_ops": ["tests::attention"], "pass_config": {}} | options.pop("compilation", {})
         for name in ("fuse_norm_quant", "fuse_act_quant", "fuse_allreduce_rms"):
             compilation["pass_config"].setdefault(name, False)
@@ -144,3 +146,79 @@ class Model:
 
         with set_current_vllm_config(self.config), set_forward_context(None, self.config):
             return self.model.compute_logits(self.model(tokens.clone(), torch.arange(len(tokens))))
+
+
+def log_misses(path):
+    """Starts over with a library that has logged nothing and loaded no kernel."""
+    from tilesweep import _library, _paths
+
+    os.environ["TILESWEEP_MISS_LOG"] = str(path)
+    _library.api = _library.load(shutil.copy(_paths.library_path(), f"{path}.so"))
+
+
+def compiled_kernels():
+    return {path for path in Path(os.environ["TILESWEEP_CACHE_DIR"]).rglob("*") if path.is_file()}
+
+
+# The rest is what tests ask this process to do.
+def reference_logits(folder):
+    import transformers
+
+    with torch.no_grad():
+        return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)(TOKENS[None]).logits[0]
+
+
+def run(folder, misses, **options):
+    """Returns the log, the logits, and the kernels that were compiled only after loading."""
+    log_misses(misses)
+    model = Model(folder, **options)
+    warm = compiled_kernels()
+    logits = model.logits()
+    first = model.logits(TOKENS[:1])
+    assert torch.allclose(first.float(), logits[:1].float(), atol=0.3)
+    return model.log, logits, compiled_kernels() - warm
+
+
+def run_compiled(folder, misses, **options):
+    """Also says whether the graph came from vLLM's cache."""
+    from vllm.compilation.counter import compilation_counter
+
+    torch._dynamo.reset()
+    before = compilation_counter.num_aot_artifacts_loaded
+    return *run(folder, misses, compiled=True, **options), compilation_counter.num_aot_artifacts_loaded > before
+
+
+def reload(folder, other_folder):
+    """Loads other weights in place, as a trainer does. Returns the logits, and whether any tensor moved."""
+    from safetensors.torch import load_file
+    from vllm.config import set_current_vllm_config
+    from vllm.model_executor.model_loader.reload import finalize_layerwise_reload, initialize_layerwise_reload
+
+    model = Model(folder)
+    addresses = {name: each.data_ptr() for name, each in model.model.named_parameters()}
+    with set_current_vllm_config(model.config):
+        initialize_layerwise_reload(model.model)
+        model.model.load_weights(load_file(f"{other_folder}/model.safetensors").items())
+        finalize_layerwise_reload(model.model, model.config.model_config)
+    return model.logits(), addresses != {name: each.data_ptr() for name, each in model.model.named_parameters()}
+
+
+def inspect(folder, gpu=None, variables=(), **options):
+    """Returns the log, the layers' methods, and the keys of vLLM's compile cache."""
+    from vllm.platforms import current_platform
+
+    with mock.patch.object(type(current_platform), "gpu", gpu or current_platform.gpu):
+        with mock.patch.dict(os.environ, variables):
+            model = Model(folder, **options)
+    methods = (getattr(each, "quant_method", None) for each in model.model.modules())
+    ours = [each for each in methods if type(each).__module__.startswith("tilesweep")]
+    return model.log, len(ours), model.config.compute_hash(), model.config.compilation_config.cache_dir
+
+
+def register_under(version):
+    from tilesweep.vllm import register
+
+    messages.clear()
+    with mock.patch("vllm.__version__", version), mock.patch("tilesweep.vllm.hooks.install") as install:
+        register()
+    return list(messages), install.called

@@ -31,7 +31,6 @@ class Experts:
             activation=self.activation,
             gate_up_bias=getattr(layer, "w13_bias", None),
             down_bias=getattr(layer, "w2_bias", None),
-            constant_weights=True,
         )
 
     def run_sample(self, layer: nn.Module) -> Tensor:
@@ -41,29 +40,29 @@ class Experts:
         return self.run(layer, x, ids, ids.float())
 
 
-class _Method:
-    """Overrides the parts of vLLM's method that come after loading."""
-
-    tilesweep_experts: Experts
-    is_monolithic = skip_forward_padding = has_unpadded_output = False
-
-    def process_weights_after_loading(self, layer: nn.Module) -> None:
-        self.tilesweep_experts.weights.prepare(layer, super().process_weights_after_loading)  # type: ignore[misc]
-        self.moe_kernel = None
-
-    def get_fused_moe_quant_config(self, layer: nn.Module) -> Any:
-        return FUSED_MOE_UNQUANTIZED_CONFIG  # It tells vLLM how to quantise the input: not at all.
-
-    def maybe_make_prepare_finalize(self, routing_tables: object = None) -> None:
-        """Tokens stay on their rank."""
-
-    def apply(self, layer: nn.Module, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, **shared: Any) -> Tensor:
-        return self.tilesweep_experts.run(layer, x, topk_ids, topk_weights)
-
-
 @functools.cache
 def _extended(method: type) -> type:
-    return type(method.__name__, (_Method, method), {})  # vLLM's weight loader goes by the class's name.
+    """A subclass of vLLM's method that replaces what comes after loading."""
+
+    class Method(method):  # type: ignore[misc]
+        experts: Experts
+        is_monolithic = skip_forward_padding = has_unpadded_output = False
+
+        def process_weights_after_loading(self, layer: nn.Module) -> None:
+            self.experts.weights.prepare(layer, super().process_weights_after_loading)
+            self.moe_kernel = None
+
+        def get_fused_moe_quant_config(self, layer: nn.Module) -> Any:
+            return FUSED_MOE_UNQUANTIZED_CONFIG  # vLLM is not to quantise the input.
+
+        def maybe_make_prepare_finalize(self, routing_tables: object = None) -> None:
+            """Tokens stay on their rank."""
+
+        def apply(self, layer: nn.Module, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, **_: Any) -> Tensor:
+            return self.experts.run(layer, x, topk_ids, topk_weights)
+
+    Method.__name__ = method.__name__  # vLLM's weight loader goes by it.
+    return Method
 
 
 def _activation_of(layer: nn.Module) -> Activation | None:
@@ -89,5 +88,5 @@ def take_experts(layer: nn.Module, config: Any) -> Experts | str:
     if isinstance(weights, str):
         return f"MoE {weights}"
     experts = Experts(weights, activation)
-    method.__class__, method.tilesweep_experts = _extended(type(method)), experts
+    method.__class__, method.experts = _extended(type(method)), experts
     return experts

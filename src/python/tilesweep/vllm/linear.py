@@ -74,19 +74,16 @@ class _Dense(Product):
         return linear(x, layer.weight, bias, activation=self.activation, constant_weights=True)
 
 
-class _DenseMethod:
-    product: Product
-
-    def apply(self, layer: nn.Module, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        return self.product.apply_weights(layer, x, bias)
+def _apply_product(method: Any, layer: nn.Module, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return method.product.apply_weights(layer, x, bias)
 
 
-class _LinearMethod(_DenseMethod, UnquantizedLinearMethod):
-    pass
+class _LinearMethod(UnquantizedLinearMethod):
+    apply = _apply_product
 
 
-class _EmbeddingMethod(_DenseMethod, UnquantizedEmbeddingMethod):
-    pass
+class _EmbeddingMethod(UnquantizedEmbeddingMethod):
+    apply = _apply_product
 
 
 _DENSE_METHODS = {UnquantizedLinearMethod: _LinearMethod, UnquantizedEmbeddingMethod: _EmbeddingMethod}

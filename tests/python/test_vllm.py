@@ -125,16 +125,19 @@ def test_two_ranks(two_ranks, save, products, tmp_path, name, expert_parallel):
         assert ran == products("--model", folder, "--tp", 2)
 
 
+def quantized_steps(kind, alone):
+    """The last layer's second norm feeds the router, and the experts quantise for themselves."""
+    fused = {f"RMS_NORM quantize={kind} K=256", f"RMS_NORM quantize={kind} residual=true K=256"}
+    return fused | {"RMS_NORM residual=true K=256", "QUANT_ROWWISE K=256", f"{alone} K=512"}
+
+
 FUSED = {
     "qwen2_moe-bf16": {"RMS_NORM residual=true K=256"},
     "gemma2-bf16": set(),
     "qwen3_moe-awq": {"RMS_NORM residual=true K=256"},
-    "qwen3_moe-fp8_row": {"RMS_NORM residual=true K=256", "QUANT_ROWWISE K=512"}
-    | {"RMS_NORM quantize=row K=256", "RMS_NORM residual=true quantize=row K=256"},
-    "qwen3_moe-fp8_tensor": {"RMS_NORM residual=true K=256", "QUANT_STATIC K=512"}
-    | {"RMS_NORM quantize=tensor K=256", "RMS_NORM residual=true quantize=tensor K=256"},
-    "qwen3_moe-fp8_block": {"RMS_NORM residual=true K=256", "QUANT_ROWWISE K=512"}
-    | {"RMS_NORM quantize=block K=256", "RMS_NORM residual=true quantize=block K=256"},
+    "qwen3_moe-fp8_row": quantized_steps("row", "QUANT_ROWWISE"),
+    "qwen3_moe-fp8_tensor": quantized_steps("tensor", "QUANT_STATIC"),
+    "qwen3_moe-fp8_block": quantized_steps("block", "QUANT_ROWWISE"),
 }
 
 

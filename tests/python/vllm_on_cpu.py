@@ -125,8 +125,10 @@ class Model:
     def __init__(self, folder, compiled=False, **options):
         from vllm.config import set_current_vllm_config
         from vllm.engine.arg_utils import EngineArgs
+        from vllm.model_executor.layers import rotary_embedding
         from vllm.model_executor.model_loader import get_model
 
+        rotary_embedding._ROPE_DICT.clear()  # The compile cache's key counts the operators that were built.
         compilation = {"mode": 3 if compiled else 0, "custom_ops": ["none"], "cudagraph_mode": "NONE", "compile_sizes": []}
         compilation |= {"splitting_ops": ["tests::attention"], "pass_config": {}} | options.pop("compilation", {})
         for name in ("fuse_norm_quant", "fuse_act_quant", "fuse_allreduce_rms"):

@@ -164,7 +164,7 @@ def test_each_format_is_fused_and_saves_what_it_did(format, device, x, tmp_path)
     if device == "cuda" and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("gate and up are fused only on Hopper")
     stock, x = (as_int4(Block()) if format == "int4" else Block()).to(device), x.to(device)
-    options = {"fp8": format} if format in ("row", "block") else {}
+    options = {"fp8": format, "quantize": ["gate"]} if format in ("row", "block") else {}
     model, apart = swapped(stock, **options), swapped(stock, fuse=False, **options)
     assert (products(model, x), products(apart, x)) == (FUSED, APART)
     result = model(x)
@@ -269,6 +269,10 @@ def test_training_changes_the_fused_weights(x):
     assert max(error(p.grad, q.grad) for p, q in zip(model.parameters(), stock.parameters(), strict=True)) < 0.02
     with torch.no_grad():
         assert products(model, x) == FUSED and error(model(x), stock(x)) < 0.03 < error(before, stock(x))
+
+
+def test_results_are_not_copied_out_of_a_large_product():
+    assert products(swapped(Flattens()), torch.zeros(300, WIDTH).bfloat16()) == APART[:3]
 
 
 def test_gate_and_up_stay_apart_on_a_gpu_without_the_fast_kernel(x, monkeypatch):

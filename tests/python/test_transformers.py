@@ -172,6 +172,23 @@ def test_a_checkpoint_in_the_format_of_deepseek_is_taken_as_it_is(kind, tmp_path
             ours.save_pretrained(tmp_path / "again")
 
 
+def test_a_fused_model_generates_and_takes_adapters_later():
+    peft = pytest.importorskip("peft")
+    stock = make()
+    model = tilesweep.swap_linears(copy.deepcopy(stock))
+    assert [len(each) for each in tilesweep.swap_report(model).fused] == [3, 2]
+    steps = [each(TOKENS[:, -1:], past_key_values=each(TOKENS).past_key_values).logits for each in (model, stock)]
+    assert error(*steps) < 0.02
+    config = peft.LoraConfig(r=32, lora_alpha=99, target_modules=["v_proj", "up_proj"], init_lora_weights=False)
+    before, adapted = logits(stock), []
+    for each in (model, stock):
+        torch.manual_seed(1)
+        adapted.append(peft.get_peft_model(each, config))
+    assert error(*map(logits, adapted)) < 0.02 < error(logits(stock), before)
+    merged = adapted[0].merge_and_unload()
+    assert len(tilesweep.swap_report(merged).fused) == 2 and error(logits(merged), logits(stock)) < 0.03
+
+
 @pytest.mark.parametrize("dora", [False, True])
 @torch.enable_grad()
 def test_adapters_run_and_learn_over_fp8_layers(dora):

@@ -47,6 +47,15 @@ def in_compressed_checkpoints(model: nn.Module) -> set[nn.Module]:
     return {inner for each in loaded for inner in each.modules()}
 
 
+def split_experts(model: nn.Module) -> set[nn.Module]:
+    """The 16-bit experts of a quantised Llama 4, which is loaded with an MLP for each.
+
+    They should round as they did in the model that was saved, where they were not linear layers.
+    """
+    lists = (each for each in model.modules() if type(each).__name__ == "SequentialLlama4TextExperts")
+    return {mlp for each in lists for mlp in each.children() if isinstance(mlp.gate_proj, nn.Linear)}
+
+
 def gptq_version(model: nn.Module) -> int | None:
     """What the model's config says of its GPTQ weights."""
     config = getattr(next(iter(_models_in(model)), model), "config", None)

@@ -47,18 +47,18 @@ def explain(function: Callable[..., object], *args: object, **kwargs: object) ->
     return explanation
 
 
-def _called_alone(model: nn.Module) -> set[nn.Module]:
+def _called_alone(model: nn.Module, max_m: int) -> set[nn.Module]:
     """The modules that some parent does not always fuse with others."""
     alone = {model}
     for parent in model.modules():
-        fused = parent.always_fused() if isinstance(parent, FusedModule) else set()
+        fused = parent.always_fused(max_m) if isinstance(parent, FusedModule) else set()
         alone.update(each for name, each in parent._modules.items() if name not in fused)
     return alone
 
 
-def _layer_calls(model: nn.Module) -> Iterator[Callable[[], object]]:
+def _layer_calls(model: nn.Module, max_m: int) -> Iterator[Callable[[], object]]:
     activations = next((each.dtype for each in model.parameters() if each.dtype in HALF_TYPES), None)
-    offloaded, alone = _hooks.offloaded_layers(model), _called_alone(model)
+    offloaded, alone = _hooks.offloaded_layers(model), _called_alone(model, max_m)
 
     def device_of(name: str, module: nn.Module, own: torch.device) -> torch.device:
         if (device := torch.device(offloaded.get(module, own))).type == "meta":
@@ -107,7 +107,7 @@ def calls_of(target: nn.Module | Iterable[Callable[[], object]], max_m: int) -> 
     """What a model's swapped layers, or sample calls, would launch for `max_m` rows."""
     if max_m < 1:
         raise ValueError(f"max_m is {max_m}, but must be at least 1")
-    samples = list(_layer_calls(target) if isinstance(target, nn.Module) else target)
+    samples = list(_layer_calls(target, max_m) if isinstance(target, nn.Module) else target)
     with recording() as calls:
         for sample in samples:
             sample()

@@ -280,7 +280,7 @@ def swap_linears(
     for layer in model.modules():
         if isinstance(layer, SwappedLayer) and version:
             layer.gptq_version = version
-    fusion.fuse(model, fuse)
+    fusion.fuse(model, _huggingface.split_experts(model) if fuse else set(model.modules()))
     if verbose:
         print(f"tilesweep: {swap_report(model)}", file=sys.stderr)
     return model

@@ -180,18 +180,17 @@ class Experts(Subclass):
         if all(each.format == "16-bit" for each in held) and isinstance(w := held[0].data, Tensor):
             self.activation_dtype = w.dtype
             self.runs_kernels = not self.calls_pytorch and w.dtype in HALF_TYPES and has_fast_kernels(w.device)
-            self._reorder(self.runs_kernels and any(map(any, self.layouts.values())))
+            self._reorder(self.runs_kernels and not self.layouts[PRODUCTS[0]].suits_kernels)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
-        frozen = {name: each for name, each in zip(PRODUCTS, self.weights(), strict=True)}
-        frozen = {name: each for name, each in frozen.items() if each.format != "16-bit"}
+        held = zip(PRODUCTS, self.weights(), strict=True)
+        frozen = {product: weight.data.device for product, weight in held if weight.format != "16-bit"}
         buffers, self._buffers = self._buffers, {}
         try:
             super()._apply(fn, recurse)
         finally:
             self._buffers = buffers
-        for product, weight in frozen.items():
-            source = weight.data.device
+        for product, source in frozen.items():
             self.activation_dtype = fn(torch.empty(0, dtype=self.activation_dtype, device=source)).dtype
             move, device = mover_of_bytes(fn, source)
             buffers.update({name: move(buffers[name]) for name in (f"w_{product}", f"{product}_scale")})

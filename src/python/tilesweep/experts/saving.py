@@ -39,7 +39,7 @@ def split(model: Any, name: str, module: Experts, state: dict[str, Any]) -> str 
     """
     from transformers.core_model_loading import revert_weight_conversion
 
-    if module.weight_format != "row" or any(map(any, module.layouts.values())) or module.has_biases:
+    if module.weight_format != "row" or not module.layouts["gate_up"].suits_kernels or module.has_biases:
         return None
     rest = dict(state)
     codes, scales = {}, {}

@@ -134,7 +134,7 @@ def adopt(module: Any, parent: Any, dtype: torch.dtype) -> None:
     activation, interleaved = _gate(module)
     package = type(module).__module__
     transposed = package == _MXFP4 or getattr(module, "is_transposed", False)
-    layouts = {"gate_up": Layout(transposed, interleaved), "down": Layout(transposed)}
+    layouts = {"gate_up": Layout(True, transposed, interleaved), "down": Layout(False, transposed)}
     held = {product: _published(module, product, layout) for product, layout in layouts.items()}
     shapes = {}
     for product, weight in held.items():

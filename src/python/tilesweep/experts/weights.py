@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._eager import blocks
+from .._library import SCALE_BLOCK
 from ..four_bit import gpt_oss, nibbles
 from ..four_bit.packed import PackedWeight
 from ..layers.fp8 import Scaling, _codes_of, _fp8_of, _recode, _spread, quantize_weight
@@ -27,8 +28,13 @@ _ROUNDING = 2**-6
 class Layout(NamedTuple):
     """How a model keeps a product's 16-bit weights, where the kernels want [E, N, K] with the gates first."""
 
-    transposed: bool = False
+    gated: bool
+    transposed: bool
     interleaved: bool = False
+
+    @property
+    def suits_kernels(self) -> bool:
+        return not (self.transposed or self.interleaved)
 
     def rows_for_kernels(self, rows: Tensor) -> Tensor:
         return gpt_oss.gate_first(rows) if self.interleaved else rows
@@ -109,13 +115,13 @@ def quantized_exactly(weight: Tensor, scaling: Scaling) -> Weight | None:
     return Weight(codes, scales)
 
 
-def _fp8_scales(shape: tuple[int, ...], scale: Tensor, prefer: Format) -> Tensor:
+def _fp8_scales(shape: tuple[int, ...], scale: Tensor, gated: bool, prefer: Format) -> Tensor:
     """A checkpoint's scales as float32 [E, N] or [E, N/128, K/128]."""
     experts, n, k = shape
-    by_block = scale.shape == (experts, blocks(n), blocks(k))
-    # One for each row, or for each matrix, where gate and up may count as two.
+    # Checkpoints scale gate and up apart, so their blocks are ours only if the gates fill whole ones.
+    by_block = scale.shape == (experts, blocks(n), blocks(k)) and not (gated and n // 2 % SCALE_BLOCK)
     count = scale.numel() // experts
-    by_row = count in (1, 2, n) and scale.shape in ((experts,), (experts, count), (experts, count, 1))
+    by_row = count in (1, 1 + gated, n) and scale.shape in ((experts,), (experts, count), (experts, count, 1))
     if not scale.is_floating_point() or not (by_row or by_block):
         raise ValueError(
             f"its scale is {scale.dtype} {list(scale.shape)}, but must have a floating-point type, and shape "
@@ -142,7 +148,7 @@ def read(found: Tensors, shape: tuple[int, ...], layout: Layout, prefer: Format)
         _check_shape(weight, (shape[0], shape[2], shape[1]) if layout.transposed else shape)
         return Weight(layout.for_kernels(weight))
     _check_shape(codes, shape)
-    return Weight(codes.contiguous(), _fp8_scales(shape, found[SCALE], prefer)) if SCALE in found else None
+    return Weight(codes.contiguous(), _fp8_scales(shape, found[SCALE], layout.gated, prefer)) if SCALE in found else None
 
 
 def _check_shape(tensor: Tensor | PackedWeight, shape: tuple[int, ...]) -> None:

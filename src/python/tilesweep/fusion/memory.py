@@ -32,6 +32,13 @@ def joined(parts: Sequence[Tensor]) -> Tensor | None:
     return _tensor_at(start, (rows, *inner), dtype, device) if start else None
 
 
+def can_move(tensor: Tensor) -> bool:
+    """Not if it is part of a larger buffer, as some optimisers make, or in memory of a special kind."""
+    if tensor.is_cpu and (tensor.is_shared() or tensor.is_pinned()):
+        return False
+    return tensor.untyped_storage().nbytes() == tensor.nbytes
+
+
 def adjacent_copies(parts: Sequence[Tensor]) -> list[Tensor]:
     """Copies in one allocation, which lasts as long as any of them.
 

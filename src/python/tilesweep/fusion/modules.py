@@ -1,8 +1,9 @@
 """Modules whose `forward` runs some of their layers as one product."""
 
+import builtins
 import collections
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -18,6 +19,8 @@ from ..layers.base import kernels_take
 from . import products, sites, source
 from .sites import Children, Site
 
+# Above this, copying each layer's result out of the whole takes longer than the launches that it saves.
+_MOST_ROWS_TO_COPY = 256
 _TRANSFORMERS_ACTIVATIONS = {
     "SiLUActivation": "silu",
     "GELUTanh": "gelu_tanh",
@@ -55,7 +58,7 @@ def _is_plain_call(x: Tensor) -> bool:
 
 def _addresses(layers: Sequence[Any]) -> list[int]:
     operands = products.operands_of(layers)
-    return [each.data_ptr() for each in operands.weights] if operands else []
+    return [each.data_ptr() for each in operands.tensors()] if operands else []
 
 
 class FusedModule(Subclass):
@@ -91,7 +94,10 @@ class FusedModule(Subclass):
 
     def _fused_product(self, index: int, x: Tensor) -> Sequence[Tensor] | None:
         """What a site's layers give, or their gated product. None has `forward` call each layer itself."""
+        dense = self.fusion_sites[index].dense
         if not _is_plain_call(x) or (found := self._fusable(index)) is None:
+            return None
+        if dense and not is_dynamo_compiling() and x.shape[:-1].numel() > _MOST_ROWS_TO_COPY:
             return None
         operands, activation = found
         if not operands.takes(x.dtype):
@@ -107,7 +113,7 @@ class FusedModule(Subclass):
         if activation is not None:
             return (result,)
         parts = result.split_with_sizes(operands.rows, -1)
-        return [each.contiguous() for each in parts] if self.fusion_sites[index].dense else parts
+        return [each.contiguous() for each in parts] if dense else parts
 
     def running_sites(self) -> Iterator[tuple[int, Site]]:
         """The sites that are fused now, where no gradient is needed."""
@@ -115,9 +121,10 @@ class FusedModule(Subclass):
             if self._fusable(index) is not None and products.join(self._layers(site), may_move=False):
                 yield index, site
 
-    def always_fused(self) -> set[str]:
-        """The layers that `forward` now calls at those sites alone."""
-        fused = collections.Counter(name for _, site in self.running_sites() for name in site.layers)
+    def always_fused(self, rows: int) -> set[str]:
+        """The layers that `forward` now calls at those sites alone, for inputs of up to that many rows."""
+        running = (site for _, site in self.running_sites() if not site.dense or rows <= _MOST_ROWS_TO_COPY)
+        fused = collections.Counter(name for site in running for name in site.layers)
         return {name for name, count in fused.items() if count == self._layer_calls[name]}
 
     def _join(self, may_move: Sequence[bool]) -> None:
@@ -175,7 +182,7 @@ def _fused_class(kind: type[nn.Module], children: Children) -> type[nn.Module]:
     if (found := source.read(function)) is None:
         return kind
     own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-    names = {name: value for name, value in function.__globals__.items() if name not in own}
+    names = {name: value for name, value in (vars(builtins) | function.__globals__).items() if name not in own}
     fusion_sites, calls = sites.edit(found.definition, children, names)
     if not fusion_sites or (edited := found.compile()) is None:
         return kind
@@ -202,16 +209,17 @@ def _children(module: nn.Module) -> Children:
     )
 
 
-def fuse(model: nn.Module, wanted: bool = True) -> None:
-    """Fuses what can be in a swapped model, or if that is not `wanted`, undoes it."""
+def fuse(model: nn.Module, left_apart: Collection[nn.Module]) -> None:
+    """Fuses what can be in a swapped model, and undoes that in the modules that are `left_apart`."""
     # Distinct parameters may share memory, and moving one would untie them.
-    owners = collections.Counter(each.data_ptr() for each in model.parameters() if type(each) is nn.Parameter)
+    plain = (each for each in model.parameters() if type(each) is nn.Parameter and each.layout == torch.strided)
+    owners = collections.Counter(each.data_ptr() for each in plain)
     for module in model.modules():
         children, kind = _children(module), type(module)
         if len(children.layers) < 2 or _hooks.has_own_forward(module):
             continue
         original = vars(kind).get("original_class", kind)
-        if (fused := _fused_class(original, children) if wanted else original) is not kind:
+        if (fused := original if module in left_apart else _fused_class(original, children)) is not kind:
             _hooks.change_class(module, fused)
         if isinstance(module, FusedModule):
             module._join([all(owners[each] < 2 for each in site) for site in module._all_addresses()])

@@ -11,7 +11,7 @@ from .._activations import apply_gate
 from .._library import SCALE_BLOCK
 from ..four_bit import packing
 from ..layers import FourBitLinear, Fp8Linear, Linear
-from .memory import adjacent_copies, joined
+from .memory import adjacent_copies, can_move, joined
 
 _PLAIN_TYPES = (Tensor, nn.Parameter)
 _ALIGNMENT = 16  # Bytes. Each layer must still suit the fast kernels when it runs alone.
@@ -30,6 +30,9 @@ class Operands(NamedTuple):
     group_size: int
     zero_points: bool
     scale_dtype: torch.dtype | None
+
+    def tensors(self) -> list[Tensor]:
+        return self.weights + self.scales + self.biases
 
     def takes(self, dtype: torch.dtype) -> bool:
         """Whether an input of this type needs nothing to be cast."""
@@ -81,8 +84,7 @@ def join(layers: Sequence[Any], may_move: bool) -> bool:
     """Whether the layers' tensors follow each other, after moving them there if that is allowed."""
     if (operands := operands_of(layers)) is None:
         return False
-    lists = [each for each in operands[:3] if each]
-    tensors = [tensor for each in lists for tensor in each]
+    lists, tensors = [each for each in operands[:3] if each], operands.tensors()
     if any(each.is_meta or each.device != tensors[0].device for each in tensors):
         return False
     if len({each.data_ptr() for each in tensors}) < len(tensors):
@@ -90,6 +92,7 @@ def join(layers: Sequence[Any], may_move: bool) -> bool:
     if operands.format != "block" and any(each.nbytes % _ALIGNMENT for each in tensors):
         return False
     apart = [each for each in lists if joined(each) is None]
+    may_move = may_move and all(can_move(each) for parts in apart for each in parts)
     for parts in apart if may_move else ():
         for layer, part, copy in zip(layers, parts, adjacent_copies(parts), strict=True):
             if isinstance(part, nn.Parameter):

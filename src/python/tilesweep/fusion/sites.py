@@ -212,6 +212,8 @@ class _Editor(ast.NodeTransformer):
         elif (method := _method(step)) and self.attribute(method) is None:
             is_result = method.value in results
             is_harmless = method.attr in _PURE_METHODS and (is_result or method.attr == "size")
+        elif isinstance(step, ast.Call):
+            is_harmless, is_result = self.resolve(step.func) is len, False
         elif isinstance(step, ast.Name):
             is_harmless, is_result = True, step.id in results
             if _is_written(step):
@@ -267,7 +269,7 @@ def _is_written(node: ast.AST) -> bool:
 def edit(
     function: ast.FunctionDef, children: Children, names: Mapping[str, object]
 ) -> tuple[list[Site], collections.Counter[str | None]]:
-    """Edits a method in place. `names` are its globals. Returns its sites, and how often it calls each child."""
+    """Edits a method in place. `names` are its globals and builtins. Returns its sites, and how often it calls each child."""
     editor = _Editor(function, children, names)
     calls = collections.Counter(
         editor.attribute(node.func) for node in ast.walk(function) if isinstance(node, ast.Call)

@@ -9,7 +9,8 @@
 namespace tilesweep::steps {
 namespace {
 
-const DeviceInfo kH100{.backend = Backend::cuda, .arch = "sm90", .sm_count = 132, .memory_gbps = 3350};
+const DeviceInfo kH100{
+    .backend = Backend::cuda, .arch = "sm90", .sm_count = 132, .cache_bytes = 50 << 20, .memory_gbps = 3350};
 
 struct StepCase {
   Kind kind;
@@ -100,7 +101,7 @@ TEST_CASE("the steps are right on a GPU", "[steps][gpu]") {
     if (!one.gpu_config().space->check_config(one.values, device.arch))
       cases[one.kind].push_back({one.gpu_config(), one.call()});
   }
-  // Every candidate of these. The last two have more rows than a grid, and a cluster that strides over them.
+  // Every candidate of these.
   for (const StepCase& one : std::vector<StepCase>{
            {Kind::rms_norm, "K=4096 residual=true quantize=row", {}, 16},
            {Kind::rms_norm, "K=7168 residual=true quantize=block dtype=fp16", {}, 3},
@@ -111,6 +112,7 @@ TEST_CASE("the steps are right on a GPU", "[steps][gpu]") {
     for (const Config& config : family(one.kind).candidates(one.call(), device))
       cases[one.kind].push_back({config, one.call()});
   }
+  // It has more rows than a grid, so each cluster strides over several.
   const StepCase tall{Kind::rms_norm, "K=520 residual=true quantize=row", {8, 4, 2}, 140'001};
   if (!tall.gpu_config().space->check_config(tall.values, device.arch))
     cases[tall.kind].push_back({tall.gpu_config(), tall.call()});

@@ -53,7 +53,9 @@ double estimate_microseconds(const Layout& layout, const Step& step, const Call&
   const double sm_us = static_cast<double>(blocks) * busy_us;
   const double bytes = static_cast<double>(call.m) * static_cast<double>(call.k) *
                        ((step.is_gated() || step.residual ? 4 : 2) + step.bytes_written());
-  const double memory_us = bytes / (1e3 * (device.memory_gbps > 0 ? 0.9 * device.memory_gbps : 1000));
+  // In a model, the previous kernel has left a small input in the cache.
+  const double speed_up = 2 * bytes < static_cast<double>(device.cache_bytes) ? 2 : 0.9;
+  const double memory_us = bytes / (1e3 * speed_up * (device.memory_gbps > 0 ? device.memory_gbps : 1000));
   // The limits that do not bind still cost a little, which also breaks ties.
   const double slowest = std::max({waves_us, sm_us, memory_us});
   return kLaunchUs + waiting_us + slowest + 0.1 * (waves_us + sm_us + memory_us - slowest);

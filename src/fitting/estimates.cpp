@@ -15,10 +15,7 @@ struct Sample {
 Sample read_sample(const nlohmann::json& row) {
   const Family& family = family_named(row.at("family").get<std::string>());
   const auto config = nlohmann::json::parse(row.at("config").get<std::string>());
-  const auto field = [&](const char* name, const char* column) {
-    return ProblemKey::Field{name, row.at(column).dump()};
-  };
-  const ProblemKey key({field(kFieldN, "n"), field(kFieldK, "k"), field(kFieldGroups, "groups")});
+  const ProblemKey key = ProblemKey::parse(row.at("key").get<std::string>());
   return {Tiling::from(std::get<Config>(family.parse(config, row.at("arch").get<std::string>())).values),
           gemm_format(family).value(),
           family.call_for({family.name, row.at("m"), key}),

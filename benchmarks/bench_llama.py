@@ -2,7 +2,8 @@
 """Times the graph-captured decode step of a Hugging Face Llama with random weights, stock against tilesweep.
 
 Stock FP8 is torch._scaled_mm with row scales. It gets the same FP8 weights and the same one-launch activation
-quantisation as ours, so the two differ only in their products. The LM head stays in bf16 on both sides.
+quantisation as ours, so the two differ only in their products, of which ours fuse Q, K and V, and gate and up.
+The LM head stays in bf16 on both sides.
 """
 
 import argparse
@@ -16,6 +17,8 @@ from typing import Any
 import tilesweep
 import torch
 from gpu_timing import DEVICE, Work, capture, describe_machine, failures, part, relative_error, time_in_turn
+from tilesweep._submit import GEMM, submit
+from tilesweep.planning import calls_of
 from torch import Tensor, nn
 from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM
 
@@ -50,7 +53,9 @@ class FixedCache:
         shape = (config.num_hidden_layers, 2, batch, config.num_key_value_heads, context, config.head_dim)
         self.states = torch.randn(shape, dtype=torch.bfloat16, device=DEVICE)
 
-    def update(self, keys: Tensor, values: Tensor, layer: int, *_: object) -> tuple[Tensor, Tensor]:
+    def update(
+        self, keys: Tensor, values: Tensor, layer: int, *_: object, **__: object
+    ) -> tuple[Tensor, Tensor]:
         all_keys, all_values = self.states[layer]
         all_keys[:, :, -1:], all_values[:, :, -1:] = keys, values
         return all_keys, all_values
@@ -142,13 +147,9 @@ def time_decode(models: dict[str, Any], config: Any, batch: int, context: int, r
 
 
 def untuned_layers(model: nn.Module, batch: int) -> str:
-    kinds = (tilesweep.Linear, tilesweep.Fp8Linear)
-    layers = {each.weight.shape: each for each in model.modules() if isinstance(each, kinds)}
-    untuned = [
-        f"{n}x{k}"
-        for (n, k), layer in layers.items()
-        if not tilesweep.explain(layer, torch.empty(batch, k, dtype=torch.bfloat16, device=DEVICE))["tuned"]
-    ]
+    products = (call for call in calls_of(model, batch) if call.kind is GEMM)
+    shapes = {call.kind.layout.unpack(call.args)[6:8]: call for call in products}
+    untuned = [f"{n}x{k}" for (n, k), call in shapes.items() if not tilesweep.explain(submit, *call)["tuned"]]
     return f"untuned: {' '.join(untuned)}" if untuned else "all tuned"
 
 

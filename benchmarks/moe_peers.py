@@ -124,7 +124,9 @@ def inputs(layer: Layer, tokens: int, launches: int) -> list[tuple[Tensor, Tenso
 def our_side(layer: Layer, products: list[Product]) -> Side:
     gate_up, down = products
     if layer.format != "mxfp4":
-        return lambda x, *routing: tilesweep.moe(x, gate_up.data, down.data, *routing, gate_up.scale, down.scale)
+        return lambda x, *routing: tilesweep.moe(
+            x, gate_up.data, down.data, *routing, gate_up.scale, down.scale
+        )
     first, second = (tilesweep.pack_4bit(each.data, each.scale, format="mxfp4") for each in products)
     return lambda x, ids, weights: tilesweep.moe(
         x, first, second, ids, weights, activation="swigluoai", gate_up_bias=gate_up.bias, down_bias=down.bias
@@ -191,7 +193,10 @@ def measure(layer: Layer, products: list[Product], sides: dict[str, Side], token
     floor = layer.floor(tokens, sum(len(ids.unique()) for _, ids, _ in launches) / len(launches))
     words = [f"{name} {us:7.1f} us" for name, us in (times | {"floor": floor}).items()]
     if (ours := times.pop("tilesweep", None)) is not None:
-        words += [f"{ours / floor:.2f} of the floor", *(f"{us / ours:.3f}x {name}" for name, us in times.items())]
+        words += [
+            f"{ours / floor:.2f} of the floor",
+            *(f"{us / ours:.3f}x {name}" for name, us in times.items()),
+        ]
         words += [] if tilesweep.explain(sides["tilesweep"], *launches[0])["tuned"] else ["untuned"]
     return "  ".join(words)
 

@@ -89,10 +89,15 @@ def test_16_bit_experts_run_on_moe_and_save_what_they_did(kind, device, tmp_path
     assert torch.equal(other(tokens).logits, model(tokens).logits)
     model.save_pretrained(tmp_path)
     assert_same_state(type(stock).from_pretrained(tmp_path).to(device), stock)
-    assert error(experts(model.float())(routed(device)[0].float(), *routed(device)[1:]), run(stock, device)) < 0.015
+    assert (
+        error(experts(model.float())(routed(device)[0].float(), *routed(device)[1:]), run(stock, device))
+        < 0.015
+    )
 
 
-@pytest.mark.parametrize(("kind", "scaling"), [("qwen3_moe", "row"), ("mixtral", "block"), ("gpt_oss", "row")])
+@pytest.mark.parametrize(
+    ("kind", "scaling"), [("qwen3_moe", "row"), ("mixtral", "block"), ("gpt_oss", "row")]
+)
 def test_fp8_experts_come_back_the_same(kind, scaling, tmp_path):
     stock = make(kind)
     model = swapped(stock, fp8=scaling)

@@ -91,7 +91,9 @@ class WritesInsideAnExpression(Layers):
     def forward(self, x):
         x = x.clone()
         gate = self.gate(x)
-        return x.neg_() + self.act(gate) * self.up(x) + self.q(x) + self.act(x.mul_(2)) + self.k(x) + self.v(x)
+        return (
+            x.neg_() + self.act(gate) * self.up(x) + self.q(x) + self.act(x.mul_(2)) + self.k(x) + self.v(x)
+        )
 
 
 class MaySkip(Layers):
@@ -172,7 +174,9 @@ def test_each_format_is_fused_and_saves_what_it_did(format, device, x, tmp_path)
     state, expected = model.state_dict(), apart.state_dict()
     assert list(state) == list(expected)
     assert all(torch.equal(state[key].float(), expected[key].float()) for key in state)
-    assert all(each.untyped_storage().nbytes() == each.nbytes for each in (*model.parameters(), *model.buffers()))
+    assert all(
+        each.untyped_storage().nbytes() == each.nbytes for each in (*model.parameters(), *model.buffers())
+    )
 
     file = io.BytesIO()
     torch.save(model, file)
@@ -220,9 +224,13 @@ CHANGES = {
     "new data": lambda model: setattr(model.k.weight, "data", -model.k.weight.data),
     "no bias": lambda model: setattr(model.up, "bias", None),
     "a write": lambda model: model.v.weight.data.mul_(2),
-    "assignment": lambda model: model.load_state_dict({k: -v for k, v in model.state_dict().items()}, assign=True),
+    "assignment": lambda model: model.load_state_dict(
+        {k: -v for k, v in model.state_dict().items()}, assign=True
+    ),
     "pruning": lambda model: prune.l1_unstructured(model.gate, "weight", 0.5),
-    "a parametrisation": lambda model: nn.utils.parametrize.register_parametrization(model.k, "weight", nn.ReLU()),
+    "a parametrisation": lambda model: nn.utils.parametrize.register_parametrization(
+        model.k, "weight", nn.ReLU()
+    ),
 }
 
 
@@ -266,7 +274,9 @@ def test_training_changes_the_fused_weights(x):
     for each in (stock, model):
         each(x).square().sum().backward()
         torch.optim.SGD(each.parameters(), lr=0.01).step()
-    assert max(error(p.grad, q.grad) for p, q in zip(model.parameters(), stock.parameters(), strict=True)) < 0.02
+    assert (
+        max(error(p.grad, q.grad) for p, q in zip(model.parameters(), stock.parameters(), strict=True)) < 0.02
+    )
     with torch.no_grad():
         assert products(model, x) == FUSED and error(model(x), stock(x)) < 0.03 < error(before, stock(x))
 

@@ -152,14 +152,19 @@ def test_a_captured_layer_follows_new_routing():
 
 
 @pytest.mark.parametrize(
-    ("format", "activation"), [("bf16", "silu"), ("bf16", "gelu_tanh"), ("row", "swigluoai"), ("int4", "silu")]
+    ("format", "activation"),
+    [("bf16", "silu"), ("bf16", "gelu_tanh"), ("row", "swigluoai"), ("int4", "silu")],
 )
 def test_a_gated_product(format, activation, device):
     x, bias, (w, scale, values) = random(device, 9, H), random(device, 64), weight(format, device, 64, H)
     function, operands, exact = tilesweep.linear, (x, w, bias), x.double()
     if scale is not None:
         q, x_scale = tilesweep.quantize_rowwise(x)
-        function, operands, exact = tilesweep.scaled_linear, (q, w, x_scale, scale, bias), q.double() * x_scale[:, None]
+        function, operands, exact = (
+            tilesweep.scaled_linear,
+            (q, w, x_scale, scale, bias),
+            q.double() * x_scale[:, None],
+        )
     call = functools.partial(function, activation=activation, constant_weights=True)
     result = call(*operands)
     assert_rounded(result, gated(exact @ values.T + bias, activation))
@@ -169,7 +174,11 @@ def test_a_gated_product(format, activation, device):
 
 @pytest.mark.parametrize("format", ["bf16", "row", "expert"])
 def test_a_grouped_product_with_a_bias_and_an_activation(format, device):
-    x, bias, (w, scale, values) = random(device, 9, H), random(device, 3, 64), weight(format, device, 3, 64, H)
+    x, bias, (w, scale, values) = (
+        random(device, 9, H),
+        random(device, 3, 64),
+        weight(format, device, 3, 64, H),
+    )
     operand, x_scale = (x, None) if scale is None else tilesweep.quantize_rowwise(x)
     exact = x.double() if scale is None else operand.double() * x_scale[:, None]
     offsets = torch.tensor([4, 4, 9], dtype=torch.int32, device=device)

@@ -72,7 +72,9 @@ def test_a_swapped_model_runs_and_comes_back_the_same(kind, tmp_path):
     assert torch.equal(logits(tilesweep.swap_linears(load(model, tmp_path))), result)
 
 
-@pytest.mark.parametrize(("kind", "left"), [("gpt2", "Conv1D is not"), ("llama4_text", "Llama4TextExperts is not")])
+@pytest.mark.parametrize(
+    ("kind", "left"), [("gpt2", "Conv1D is not"), ("llama4_text", "Llama4TextExperts is not")]
+)
 def test_weights_outside_linear_layers_are_reported(kind, left, capsys):
     tilesweep.swap_linears(make(kind), fp8="row")
     assert left in capsys.readouterr().err
@@ -177,9 +179,13 @@ def test_a_fused_model_generates_and_takes_adapters_later():
     stock = make()
     model = tilesweep.swap_linears(copy.deepcopy(stock))
     assert [len(each) for each in tilesweep.swap_report(model).fused] == [3, 2]
-    steps = [each(TOKENS[:, -1:], past_key_values=each(TOKENS).past_key_values).logits for each in (model, stock)]
+    steps = [
+        each(TOKENS[:, -1:], past_key_values=each(TOKENS).past_key_values).logits for each in (model, stock)
+    ]
     assert error(*steps) < 0.02
-    config = peft.LoraConfig(r=32, lora_alpha=99, target_modules=["v_proj", "up_proj"], init_lora_weights=False)
+    config = peft.LoraConfig(
+        r=32, lora_alpha=99, target_modules=["v_proj", "up_proj"], init_lora_weights=False
+    )
     before, adapted = logits(stock), []
     for each in (model, stock):
         torch.manual_seed(1)

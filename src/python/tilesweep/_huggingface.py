@@ -42,7 +42,9 @@ def heads(model: nn.Module) -> set[nn.Module]:
 def in_compressed_checkpoints(model: nn.Module) -> set[nn.Module]:
     """The modules that were loaded from a checkpoint of compressed-tensors."""
     loaded = (
-        each for each in _models_in(model) if getattr(each, "quantization_method", None) == "compressed-tensors"
+        each
+        for each in _models_in(model)
+        if getattr(each, "quantization_method", None) == "compressed-tensors"
     )
     return {inner for each in loaded for inner in each.modules()}
 

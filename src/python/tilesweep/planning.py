@@ -70,7 +70,9 @@ def _layer_calls(model: nn.Module, max_m: int) -> Iterator[Callable[[], object]]
         dtype = (activations or layer.activation_dtype) if typed is None else typed.dtype
         if isinstance(layer, FourBitLinear) and layer.packing.format == "int4":
             dtype = layer.packing.scale_dtype
-        return torch.empty((1, layer.in_features), dtype=dtype, device=device_of(name, layer, layer.weight.device))
+        return torch.empty(
+            (1, layer.in_features), dtype=dtype, device=device_of(name, layer, layer.weight.device)
+        )
 
     for name, module in model.named_modules():
         if isinstance(module, SwappedLayer) and module in alone:
@@ -87,7 +89,9 @@ def _layer_calls(model: nn.Module, max_m: int) -> Iterator[Callable[[], object]]
 def _call_experts(name: str, experts: Experts, device: torch.device) -> None:
     if experts.runs_kernels:
         if (top_k := experts.experts_per_token) is None:
-            raise ValueError(f"cannot tell how many of {name or 'the experts'} a token uses: run the model once")
+            raise ValueError(
+                f"cannot tell how many of {name or 'the experts'} a token uses: run the model once"
+            )
         x = torch.empty((1, experts.shapes["gate_up"][-1]), dtype=experts.activation_dtype, device=device)
         experts.forward(x, x.new_empty((1, top_k), dtype=torch.int64), x.new_empty((1, top_k)))
 

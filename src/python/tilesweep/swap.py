@@ -67,7 +67,9 @@ def _obstacle(layer: nn.Module, offloaded: bool) -> str:
 def _adapters(model: nn.Module) -> list[Any]:
     """PEFT's wrappers."""
     return [
-        each for each in model.modules() if hasattr(each, "adapter_layer_names") and hasattr(each, "base_layer")
+        each
+        for each in model.modules()
+        if hasattr(each, "adapter_layer_names") and hasattr(each, "base_layer")
     ]
 
 

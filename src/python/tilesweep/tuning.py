@@ -1,5 +1,6 @@
 """Tunes what a model calls, through the command line, and starts using the tables."""
 
+import collections
 import os
 import subprocess
 import tempfile
@@ -156,7 +157,12 @@ def tune(
         if not on_cpu:
             torch.cuda.empty_cache()  # The workers are other processes, and need memory of their own.
         options = ["--device", devices, "--db", database, *(() if budget is None else ("--budget", budget))]
-        _tune_layers(_layers_of(part), max_m, options)
+        # FP8 experts quantise a row for each of a token's experts. A budget is for one run, up to max_m.
+        runs = collections.defaultdict(list)
+        for layer in _layers_of(part):
+            runs[layer.M if budget is None else max_m].append(layer)
+        for rows, layers in runs.items():
+            _tune_layers(layers, rows, options)
     _run("export-configs", "--db", database, "--out", folder)
     use_tables(folder)
     warm_up(samples, max_m)

@@ -129,7 +129,9 @@ class Experts(Subclass):
     ) -> Tensor:
         if routing_weights.dtype not in (x.dtype, torch.float32):
             routing_weights = routing_weights.float()
-        first, second = (each if each is None or each.dtype == x.dtype else each.to(x.dtype) for each in biases)
+        first, second = (
+            each if each is None or each.dtype == x.dtype else each.to(x.dtype) for each in biases
+        )
         (gate_up, gate_up_scale), (down, down_scale) = held
         # fmt: off
         return moe(
@@ -179,7 +181,9 @@ class Experts(Subclass):
         held = self.weights()
         if all(each.format == "16-bit" for each in held) and isinstance(w := held[0].data, Tensor):
             self.activation_dtype = w.dtype
-            self.runs_kernels = not self.calls_pytorch and w.dtype in HALF_TYPES and has_fast_kernels(w.device)
+            self.runs_kernels = (
+                not self.calls_pytorch and w.dtype in HALF_TYPES and has_fast_kernels(w.device)
+            )
             self._reorder(self.runs_kernels and not self.layouts[PRODUCTS[0]].suits_kernels)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
@@ -219,7 +223,9 @@ class Experts(Subclass):
             return
         if self._arrived:
             raise RuntimeError(f"{prefix[:-1]} has loaded only part of a quantised checkpoint")
-        for (product, layout), weight, bias in zip(self.layouts.items(), self.weights(), self.biases(), strict=True):
+        for (product, layout), weight, bias in zip(
+            self.layouts.items(), self.weights(), self.biases(), strict=True
+        ):
             tensors = weights.write(weight, layout)
             if bias is not None:
                 tensors["_bias"] = layout.rows_for_model(bias.detach())
@@ -257,8 +263,12 @@ class Experts(Subclass):
                     missing_keys.append(f"{name}_bias")
             except ValueError as error:
                 error_msgs.append(f"{name}: {error}")
-        known = {name + suffix for name in names for suffix in (*weights.SUFFIXES, *["_bias"] * self.has_biases)}
-        unexpected_keys += [key for key in state_dict if strict and key.startswith(prefix) and key not in known]
+        known = {
+            name + suffix for name in names for suffix in (*weights.SUFFIXES, *["_bias"] * self.has_biases)
+        }
+        unexpected_keys += [
+            key for key in state_dict if strict and key.startswith(prefix) and key not in known
+        ]
         self.settle()
 
     def _load_bias(self, product: str, given: Tensor, assign: bool) -> None:

@@ -79,7 +79,11 @@ def _check(module: Any, parent: Any) -> None:
     suffixes = ["", "_bias"] + [SCALE, "_activation_scale"] * (kind.__module__ == _FP8)
     known = {f"{product}_proj{suffix}" for product in PRODUCTS for suffix in suffixes}
     own = dict(module.named_parameters()) | dict(module.named_buffers())
-    if not can_subclass(kind) or own.keys() - known or any(type(each) is not nn.Parameter for each in own.values()):
+    if (
+        not can_subclass(kind)
+        or own.keys() - known
+        or any(type(each) is not nn.Parameter for each in own.values())
+    ):
         raise ValueError("it has other weights, or they are computed or sharded")
     if kind.__module__ == _MXFP4 and (
         type(parent).__name__ != "Mxfp4GptOssMLP" or _hooks.has_own_forward(parent)

@@ -100,7 +100,9 @@ def as_format(weight: Weight, held: Format, dtype: torch.dtype) -> Weight:
     if weight.format != "16-bit" or not isinstance(weight.data, Tensor):
         return weight
     if held == "mxfp4":
-        raise ValueError(f"it is {weight.data.dtype}, but the module holds MXFP4 weights, and takes only codes")
+        raise ValueError(
+            f"it is {weight.data.dtype}, but the module holds MXFP4 weights, and takes only codes"
+        )
     return Weight(weight.data.to(dtype)) if held == "16-bit" else quantized(weight.data, held)
 
 
@@ -148,12 +150,18 @@ def read(found: Tensors, shape: tuple[int, ...], layout: Layout, prefer: Format)
         _check_shape(weight, (shape[0], shape[2], shape[1]) if layout.transposed else shape)
         return Weight(layout.for_kernels(weight))
     _check_shape(codes, shape)
-    return Weight(codes.contiguous(), _fp8_scales(shape, found[SCALE], layout.gated, prefer)) if SCALE in found else None
+    return (
+        Weight(codes.contiguous(), _fp8_scales(shape, found[SCALE], layout.gated, prefer))
+        if SCALE in found
+        else None
+    )
 
 
 def _check_shape(tensor: Tensor | PackedWeight, shape: tuple[int, ...]) -> None:
     if tensor.shape != shape:
-        raise ValueError(f"size mismatch: it has shape {list(tensor.shape)}, but must have shape {list(shape)}")
+        raise ValueError(
+            f"size mismatch: it has shape {list(tensor.shape)}, but must have shape {list(shape)}"
+        )
 
 
 def write(weight: Weight, layout: Layout) -> Tensors:

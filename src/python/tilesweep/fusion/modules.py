@@ -182,7 +182,9 @@ def _fused_class(kind: type[nn.Module], children: Children) -> type[nn.Module]:
     if (found := source.read(function)) is None:
         return kind
     own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-    names = {name: value for name, value in (vars(builtins) | function.__globals__).items() if name not in own}
+    names = {
+        name: value for name, value in (vars(builtins) | function.__globals__).items() if name not in own
+    }
     fusion_sites, calls = sites.edit(found.definition, children, names)
     if not fusion_sites or (edited := found.compile()) is None:
         return kind
@@ -212,7 +214,9 @@ def _children(module: nn.Module) -> Children:
 def fuse(model: nn.Module, left_apart: Collection[nn.Module]) -> None:
     """Fuses what can be in a swapped model, and undoes that in the modules that are `left_apart`."""
     # Distinct parameters may share memory, and moving one would untie them.
-    plain = (each for each in model.parameters() if type(each) is nn.Parameter and each.layout == torch.strided)
+    plain = (
+        each for each in model.parameters() if type(each) is nn.Parameter and each.layout == torch.strided
+    )
     owners = collections.Counter(each.data_ptr() for each in plain)
     for module in model.modules():
         children, kind = _children(module), type(module)

@@ -2,8 +2,8 @@
 """Times the graph-captured decode step of a Hugging Face Llama with random weights, stock against tilesweep.
 
 Stock FP8 is torch._scaled_mm with row scales. It gets the same FP8 weights and the same one-launch activation
-quantisation as ours, so the two differ only in their products, of which ours fuse Q, K and V, and gate and up.
-The LM head stays in bf16 on both sides.
+quantisation as ours, so the two differ only in their products, of which ours fuse Q, K and V, and gate and
+up. The LM head stays in bf16 on both sides.
 """
 
 import argparse

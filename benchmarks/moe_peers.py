@@ -124,8 +124,8 @@ def inputs(layer: Layer, tokens: int, launches: int) -> list[tuple[Tensor, Tenso
 def our_side(layer: Layer, products: list[Product]) -> Side:
     gate_up, down = products
     if layer.format != "mxfp4":
-        return lambda x, *routing: tilesweep.moe(
-            x, gate_up.data, down.data, *routing, gate_up.scale, down.scale
+        return lambda x, ids, weights: tilesweep.moe(
+            x, gate_up.data, down.data, ids, weights, gate_up.scale, down.scale
         )
     first, second = (tilesweep.pack_4bit(each.data, each.scale, format="mxfp4") for each in products)
     return lambda x, ids, weights: tilesweep.moe(
@@ -201,7 +201,6 @@ def measure(layer: Layer, products: list[Product], sides: dict[str, Side], token
     return "  ".join(words)
 
 
-@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     models, formats = (list(dict.fromkeys(each[index] for each in LAYERS)) for index in range(2))

@@ -8,7 +8,6 @@ import pytest
 
 pytest.importorskip("torch")
 pytest.importorskip("transformers")
-pytest.importorskip("compressed_tensors")
 
 import tilesweep
 import torch
@@ -99,6 +98,7 @@ def test_16_bit_experts_run_on_moe_and_save_what_they_did(kind, device, tmp_path
     ("kind", "scaling"), [("qwen3_moe", "row"), ("mixtral", "block"), ("gpt_oss", "row")]
 )
 def test_fp8_experts_come_back_the_same(kind, scaling, tmp_path):
+    pytest.importorskip("compressed_tensors")
     stock = make(kind)
     model = swapped(stock, fp8=scaling)
     result = run(model)

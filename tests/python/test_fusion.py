@@ -25,7 +25,11 @@ FUSED, APART = [(3 * WIDTH, 0), (2 * WIDTH, 1)], [(WIDTH, 0)] * 5
 
 
 def passed_on(function):
-    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
 
 
 class Layers(nn.Module):

@@ -75,38 +75,46 @@ def _moe(args: bytes, stream: int, device: str = "cpu") -> int:
     return int(api.tilesweep_moe(args[: -fields.size] + fields.pack(address, size.value), stream))
 
 
-# These look `api` up at each call, since it may be loaded again.
+def _function(name: str) -> Callable[..., int]:
+    """It is looked up at each call, since the library may be loaded again."""
+
+    def call(*arguments: object) -> int:
+        return int(getattr(_library.api, name)(*arguments))
+
+    return call
+
+
 GEMM = Kind(
     _library.GEMM_ARGS,
     rows_field=5,
-    on_cpu=lambda args, stream: _library.api.tilesweep_gemm(args, stream),
+    on_cpu=_function("tilesweep_gemm"),
     on_gpu=_gemm_on_gpu,
-    explain=lambda *arguments: _library.api.tilesweep_explain_gemm(*arguments),
+    explain=_function("tilesweep_explain_gemm"),
     warm_up=lambda calls, count, stream: _library.api.tilesweep_warm_up(calls, count, None, 0, stream),
 )
 QUANTIZE = Kind(
     _library.QUANTIZE_ARGS,
     rows_field=5,
-    on_cpu=lambda args, stream: _library.api.tilesweep_quantize(args, stream),
-    on_gpu=lambda args, stream: _library.api.tilesweep_quantize(args, stream),
-    explain=lambda *arguments: _library.api.tilesweep_explain_quantize(*arguments),
+    on_cpu=_function("tilesweep_quantize"),
+    on_gpu=_function("tilesweep_quantize"),
+    explain=_function("tilesweep_explain_quantize"),
     warm_up=lambda calls, count, stream: _library.api.tilesweep_warm_up(None, 0, calls, count, stream),
 )
 STEP = Kind(
     _library.STEP_ARGS,
     rows_field=5,
-    on_cpu=lambda args, stream: _library.api.tilesweep_step(args, stream),
-    on_gpu=lambda args, stream: _library.api.tilesweep_step(args, stream),
-    explain=lambda *arguments: _library.api.tilesweep_explain_step(*arguments),
-    warm_up=lambda *arguments: _library.api.tilesweep_warm_up_steps(*arguments),
+    on_cpu=_function("tilesweep_step"),
+    on_gpu=_function("tilesweep_step"),
+    explain=_function("tilesweep_explain_step"),
+    warm_up=_function("tilesweep_warm_up_steps"),
 )
 MOE = Kind(
     _library.MOE_ARGS,
     rows_field=7,
     on_cpu=_moe,
     on_gpu=lambda args, stream: _moe(args, stream, "cuda"),
-    explain=lambda *arguments: _library.api.tilesweep_explain_moe(*arguments),
-    warm_up=lambda *arguments: _library.api.tilesweep_warm_up_moe(*arguments),
+    explain=_function("tilesweep_explain_moe"),
+    warm_up=_function("tilesweep_warm_up_moe"),
 )
 
 

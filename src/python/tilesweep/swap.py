@@ -206,7 +206,7 @@ def swap_linears(
     fuse: bool = True,
     verbose: bool = True,
 ) -> Model:
-    """Makes a model's 16-bit, FP8 and 4-bit linear layers and experts run on tilesweep, in place, and returns it.
+    """Makes a model's linear layers and experts run on tilesweep, in place, and returns it.
 
     `fp8` quantises 16-bit layers with a scale a row or a block. It spares the head, routers and tiny layers
     unless they are named in `quantize`, and also the layers named in `keep_16_bit`. An empty `keep_16_bit`

@@ -59,6 +59,7 @@ class Experts(Subclass):
 
     _argument_names: ClassVar[tuple[str, ...]]
 
+    _buffers: dict[str, Any]
     gate_activation: Activation
     layouts: Mapping[str, Layout]
     shapes: Mapping[str, tuple[int, int, int]]  # [E, N, K]
@@ -212,7 +213,7 @@ class Experts(Subclass):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        for product, weight in vars(self).pop("packed").items():
+        for product, weight in self.__dict__.pop("packed").items():
             self.hold(product, weight)
         if self.weight_format != "16-bit":
             self.hold(PRODUCTS[0], self._weight(PRODUCTS[0]))  # So that save_pretrained knows our formats.

@@ -133,7 +133,7 @@ def _top_k(module: Any, parent: Any) -> int | None:
 
 
 def adopt(module: Any, parent: Any, dtype: torch.dtype) -> None:
-    """Makes a module an Experts, with the weights that it has. A ValueError says why not, and changes nothing."""
+    """Makes a module an Experts, with its weights. A ValueError says why not, and changes nothing."""
     _check(module, parent)
     activation, interleaved = _gate(module)
     package = type(module).__module__
@@ -153,7 +153,8 @@ def adopt(module: Any, parent: Any, dtype: torch.dtype) -> None:
     if held["down"] and not has_fast_kernels(held["down"].data.device):
         raise ValueError(_SLOW_GPU)
 
-    top_k, kind = _top_k(module, parent), type(module)
+    top_k = _top_k(module, parent)
+    kind: type = type(module)
     if package == _MXFP4:  # Its parent would call other kernels for the routing.
         gpt_oss = sys.modules["transformers.models.gpt_oss.modeling_gpt_oss"]
         _hooks.change_class(parent, gpt_oss.GptOssMLP)

@@ -42,8 +42,8 @@ def can_move(tensor: Tensor) -> bool:
 def adjacent_copies(parts: Sequence[Tensor]) -> list[Tensor]:
     """Copies in one allocation, which lasts as long as any of them.
 
-    Each has a storage of its own. safetensors and accelerate take tensors that share one for tied weights, and
-    would save only the first.
+    Each has a storage of its own. safetensors and accelerate take tensors that share one for tied weights,
+    and would save only the first.
     """
     device = parts[0].device
     whole = torch.empty(sum(part.nbytes for part in parts), dtype=torch.uint8, device=device)

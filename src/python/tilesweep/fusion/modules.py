@@ -164,7 +164,7 @@ class FusedModule(Subclass):
 def _join_after_loading(module: nn.Module, _: object) -> None:
     if isinstance(module, FusedModule):
         # A 16-bit weight that was assigned goes on sharing memory with the tensor that was given.
-        moved = module._moved(vars(module).pop("_addresses_before_loading"))
+        moved = module._moved(module.__dict__.pop("_addresses_before_loading"))
         frozen = [isinstance(module._layers(site)[0], QuantizedLinear) for site in module.fusion_sites]
         module._join([all(each) for each in zip(moved, frozen, strict=True)])
 

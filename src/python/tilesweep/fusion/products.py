@@ -44,7 +44,7 @@ class Operands(NamedTuple):
 
 
 def _describe(layer: Any) -> tuple[Tensor | None, Tensor | None, tuple[Any, ...]]:
-    """A layer's weight, scales and format. A subclass may compute something else, and so has no weight here."""
+    """A layer's weight, scales and format. A subclass may compute something else, and so has none."""
     kind = type(layer)
     if kind is Linear and not layer.calls_pytorch:
         return layer._parameters.get("weight"), None, ("16-bit", 0, False, None)
@@ -77,7 +77,8 @@ def operands_of(layers: Sequence[Any]) -> Operands | None:
             if type(bias) not in _PLAIN_TYPES:
                 return None
             biases.append(bias)
-    return Operands(weights, scales, biases, rows, *forms[0][:-2])
+    shared: Any = forms[0][:-2]
+    return Operands(weights, scales, biases, rows, *shared)
 
 
 def join(layers: Sequence[Any], may_move: bool) -> bool:
@@ -106,7 +107,7 @@ def _product(x: Tensor, tensors: Sequence[Any], n: int, operands: Operands, acti
     w, scale, bias = tensors
     dtype, x_scale = x.dtype, None
     if operands.format not in _ROW_MULTIPLES:
-        form = packing.Packing(operands.format, (n, operands.columns), *operands[-3:])  # type: ignore[arg-type]
+        form = packing.Packing(operands.format, (n, operands.columns), *operands[-3:])
         return packing.gemm(x, w, scale, bias, None, form, None, activation)
     if scale is not None:
         x, x_scale = _eager.quantize(x, None, SCALE_BLOCK if operands.format == "block" else None)

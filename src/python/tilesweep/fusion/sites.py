@@ -251,8 +251,8 @@ class _Editor(ast.NodeTransformer):
             elif self.child_call(parent, self.children.stock_norms):
                 node = parent
             elif (name := _assigned_name(parent)) and parent in block:
-                # Go on with the next statement that names the variable, if that reads it once and replaces it.
-                later = block[block.index(parent) + 1 :]  # type: ignore[arg-type]
+                # Go on with the next statement that names it, if that reads it once and replaces it.
+                later = block[block.index(parent) + 1 :]
                 statement = next((each for each in later if _mentions(each, name)), parent)
                 reads = [each for each in _mentions(statement, name) if not _is_written(each)]
                 if statement is parent or _assigned_name(statement) != name or len(reads) != 1:
@@ -269,7 +269,10 @@ def _is_written(node: ast.AST) -> bool:
 def edit(
     function: ast.FunctionDef, children: Children, names: Mapping[str, object]
 ) -> tuple[list[Site], collections.Counter[str | None]]:
-    """Edits a method in place. `names` are its globals and builtins. Returns its sites, and how often it calls each child."""
+    """Edits a method in place. Returns its sites, and how often it calls each child.
+
+    `names` are the globals and builtins that it sees.
+    """
     editor = _Editor(function, children, names)
     calls = collections.Counter(
         editor.attribute(node.func) for node in ast.walk(function) if isinstance(node, ast.Call)

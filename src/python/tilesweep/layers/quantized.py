@@ -62,7 +62,7 @@ def _version(tensor: Tensor) -> tuple[int, int]:
 def mover_of_bytes(
     fn: Callable[[Tensor], Tensor], source: torch.device
 ) -> tuple[Callable[[Tensor], Tensor], torch.device]:
-    """What Module._apply's function does to a tensor, other than casting it, and the device that it ends on."""
+    """What Module._apply's function does to a tensor, other than casting it, and its new device."""
     # As bytes they follow the model to another device but not another type, except under Module.type.
     probe = fn(torch.empty(0, dtype=torch.uint8, device=source))
     move = fn if probe.dtype == torch.uint8 else lambda each: each.to(probe.device)

@@ -25,7 +25,11 @@ FUSED, APART = [(3 * WIDTH, 0), (2 * WIDTH, 1)], [(WIDTH, 0)] * 5
 
 
 def passed_on(function):
-    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
 
 
 class Layers(nn.Module):
@@ -91,7 +95,9 @@ class WritesInsideAnExpression(Layers):
     def forward(self, x):
         x = x.clone()
         gate = self.gate(x)
-        return x.neg_() + self.act(gate) * self.up(x) + self.q(x) + self.act(x.mul_(2)) + self.k(x) + self.v(x)
+        return (
+            x.neg_() + self.act(gate) * self.up(x) + self.q(x) + self.act(x.mul_(2)) + self.k(x) + self.v(x)
+        )
 
 
 class MaySkip(Layers):
@@ -164,7 +170,7 @@ def test_each_format_is_fused_and_saves_what_it_did(format, device, x, tmp_path)
     if device == "cuda" and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("gate and up are fused only on Hopper")
     stock, x = (as_int4(Block()) if format == "int4" else Block()).to(device), x.to(device)
-    options = {"fp8": format} if format in ("row", "block") else {}
+    options = {"fp8": format, "quantize": ["gate"]} if format in ("row", "block") else {}
     model, apart = swapped(stock, **options), swapped(stock, fuse=False, **options)
     assert (products(model, x), products(apart, x)) == (FUSED, APART)
     result = model(x)
@@ -172,7 +178,9 @@ def test_each_format_is_fused_and_saves_what_it_did(format, device, x, tmp_path)
     state, expected = model.state_dict(), apart.state_dict()
     assert list(state) == list(expected)
     assert all(torch.equal(state[key].float(), expected[key].float()) for key in state)
-    assert all(each.untyped_storage().nbytes() == each.nbytes for each in (*model.parameters(), *model.buffers()))
+    assert all(
+        each.untyped_storage().nbytes() == each.nbytes for each in (*model.parameters(), *model.buffers())
+    )
 
     file = io.BytesIO()
     torch.save(model, file)
@@ -220,9 +228,13 @@ CHANGES = {
     "new data": lambda model: setattr(model.k.weight, "data", -model.k.weight.data),
     "no bias": lambda model: setattr(model.up, "bias", None),
     "a write": lambda model: model.v.weight.data.mul_(2),
-    "assignment": lambda model: model.load_state_dict({k: -v for k, v in model.state_dict().items()}, assign=True),
+    "assignment": lambda model: model.load_state_dict(
+        {k: -v for k, v in model.state_dict().items()}, assign=True
+    ),
     "pruning": lambda model: prune.l1_unstructured(model.gate, "weight", 0.5),
-    "a parametrisation": lambda model: nn.utils.parametrize.register_parametrization(model.k, "weight", nn.ReLU()),
+    "a parametrisation": lambda model: nn.utils.parametrize.register_parametrization(
+        model.k, "weight", nn.ReLU()
+    ),
 }
 
 
@@ -266,9 +278,15 @@ def test_training_changes_the_fused_weights(x):
     for each in (stock, model):
         each(x).square().sum().backward()
         torch.optim.SGD(each.parameters(), lr=0.01).step()
-    assert max(error(p.grad, q.grad) for p, q in zip(model.parameters(), stock.parameters(), strict=True)) < 0.02
+    assert (
+        max(error(p.grad, q.grad) for p, q in zip(model.parameters(), stock.parameters(), strict=True)) < 0.02
+    )
     with torch.no_grad():
         assert products(model, x) == FUSED and error(model(x), stock(x)) < 0.03 < error(before, stock(x))
+
+
+def test_results_are_not_copied_out_of_a_large_product():
+    assert products(swapped(Flattens()), torch.zeros(300, WIDTH).bfloat16()) == APART[:3]
 
 
 def test_gate_and_up_stay_apart_on_a_gpu_without_the_fast_kernel(x, monkeypatch):

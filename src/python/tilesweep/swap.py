@@ -67,7 +67,9 @@ def _obstacle(layer: nn.Module, offloaded: bool) -> str:
 def _adapters(model: nn.Module) -> list[Any]:
     """PEFT's wrappers."""
     return [
-        each for each in model.modules() if hasattr(each, "adapter_layer_names") and hasattr(each, "base_layer")
+        each
+        for each in model.modules()
+        if hasattr(each, "adapter_layer_names") and hasattr(each, "base_layer")
     ]
 
 
@@ -204,7 +206,7 @@ def swap_linears(
     fuse: bool = True,
     verbose: bool = True,
 ) -> Model:
-    """Makes a model's 16-bit, FP8 and 4-bit linear layers and experts run on tilesweep, in place, and returns it.
+    """Makes a model's linear layers and experts run on tilesweep, in place, and returns it.
 
     `fp8` quantises 16-bit layers with a scale a row or a block. It spares the head, routers and tiny layers
     unless they are named in `quantize`, and also the layers named in `keep_16_bit`. An empty `keep_16_bit`
@@ -280,7 +282,7 @@ def swap_linears(
     for layer in model.modules():
         if isinstance(layer, SwappedLayer) and version:
             layer.gptq_version = version
-    fusion.fuse(model, fuse)
+    fusion.fuse(model, _huggingface.split_experts(model) if fuse else set(model.modules()))
     if verbose:
         print(f"tilesweep: {swap_report(model)}", file=sys.stderr)
     return model

@@ -59,6 +59,7 @@ class Experts(Subclass):
 
     _argument_names: ClassVar[tuple[str, ...]]
 
+    _buffers: dict[str, Any]
     gate_activation: Activation
     layouts: Mapping[str, Layout]
     shapes: Mapping[str, tuple[int, int, int]]  # [E, N, K]
@@ -129,7 +130,9 @@ class Experts(Subclass):
     ) -> Tensor:
         if routing_weights.dtype not in (x.dtype, torch.float32):
             routing_weights = routing_weights.float()
-        first, second = (each if each is None or each.dtype == x.dtype else each.to(x.dtype) for each in biases)
+        first, second = (
+            each if each is None or each.dtype == x.dtype else each.to(x.dtype) for each in biases
+        )
         (gate_up, gate_up_scale), (down, down_scale) = held
         # fmt: off
         return moe(
@@ -179,19 +182,20 @@ class Experts(Subclass):
         held = self.weights()
         if all(each.format == "16-bit" for each in held) and isinstance(w := held[0].data, Tensor):
             self.activation_dtype = w.dtype
-            self.runs_kernels = not self.calls_pytorch and w.dtype in HALF_TYPES and has_fast_kernels(w.device)
-            self._reorder(self.runs_kernels and any(map(any, self.layouts.values())))
+            self.runs_kernels = (
+                not self.calls_pytorch and w.dtype in HALF_TYPES and has_fast_kernels(w.device)
+            )
+            self._reorder(self.runs_kernels and not self.layouts[PRODUCTS[0]].suits_kernels)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
-        frozen = {name: each for name, each in zip(PRODUCTS, self.weights(), strict=True)}
-        frozen = {name: each for name, each in frozen.items() if each.format != "16-bit"}
+        held = zip(PRODUCTS, self.weights(), strict=True)
+        frozen = {product: weight.data.device for product, weight in held if weight.format != "16-bit"}
         buffers, self._buffers = self._buffers, {}
         try:
             super()._apply(fn, recurse)
         finally:
             self._buffers = buffers
-        for product, weight in frozen.items():
-            source = weight.data.device
+        for product, source in frozen.items():
             self.activation_dtype = fn(torch.empty(0, dtype=self.activation_dtype, device=source)).dtype
             move, device = mover_of_bytes(fn, source)
             buffers.update({name: move(buffers[name]) for name in (f"w_{product}", f"{product}_scale")})
@@ -209,7 +213,7 @@ class Experts(Subclass):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        for product, weight in vars(self).pop("packed").items():
+        for product, weight in self.__dict__.pop("packed").items():
             self.hold(product, weight)
         if self.weight_format != "16-bit":
             self.hold(PRODUCTS[0], self._weight(PRODUCTS[0]))  # So that save_pretrained knows our formats.
@@ -220,7 +224,9 @@ class Experts(Subclass):
             return
         if self._arrived:
             raise RuntimeError(f"{prefix[:-1]} has loaded only part of a quantised checkpoint")
-        for (product, layout), weight, bias in zip(self.layouts.items(), self.weights(), self.biases(), strict=True):
+        for (product, layout), weight, bias in zip(
+            self.layouts.items(), self.weights(), self.biases(), strict=True
+        ):
             tensors = weights.write(weight, layout)
             if bias is not None:
                 tensors["_bias"] = layout.rows_for_model(bias.detach())
@@ -258,8 +264,12 @@ class Experts(Subclass):
                     missing_keys.append(f"{name}_bias")
             except ValueError as error:
                 error_msgs.append(f"{name}: {error}")
-        known = {name + suffix for name in names for suffix in (*weights.SUFFIXES, *["_bias"] * self.has_biases)}
-        unexpected_keys += [key for key in state_dict if strict and key.startswith(prefix) and key not in known]
+        known = {
+            name + suffix for name in names for suffix in (*weights.SUFFIXES, *["_bias"] * self.has_biases)
+        }
+        unexpected_keys += [
+            key for key in state_dict if strict and key.startswith(prefix) and key not in known
+        ]
         self.settle()
 
     def _load_bias(self, product: str, given: Tensor, assign: bool) -> None:

@@ -79,7 +79,11 @@ def _check(module: Any, parent: Any) -> None:
     suffixes = ["", "_bias"] + [SCALE, "_activation_scale"] * (kind.__module__ == _FP8)
     known = {f"{product}_proj{suffix}" for product in PRODUCTS for suffix in suffixes}
     own = dict(module.named_parameters()) | dict(module.named_buffers())
-    if not can_subclass(kind) or own.keys() - known or any(type(each) is not nn.Parameter for each in own.values()):
+    if (
+        not can_subclass(kind)
+        or own.keys() - known
+        or any(type(each) is not nn.Parameter for each in own.values())
+    ):
         raise ValueError("it has other weights, or they are computed or sharded")
     if kind.__module__ == _MXFP4 and (
         type(parent).__name__ != "Mxfp4GptOssMLP" or _hooks.has_own_forward(parent)
@@ -129,12 +133,12 @@ def _top_k(module: Any, parent: Any) -> int | None:
 
 
 def adopt(module: Any, parent: Any, dtype: torch.dtype) -> None:
-    """Makes a module an Experts, with the weights that it has. A ValueError says why not, and changes nothing."""
+    """Makes a module an Experts, with its weights. A ValueError says why not, and changes nothing."""
     _check(module, parent)
     activation, interleaved = _gate(module)
     package = type(module).__module__
     transposed = package == _MXFP4 or getattr(module, "is_transposed", False)
-    layouts = {"gate_up": Layout(transposed, interleaved), "down": Layout(transposed)}
+    layouts = {"gate_up": Layout(True, transposed, interleaved), "down": Layout(False, transposed)}
     held = {product: _published(module, product, layout) for product, layout in layouts.items()}
     shapes = {}
     for product, weight in held.items():
@@ -149,7 +153,8 @@ def adopt(module: Any, parent: Any, dtype: torch.dtype) -> None:
     if held["down"] and not has_fast_kernels(held["down"].data.device):
         raise ValueError(_SLOW_GPU)
 
-    top_k, kind = _top_k(module, parent), type(module)
+    top_k = _top_k(module, parent)
+    kind: type = type(module)
     if package == _MXFP4:  # Its parent would call other kernels for the routing.
         gpt_oss = sys.modules["transformers.models.gpt_oss.modeling_gpt_oss"]
         _hooks.change_class(parent, gpt_oss.GptOssMLP)

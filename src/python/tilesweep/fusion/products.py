@@ -11,7 +11,7 @@ from .._activations import apply_gate
 from .._library import SCALE_BLOCK
 from ..four_bit import packing
 from ..layers import FourBitLinear, Fp8Linear, Linear
-from .memory import adjacent_copies, joined
+from .memory import adjacent_copies, can_move, joined
 
 _PLAIN_TYPES = (Tensor, nn.Parameter)
 _ALIGNMENT = 16  # Bytes. Each layer must still suit the fast kernels when it runs alone.
@@ -31,6 +31,9 @@ class Operands(NamedTuple):
     zero_points: bool
     scale_dtype: torch.dtype | None
 
+    def tensors(self) -> list[Tensor]:
+        return self.weights + self.scales + self.biases
+
     def takes(self, dtype: torch.dtype) -> bool:
         """Whether an input of this type needs nothing to be cast."""
         if self.format == "16-bit" and self.weights[0].dtype != dtype:
@@ -41,7 +44,7 @@ class Operands(NamedTuple):
 
 
 def _describe(layer: Any) -> tuple[Tensor | None, Tensor | None, tuple[Any, ...]]:
-    """A layer's weight, scales and format. A subclass may compute something else, and so has no weight here."""
+    """A layer's weight, scales and format. A subclass may compute something else, and so has none."""
     kind = type(layer)
     if kind is Linear and not layer.calls_pytorch:
         return layer._parameters.get("weight"), None, ("16-bit", 0, False, None)
@@ -74,15 +77,15 @@ def operands_of(layers: Sequence[Any]) -> Operands | None:
             if type(bias) not in _PLAIN_TYPES:
                 return None
             biases.append(bias)
-    return Operands(weights, scales, biases, rows, *forms[0][:-2])
+    shared: Any = forms[0][:-2]
+    return Operands(weights, scales, biases, rows, *shared)
 
 
 def join(layers: Sequence[Any], may_move: bool) -> bool:
     """Whether the layers' tensors follow each other, after moving them there if that is allowed."""
     if (operands := operands_of(layers)) is None:
         return False
-    lists = [each for each in operands[:3] if each]
-    tensors = [tensor for each in lists for tensor in each]
+    lists, tensors = [each for each in operands[:3] if each], operands.tensors()
     if any(each.is_meta or each.device != tensors[0].device for each in tensors):
         return False
     if len({each.data_ptr() for each in tensors}) < len(tensors):
@@ -90,6 +93,7 @@ def join(layers: Sequence[Any], may_move: bool) -> bool:
     if operands.format != "block" and any(each.nbytes % _ALIGNMENT for each in tensors):
         return False
     apart = [each for each in lists if joined(each) is None]
+    may_move = may_move and all(can_move(each) for parts in apart for each in parts)
     for parts in apart if may_move else ():
         for layer, part, copy in zip(layers, parts, adjacent_copies(parts), strict=True):
             if isinstance(part, nn.Parameter):
@@ -103,7 +107,7 @@ def _product(x: Tensor, tensors: Sequence[Any], n: int, operands: Operands, acti
     w, scale, bias = tensors
     dtype, x_scale = x.dtype, None
     if operands.format not in _ROW_MULTIPLES:
-        form = packing.Packing(operands.format, (n, operands.columns), *operands[-3:])  # type: ignore[arg-type]
+        form = packing.Packing(operands.format, (n, operands.columns), *operands[-3:])
         return packing.gemm(x, w, scale, bias, None, form, None, activation)
     if scale is not None:
         x, x_scale = _eager.quantize(x, None, SCALE_BLOCK if operands.format == "block" else None)

@@ -53,7 +53,7 @@ def test_a_checkpoint_s_layers_go_to_their_families(
     assert not plan["skipped"]
     found = {p["layers"][0]: (p["family"], set(p.get("fields", {}))) for p in plan["problems"]}
     assert found["self_attn.qkv_proj"] == (family, fields)
-    assert found["mlp.experts.down_proj"] == (f"GROUPED_{family}", fields)
+    assert found["mlp.experts.down_proj"] == (f"GROUPED_{family}", fields | {"top_k"})
     assert found["lm_head"] == ("GEMM-A16W16", set())
 
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "families/family.h"
+#include "families/moe/layer.h"
 #include "families/user_kernel.h"
 #include "helpers/products.h"
 #include "helpers/testing.h"
@@ -148,6 +149,16 @@ TEST_CASE("a model's MLPs are gated, and its experts are the two products of an 
                       "GROUPED_GEMM-A16WFP4 top_k=4 bf16 0x2880x736 on 128 experts+; "));
   CHECK_THAT(layers("qwen3-30b-a3b.json", {.unfused = true}),
              mentions("GROUPED_GEMM-A16W16 bf16 128 groups of 0x1536x2048; "));
+}
+
+TEST_CASE("a model gives the problems that an MoE layer looks up") {
+  const char bias = 0;
+  const tilesweep_moe_args args{.size = sizeof args, .scaling = TILESWEEP_MXFP4, .activation = TILESWEEP_SWIGLUOAI,
+      .experts = 128, .top_k = 4, .tokens = 5, .hidden = 2880, .intermediate = 1440, .gate_up_bias = &bias, .down_bias = &bias};
+  const moe::LayerRequest layer = moe::read_request(&args, Pointers::ignored);
+  const Workload workload = resolve_workload({.model = {kExampleModels + "gpt-oss-120b.json"}, .tp = "2", .m = {"5"}});
+  for (const Request& product : {layer.gate_up, layer.down})
+    CHECK(std::ranges::count(workload.problems, product.family->problem_for(product.call)) == 1);
 }
 
 TEST_CASE("with top_k, M counts tokens") {

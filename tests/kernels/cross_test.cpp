@@ -37,6 +37,8 @@ std::vector<Specimen> specimens_for(const DeviceInfo& device) {
       // A family reads only the fields that it has.
       Problem problem = product;
       if (product.m > 48) problem.key = problem.key.with(ProblemKey::parse("group_size=128"));
+      if (format && product.dtype == DType::fp16)
+        problem.key = problem.key.with(ProblemKey::parse("activation=silu top_k=2"));
       const Call call = family.call_for(problem);
       const KernelCase one{family.best_estimate(call, device), call};
       specimens.push_back({family.name + " " + one.text(), *one.config.program(call), format.has_value()});

@@ -171,7 +171,7 @@ TEST_CASE("every legal Hopper config can serve a gated, gathered call with a bia
     Tiling config = maker.next_tiling();
     config.stages = std::max(config.stages, most_stages(config, format, kSharedLimit));
     const Tiling running = for_call(config, format, call);
-    INFO(family.name << ' ' << Config{family.spaces.front().get(), config.values()}.text());
+    INFO(family.name << ": " << Config({family.spaces.front().get(), config.values()}).text());
     const Resources resources(running, format);
     REQUIRE(shared_layout(running, format).total <= kSharedLimit);
     REQUIRE(running.block_n % (2 * kGateRun * running.cluster_shape().m) == 0);

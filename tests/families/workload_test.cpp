@@ -153,10 +153,19 @@ TEST_CASE("a model's MLPs are gated, and its experts are the two products of an 
 
 TEST_CASE("a model gives the problems that an MoE layer looks up") {
   const char bias = 0;
-  const tilesweep_moe_args args{.size = sizeof args, .scaling = TILESWEEP_MXFP4, .activation = TILESWEEP_SWIGLUOAI,
-      .experts = 128, .top_k = 4, .tokens = 5, .hidden = 2880, .intermediate = 1440, .gate_up_bias = &bias, .down_bias = &bias};
+  const tilesweep_moe_args args{.size = sizeof args,
+                                .scaling = TILESWEEP_MXFP4,
+                                .activation = TILESWEEP_SWIGLUOAI,
+                                .experts = 128,
+                                .top_k = 4,
+                                .tokens = 5,
+                                .hidden = 2880,
+                                .intermediate = 1440,
+                                .gate_up_bias = &bias,
+                                .down_bias = &bias};
   const moe::LayerRequest layer = moe::read_request(&args, Pointers::ignored);
-  const Workload workload = resolve_workload({.model = {kExampleModels + "gpt-oss-120b.json"}, .tp = "2", .m = {"5"}});
+  const Workload workload =
+      resolve_workload({.model = {kExampleModels + "gpt-oss-120b.json"}, .tp = "2", .m = {"5"}});
   for (const Request& product : {layer.gate_up, layer.down})
     CHECK(std::ranges::count(workload.problems, product.family->problem_for(product.call)) == 1);
 }

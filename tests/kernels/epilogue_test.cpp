@@ -53,8 +53,9 @@ class GatedProblem {
     std::vector<int> d(call.m * call.ldd, kUntouched);
     for (int row = 0; row < call.m; ++row) {
       for (int column = 0; column < call.n / 2; ++column) {
-        const float gate = linear(row, 2 * column);
-        d[row * call.ldd + column] = from_float<Fp8>(gate > 0 ? gate * linear(row, 2 * column + 1) : 0).bits;
+        const float gate = linear(row, column);
+        d[row * call.ldd + column] =
+            from_float<Fp8>(gate > 0 ? gate * linear(row, static_cast<int>(call.n / 2) + column) : 0).bits;
       }
     }
     return d;

@@ -24,7 +24,7 @@ ProblemVariant problem_variant(const ProblemKey& key) {
 
 std::string shape_text(const Problem& problem) {
   const TableShape shape = table_shape(problem.key);
-  const std::string extents = fmt::format("{}x{}x{}", problem.m, shape.n, shape.k);
+  std::string extents = fmt::format("{}x{}x{}", problem.m, shape.n, shape.k);
   if (problem.groups() == 1) return extents;
   if (problem.key.find(kFieldTopK)) return fmt::format("{} on {} experts", extents, problem.groups());
   return fmt::format("{} groups of {}", problem.groups(), extents);

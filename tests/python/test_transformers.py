@@ -72,7 +72,9 @@ def test_a_swapped_model_runs_and_comes_back_the_same(kind, tmp_path):
     assert torch.equal(logits(tilesweep.swap_linears(load(model, tmp_path))), result)
 
 
-@pytest.mark.parametrize(("kind", "left"), [("gpt2", "Conv1D is not"), ("mixtral", "MixtralExperts is not")])
+@pytest.mark.parametrize(
+    ("kind", "left"), [("gpt2", "Conv1D is not"), ("llama4_text", "Llama4TextExperts is not")]
+)
 def test_weights_outside_linear_layers_are_reported(kind, left, capsys):
     tilesweep.swap_linears(make(kind), fp8="row")
     assert left in capsys.readouterr().err
@@ -163,13 +165,34 @@ def test_a_checkpoint_in_the_format_of_deepseek_is_taken_as_it_is(kind, tmp_path
     ours = tilesweep.swap_linears(load(model, tmp_path))
     name = "model.layers.0.self_attn.q_proj"
     assert torch.equal(ours.get_submodule(name).weight_scale, state[f"{name}.weight_scale_inv"])
-    if kind == "mixtral":  # Its FP8 experts are not ours.
+    assert len(quantized(ours)) == (4 if kind == "mixtral" else 7) and error(logits(ours), exact) < 0.1
+    ours.save_pretrained(tmp_path / "again")
+    assert error(logits(load(model, tmp_path / "again")), exact) < 0.1
+    if kind == "mixtral":  # A model whose FP8 experts are not ours cannot be saved.
+        ours = tilesweep.swap_linears(load(model, tmp_path), skip=["experts"])
         with pytest.raises(ValueError, match=r"transformers holds model\.layers\.0\.mlp\.experts"):
             ours.save_pretrained(tmp_path / "again")
-    else:
-        assert len(quantized(ours)) == 7 and error(logits(ours), exact) < 0.1
-        ours.save_pretrained(tmp_path / "again")
-        assert error(logits(load(model, tmp_path / "again")), exact) < 0.1
+
+
+def test_a_fused_model_generates_and_takes_adapters_later():
+    peft = pytest.importorskip("peft")
+    stock = make()
+    model = tilesweep.swap_linears(copy.deepcopy(stock))
+    assert [len(each) for each in tilesweep.swap_report(model).fused] == [3, 2]
+    steps = [
+        each(TOKENS[:, -1:], past_key_values=each(TOKENS).past_key_values).logits for each in (model, stock)
+    ]
+    assert error(*steps) < 0.02
+    config = peft.LoraConfig(
+        r=32, lora_alpha=99, target_modules=["v_proj", "up_proj"], init_lora_weights=False
+    )
+    before, adapted = logits(stock), []
+    for each in (model, stock):
+        torch.manual_seed(1)
+        adapted.append(peft.get_peft_model(each, config))
+    assert error(*map(logits, adapted)) < 0.02 < error(logits(stock), before)
+    merged = adapted[0].merge_and_unload()
+    assert len(tilesweep.swap_report(merged).fused) == 2 and error(logits(merged), logits(stock)) < 0.03
 
 
 @pytest.mark.parametrize("dora", [False, True])

@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from ._library import TableError, TilesweepError
     from .four_bit.gpt_oss import read_gpt_oss_experts
     from .four_bit.packed import PackedWeight, pack_4bit
-    from .functional import grouped_linear, linear, quantize_rowwise, scaled_linear
+    from .functional import grouped_linear, linear, moe, quantize_rowwise, scaled_linear
     from .layers import FourBitLinear, Fp8Linear, Linear, quantize_weight
     from .planning import explain, warm_up
     from .report import SwapReport, swap_report
+    from .steps import gated_activation, quantize_static, rms_norm
     from .swap import swap_linears
     from .tables import get_config
     from .tunable import Problem, Tunable
@@ -27,13 +28,17 @@ __all__ = [
     "TilesweepError",
     "Tunable",
     "explain",
+    "gated_activation",
     "get_config",
     "grouped_linear",
     "linear",
+    "moe",
     "pack_4bit",
     "quantize_rowwise",
+    "quantize_static",
     "quantize_weight",
     "read_gpt_oss_experts",
+    "rms_norm",
     "scaled_linear",
     "swap_linears",
     "swap_report",
@@ -46,10 +51,11 @@ _MODULES = {
     "._library": ("TableError", "TilesweepError"),
     ".four_bit.gpt_oss": ("read_gpt_oss_experts",),
     ".four_bit.packed": ("PackedWeight", "pack_4bit"),
-    ".functional": ("grouped_linear", "linear", "quantize_rowwise", "scaled_linear"),
+    ".functional": ("grouped_linear", "linear", "moe", "quantize_rowwise", "scaled_linear"),
     ".layers": ("FourBitLinear", "Fp8Linear", "Linear", "quantize_weight"),
     ".planning": ("explain", "warm_up"),
     ".report": ("SwapReport", "swap_report"),
+    ".steps": ("gated_activation", "quantize_static", "rms_norm"),
     ".swap": ("swap_linears",),
     ".tables": ("get_config",),
     ".tunable": ("Problem", "Tunable"),

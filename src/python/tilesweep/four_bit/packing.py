@@ -11,6 +11,8 @@ from .. import _eager, _library
 from .._eager import HALF_TYPES, PackedFields, backend_of, dense
 from .._submit import call_on_stream
 
+# Packed matrices with a multiple of this many rows, one after the other, are one packed matrix.
+PANEL_ROWS = 16
 _SCALINGS = {"int4": _library.INT4, "mxfp4": _library.MXFP4, "nvfp4": _library.NVFP4}
 
 
@@ -105,6 +107,14 @@ def unpack(packing: Packing, data: Tensor, row_scales: Tensor | None) -> list[Te
     return outputs
 
 
+def checked_fields(x: Tensor, data: Tensor, row_scales: Tensor | None, packing: Packing) -> PackedFields:
+    """How a call that multiplies x by this weight describes it."""
+    check(packing, data, row_scales)
+    if packing.format == "int4" and x.dtype is not packing.scale_dtype:
+        raise TypeError(f"x is {x.dtype}, but must be {packing.scale_dtype}, as the scales of w are")
+    return _product_fields(packing)
+
+
 def gemm(
     x: Tensor,
     data: Tensor,
@@ -113,8 +123,10 @@ def gemm(
     offsets: Tensor | None,
     packing: Packing,
     out: Tensor | None = None,
+    activation: str | None = None,
+    constant_weights: bool = False,
 ) -> Tensor:
-    check(packing, data, row_scales)
-    if packing.format == "int4" and x.dtype is not packing.scale_dtype:
-        raise TypeError(f"x is {x.dtype}, but must be {packing.scale_dtype}, as the scales of w are")
-    return _eager.gemm(x, data, bias, None, row_scales, offsets, x.dtype, out, _product_fields(packing))
+    fields = checked_fields(x, data, row_scales, packing)
+    return _eager.gemm(
+        x, data, bias, None, row_scales, offsets, x.dtype, out, fields, activation, constant_weights
+    )

@@ -36,6 +36,8 @@ std::vector<Specimen> specimens_for(const DeviceInfo& device) {
       product.bias = product.groups == 1 && product.m > 1;
       // A family reads only the fields that it has.
       Problem problem = product;
+      if (format && product.dtype == DType::fp16)
+        problem.key = problem.key.with(ProblemKey::parse("activation=silu top_k=2"));
       if (product.m > 48) problem.key = problem.key.with(ProblemKey::parse("group_size=128 quantize=block"));
       if (product.m == 48) problem.key = problem.key.with(ProblemKey::parse("quantize=row residual=true"));
       const Call call = family.call_for(problem);

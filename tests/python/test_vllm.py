@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import importlib.metadata
 import importlib.util
 import json
 import multiprocessing
@@ -64,7 +65,7 @@ def products(tilesweep):
 
     def products(*options):
         problems = json.loads(tilesweep("tune", "--dry-run", "--json", "--m", 1, *options, status=0).stdout)
-        keys = ({**each, "layers": None, "M": None, "m": None} for each in problems["problems"])
+        keys = ({**each, "layers": None, "m": None} for each in problems["problems"])
         return {json.dumps(key, sort_keys=True) for key in keys if "GEMM" in key["family"]}
 
     return products
@@ -93,10 +94,10 @@ def test_a_mistyped_variable_is_refused():
 
 @pytest.mark.parametrize("case", BY_NAME.values(), ids=str)
 def test_each_format_gives_the_right_logits_on_the_shapes_of_tune(ask, save, products, tmp_path, case):
+    if case.format == "gptq_ordered" and not importlib.metadata.version("vllm").startswith("0.26"):
+        pytest.skip("this vLLM has no activation order")
     folder, expected = save(case)
     log, logits, late = ask(cpu.run, folder, tmp_path / "misses.csv", quantization=case.quantization)
-    if case.format == "gptq_ordered" and "tilesweep" not in str(log):
-        pytest.skip("this vLLM has no activation order")
     assert len(log) == 1
     assert case.summary in log[0]
     assert error_of(logits, expected) < case.tolerance

@@ -140,6 +140,7 @@ def compressed(format, inputs=None, **weights):
 
 
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False}
+GPTQ["modules_in_block_to_quantize"] = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 PLAIN_FP8 = {"quant_method": "fp8", "modules_to_not_convert": ["model.layers.1.mlp.gate"]}
 FLOAT8, FLOAT4 = {"num_bits": 8, "type": "float"}, {"num_bits": 4, "type": "float"}
 FORMATS = {

@@ -3,6 +3,8 @@
 vLLM's CUDA kernels are missing, so attention, routing and quantising at load time have stand-ins.
 """
 
+import contextlib
+import importlib
 import logging
 import os
 import shutil
@@ -20,7 +22,7 @@ def start(folder, rank=0, world=1):
     """Prepares this process, and registers the plug-in."""
     os.environ.update(VLLM_CACHE_ROOT=f"{folder}/cache", TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor")
     os.environ.update(TILESWEEP_VLLM="1", HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1", GLOO_SOCKET_IFNAME="lo")
-    os.environ.update(VLLM_HOST_IP="127.0.0.1", VLLM_USE_DEEP_GEMM="0", TORCHINDUCTOR_COMPILE_THREADS="1", VLLM_USE_V2_MODEL_RUNNER="0")
+    os.environ.update(VLLM_HOST_IP="127.0.0.1", VLLM_USE_DEEP_GEMM="0", TORCHINDUCTOR_COMPILE_THREADS="1")
     torch.set_num_threads(1)
     _mock_platform()
     _mock_kernels()
@@ -32,9 +34,7 @@ def start(folder, rank=0, world=1):
     with set_current_vllm_config(VllmConfig()):
         init_distributed_environment(world, rank, f"file://{folder}/rendezvous", rank, "gloo")
         initialize_model_parallel(world)
-    handler = logging.Handler()
-    handler.emit = lambda record: messages.append(record.getMessage())
-    logging.getLogger("vllm.tilesweep").addHandler(handler)
+    logging.getLogger("vllm.tilesweep").addFilter(lambda record: messages.append(record.getMessage()) or True)
     register()
     register()
 
@@ -67,6 +67,8 @@ def _attention(q, k, v, scale):
 def _mock_kernels():
     from vllm import _custom_ops
 
+    with contextlib.suppress(ImportError):  # Like the above, this must not find the mocked operators.
+        importlib.import_module("vllm._cpu_ops")
     torch.ops._C, torch.ops._moe_C = mock.MagicMock(), mock.MagicMock()
     sys.modules["vllm.vllm_flash_attn"] = mock.MagicMock()
     torch.accelerator.max_memory_allocated = torch.accelerator.memory_reserved = lambda *_: 0

@@ -99,18 +99,25 @@ class _FourBit(ExpertWeights):
 class _Int4(_FourBit):
     format = "INT4"
 
-    def __init__(self, awq: bool, zero_points: bool) -> None:
+    def __init__(self, awq: bool, zero_points: bool, transposed: bool = True) -> None:
         super().__init__()
-        self.awq, self.zero_points = awq, zero_points
+        self.awq, self.zero_points, self.transposed = awq, zero_points, transposed
+
+    def prepare(self, layer: nn.Module, vllm_step: _Step) -> None:
+        # Newer releases give GPTQ's experts biases, whether or not the checkpoint has them.
+        biases = {f"{part}_bias" for part in _PARTS}
+        weights.drop(layer, biases - getattr(layer, "_loaded_expert_biases", biases))
+        super().prepare(layer, vllm_step)
 
     def read(self, loaded: dict[str, Tensor]) -> FourBitWeight:
         if self.awq:
             tensors = {name: loaded[name] for name in ("qweight", "qzeros", "scales")}
             n, k = loaded["scales"].shape[2], loaded["qweight"].shape[1]
-        else:  # vLLM holds both GPTQ's and compressed-tensors' as the transposes of the latter's.
+        else:  # GPTQ's tensors are the transposes of those of compressed-tensors.
             names = {"weight_packed": "qweight", "weight_scale": "scales"}
             names |= {"weight_zero_point": "qzeros"} if self.zero_points else {}
-            tensors = {name: loaded[name if name in loaded else gptq].mT for name, gptq in names.items()}
+            tensors = {name: loaded[name if name in loaded else gptq] for name, gptq in names.items()}
+            tensors = {name: each.mT if self.transposed else each for name, each in tensors.items()}
             n, k = tensors["weight_packed"].shape[1], 8 * tensors["weight_packed"].shape[2]
         experts = [
             weights.read_int4(dict(zip(tensors, expert, strict=True)), n, k, self.zero_points)
@@ -159,11 +166,14 @@ class _GptOss(_Mxfp4):
 
 def _fp8_weights(layer: nn.Module) -> ExpertWeights | str:
     method = layer.quant_method
-    weights, blocks = _Fp8(method), getattr(method, "weight_block_size", None)
+    fp8 = _Fp8(method)
+    blocks = getattr(method, "moe_block_shape", getattr(method, "weight_block_size", None))
     if blocks is not None and tuple(blocks) != (SCALE_BLOCK, SCALE_BLOCK):
         return "with blocks other than 128x128"
-    scale = getattr(layer, f"w2_{weights.scale_name}", None)
-    return "with E8M0 scales" if scale is not None and scale.dtype != torch.float32 else weights
+    if blocks is not None and layer.moe_config.intermediate_size_per_partition % SCALE_BLOCK:
+        return "with scale blocks split over ranks"
+    scale = getattr(layer, f"w2_{fp8.scale_name}", None)
+    return "with E8M0 scales" if scale is not None and scale.dtype != torch.float32 else fp8
 
 
 def _int4_weights(layer: nn.Module, bits: int, group_size: int, reorders: bool, **form: bool) -> ExpertWeights | str:
@@ -192,7 +202,8 @@ def _compressed_int4_weights(layer: nn.Module) -> ExpertWeights | str:
     form = layer.quant_method.weight_quant
     reorders = form.actorder in ("group", "dynamic")
     group_size, zero_points = form.group_size or -1, not form.symmetric
-    return _int4_weights(layer, form.num_bits, group_size, reorders, awq=False, zero_points=zero_points)
+    transposed = getattr(layer.quant_method, "is_transposed", True)
+    return _int4_weights(layer, form.num_bits, group_size, reorders, awq=False, zero_points=zero_points, transposed=transposed)
 
 
 # By the name of vLLM's method, for experts whose gates come before their ups.
@@ -208,6 +219,7 @@ _QUANTIZED: dict[str, Callable[[nn.Module], ExpertWeights | str]] = {
     "CompressedTensorsWNA16MoEMethod": _compressed_int4_weights,
     "CompressedTensorsWNA16MarlinMoEMethod": _compressed_int4_weights,
     "CompressedTensorsW4A4Mxfp4MoEMethod": lambda layer: _Mxfp4(),
+    "PackedMxfp4MoEMethod": lambda layer: _Mxfp4(),
     "CompressedTensorsW4A4Nvfp4MoEMethod": lambda layer: _Nvfp4(),
     "ModelOptNvFp4FusedMoE": lambda layer: _Nvfp4(),
 }

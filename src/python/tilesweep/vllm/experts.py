@@ -82,6 +82,8 @@ def take_experts(layer: nn.Module, config: Any) -> Experts | str:
         return "MoE with tokens from other ranks"
     if config.parallel_config.enable_eplb:
         return "MoE with load balancing"
+    if getattr(form, "require_partial_expert_execution", False):
+        return "MoE with substituted experts"
     if (activation := _activation_of(layer)) is None:
         return f"MoE with this form of {layer.activation.value}"
     weights = expert_weights_of(layer, interleaved=activation == "swigluoai")

@@ -144,14 +144,14 @@ class _Int4(_FourBit):
 
     def __init__(self, kernel: Any) -> None:
         super().__init__(*reversed(kernel.config.partition_weight_shape))
-        self.config = kernel.config
-        self.name, self.scale_name, self.zero_name = kernel.w_q_name, kernel.w_s_name, kernel.w_zp_name
+        self.config, self.w_zp_name = kernel.config, kernel.w_zp_name  # vLLM's methods read these.
+        self.name, self.scale_name = kernel.w_q_name, kernel.w_s_name
         self.group_index_name = getattr(kernel, "w_gidx_name", None)
         self.reorders = getattr(kernel.config, "has_g_idx", False)
 
     def extract(self, layer: nn.Module) -> FourBitWeight:
         names = {"weight_packed": self.name, "weight_scale": self.scale_name}
-        names |= {"weight_zero_point": self.zero_name} if self.config.zero_points else {}
+        names |= {"weight_zero_point": self.w_zp_name} if self.config.zero_points else {}
         # With N as their first axis, these are the tensors of a compressed-tensors checkpoint.
         parameters = {role: getattr(layer, name) for role, name in names.items()}
         tensors = {role: each.data.movedim(each.output_dim, 0) for role, each in parameters.items()}
@@ -160,7 +160,7 @@ class _Int4(_FourBit):
             order = getattr(layer, str(self.group_index_name)).data.argsort(stable=True)
             replace_parameter(layer, "column_order", order)
             weight = weight._replace(codes=weight.codes[:, order])
-        weights.drop(layer, (self.scale_name, self.zero_name, self.group_index_name))
+        weights.drop(layer, (self.scale_name, self.w_zp_name, self.group_index_name))
         return weight
 
 
@@ -223,7 +223,8 @@ def _is_aligned(product: Product) -> bool:
 
 def take_linear(layer: nn.Module, config: Any, dtype: torch.dtype) -> Product | str:
     """Moves a layer to our kernels and returns its product, or else says what kind of layer it left."""
-    if (backend := config.kernel_config.linear_backend) != "auto":
+    backend = getattr(config.kernel_config, "linear_backend_per_quant", None) or config.kernel_config.linear_backend
+    if backend != "auto":
         return f"for --linear-backend {backend}"
     method = layer.quant_method
     owner = layer.scheme if type(method).__name__ == "CompressedTensorsLinearMethod" else method
@@ -232,7 +233,7 @@ def take_linear(layer: nn.Module, config: Any, dtype: torch.dtype) -> Product | 
     if type(method) in _DENSE_METHODS:
         plain = layer.weight.dtype == dtype and layer.weight.dim() == 2
         product = _Dense(*layer.weight.shape) if plain else "of another type or shape"
-    elif attribute:
+    elif attribute and getattr(owner, "requantization_source", None) is None:
         product = _quantized_product(layer, getattr(owner, attribute), config, dtype)
     else:
         product = f"on {type(owner).__name__}"

@@ -40,11 +40,12 @@ def config_refusal(config: Any, dtype: torch.dtype) -> str | None:
     if not _GPUS.search(gpu := current_platform.get_device_name()):
         return f"it is known to be faster on an H100, H800, H200 or GH200, but this is {gpu}"
     offload, load_format = config.offload_config, config.load_config.load_format
+    overlaps_communication = getattr(config.compilation_config.pass_config, "fuse_gemm_comms", False)
     refusals = {
         "its results depend on the batch size, and VLLM_BATCH_INVARIANT is set": envs.VLLM_BATCH_INVARIANT,
         "LoRA is enabled": config.lora_config is not None,
         "weights are offloaded": offload.uva.cpu_offload_gb > 0 or offload.prefetch.offload_group_size > 0,
-        "fuse_gemm_comms needs vLLM's own products": config.compilation_config.pass_config.fuse_gemm_comms,
+        "fuse_gemm_comms needs vLLM's own products": overlaps_communication,
         f"the load format is {load_format}": load_format not in _LOAD_FORMATS,
         f"the model's type is {dtype}": dtype not in (torch.bfloat16, torch.float16),
     }

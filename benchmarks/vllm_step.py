@@ -63,7 +63,9 @@ def model_config(path: Path, format: str, layers: int | None) -> dict[str, Any]:
 def kv_cache_bytes(config: dict[str, Any], tokens: int) -> int:
     text = config.get("text_config", config)
     heads = text["num_attention_heads"]
-    width = 2 * text.get("num_key_value_heads", heads) * (text.get("head_dim") or text["hidden_size"] // heads)
+    width = (
+        2 * text.get("num_key_value_heads", heads) * (text.get("head_dim") or text["hidden_size"] // heads)
+    )
     if text.get("kv_lora_rank"):
         width = text["kv_lora_rank"] + text["qk_rope_head_dim"]
     return int(2 * width * text["num_hidden_layers"] * tokens)
@@ -166,7 +168,9 @@ def compare(name: str, pair: tuple[Remote, Remote], method: str, size: int, roun
 def list_kernels(pairs: Pairs, batch: int) -> None:
     for pair in pairs.values():
         for engine in pair:
-            print(f"\n{engine.log.stem}, batch {batch}: us and launches in a step. Overlapping kernels both count.")
+            print(
+                f"\n{engine.log.stem}, batch {batch}: us and launches in a step. Overlapping kernels both count."
+            )
             for us, launches, kernel in engine.ask("kernels", batch) or []:
                 print(f"{us:9.1f} {launches:6.1f}  {kernel[:110]}")
 
@@ -176,7 +180,9 @@ def numbers(text: str) -> list[int]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("models", nargs="+", metavar="MODEL")
     parser.add_argument("--formats", default="bf16", help=f"any of {','.join(FORMATS)}")
     parser.add_argument("--layers", type=int, help="decoder layers to keep")
@@ -184,7 +190,9 @@ def main() -> int:
     parser.add_argument("--prefill", type=numbers, default=[700, 2500, 4096], help="prompt lengths")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--kernels", type=numbers, default=[], metavar="BATCH", help="list a step's kernels")
-    parser.add_argument("--kv-gib", type=float, default=0, help="for models whose cache is not plain attention's")
+    parser.add_argument(
+        "--kv-gib", type=float, default=0, help="for models whose cache is not plain attention's"
+    )
     parser.add_argument("--options", type=json.loads, default={}, help="more arguments of vllm.LLM, as JSON")
     parser.add_argument("--timeout", type=float, default=400, help="seconds for the engines to start")
     parser.add_argument("--logs", type=Path, help="a folder for the engines' logs and configs")

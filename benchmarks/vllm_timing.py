@@ -27,10 +27,9 @@ ENVIRONMENT = {
 
 def _prepare_vllm() -> None:
     import torch
+    from tilesweep.vllm import register
     from vllm.model_executor.model_loader import weight_utils
     from vllm.model_executor.models import registry
-
-    from tilesweep.vllm import register
 
     register()  # A checkout has no entry point.
     registry._run_in_subprocess = lambda inspect: inspect()  # That would import vLLM once more.
@@ -57,7 +56,9 @@ class Engine:
         self.vocabulary = config.model_config.get_vocab_size()
         room = getattr(config.cache_config, "kv_cache_size_tokens", None)
         if room and room < batch * (CONTEXT + STEPS):
-            raise RuntimeError(f"the KV cache holds {room} tokens, too few for {batch} requests: raise --kv-gib")
+            raise RuntimeError(
+                f"the KV cache holds {room} tokens, too few for {batch} requests: raise --kv-gib"
+            )
 
         self.spans: list[tuple[Any, Any]] = []
         self.on_step: Callable[[int], None] = lambda rows: None
@@ -87,9 +88,13 @@ class Engine:
 
     def _generate(self, batch: int, prompt: int, steps: int, on_step: Callable[[int], None]) -> float:
         """Returns the milliseconds that it took. Every engine gets the same prompts."""
-        ids = self.torch.randint(self.vocabulary, (batch, prompt), generator=self.torch.Generator().manual_seed(0))
+        ids = self.torch.randint(
+            self.vocabulary, (batch, prompt), generator=self.torch.Generator().manual_seed(0)
+        )
         prompts = [{"prompt_token_ids": row} for row in ids.tolist()]
-        sampling = self.vllm.SamplingParams(temperature=0, max_tokens=steps, ignore_eos=True, detokenize=False)
+        sampling = self.vllm.SamplingParams(
+            temperature=0, max_tokens=steps, ignore_eos=True, detokenize=False
+        )
         self.spans, self.on_step = [], on_step
         start = time.perf_counter()
         self.llm.generate(prompts, sampling, use_tqdm=False)

@@ -52,6 +52,9 @@ def save(ask, tmp_path):
     """Gives a checkpoint's folder, and transformers' logits for the weights that it stands for."""
 
     def save(case, seed=0):
+        dropped = case.format == "gptq_ordered" or case.model == "qwen2_moe"
+        if dropped and not importlib.metadata.version("vllm").startswith("0.26"):
+            pytest.skip("this vLLM no longer has its own code for it")
         checkpoint = Checkpoint(case.model, case.format, seed)
         expected = ask(cpu.reference_logits, checkpoint.save(tmp_path / f"float-{seed}", dequantized=True))
         return checkpoint.save(tmp_path / f"model-{seed}"), expected
@@ -79,13 +82,18 @@ def steps_in(misses):
 def register_with(setting):
     script = "import sys, tilesweep.vllm as plugin; plugin.register(); print(*sys.modules)"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TILESWEEP_VLLM": setting}
-    return subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=False
+    )
 
 
 @pytest.mark.parametrize("setting", ["", "0"])
 def test_without_the_variable_nothing_is_imported(setting):
     modules = register_with(setting).stdout.split()
-    assert [name for name in modules if name.startswith(("tilesweep", "torch", "vllm"))] == ["tilesweep", "tilesweep.vllm"]
+    assert [name for name in modules if name.startswith(("tilesweep", "torch", "vllm"))] == [
+        "tilesweep",
+        "tilesweep.vllm",
+    ]
 
 
 def test_a_mistyped_variable_is_refused():
@@ -94,8 +102,6 @@ def test_a_mistyped_variable_is_refused():
 
 @pytest.mark.parametrize("case", BY_NAME.values(), ids=str)
 def test_each_format_gives_the_right_logits_on_the_shapes_of_tune(ask, save, products, tmp_path, case):
-    if case.format == "gptq_ordered" and not importlib.metadata.version("vllm").startswith("0.26"):
-        pytest.skip("this vLLM has no activation order")
     folder, expected = save(case)
     log, logits, late = ask(cpu.run, folder, tmp_path / "misses.csv", quantization=case.quantization)
     assert len(log) == 1
@@ -107,7 +113,8 @@ def test_each_format_gives_the_right_logits_on_the_shapes_of_tune(ask, save, pro
 
 
 @pytest.mark.parametrize(
-    "name", ["qwen2_moe-bf16", "qwen3_moe-fp8_row", "deepseek_v3-fp8_block", "qwen3_moe-awq", "gpt_oss-gpt_oss"]
+    "name",
+    ["qwen2_moe-bf16", "qwen3_moe-fp8_row", "deepseek_v3-fp8_block", "qwen3_moe-awq", "gpt_oss-gpt_oss"],
 )
 @pytest.mark.parametrize("expert_parallel", [False, True], ids=["tp", "ep"])
 def test_two_ranks(two_ranks, save, products, tmp_path, name, expert_parallel):
@@ -135,6 +142,7 @@ def quantized_steps(kind, alone):
 FUSED = {
     "qwen2_moe-bf16": {"RMS_NORM residual=true K=256"},
     "gemma2-bf16": set(),
+    "gpt_oss-gpt_oss": {"RMS_NORM residual=true K=320"},
     "qwen3_moe-awq": {"RMS_NORM residual=true K=256"},
     "qwen3_moe-fp8_row": quantized_steps("row", "QUANT_ROWWISE"),
     "qwen3_moe-fp8_tensor": quantized_steps("tensor", "QUANT_STATIC"),
@@ -153,7 +161,24 @@ def test_compiled_models_run_the_fused_steps_also_from_the_cache(ask, save, tmp_
         assert not late
 
 
-@pytest.mark.parametrize("name", ["qwen2_moe-bf16", "qwen3_moe-fp8_tensor", "qwen3_moe-awq", "qwen3_moe-nvfp4"])
+def test_a_static_quantisation_stays_where_vllm_fuses_it_into_the_all_reduce(ask, save, tmp_path):
+    folder, expected = save(case := BY_NAME["qwen3_moe-fp8_tensor"])
+    passes = {"pass_config": {"fuse_allreduce_rms": True}}
+    _, logits, _ = ask(cpu.run, folder, tmp_path / "misses.csv", compilation=passes)
+    assert error_of(logits, expected) < case.tolerance
+    assert "QUANT_STATIC" not in str(steps_in(tmp_path / "misses.csv"))
+
+
+@pytest.mark.parametrize("format", ["bf16", "fp8_row", "fp8_block", "awq", "nvfp4"])
+def test_latent_attention_recovers_the_weight_that_it_absorbs(ask, tmp_path, format):
+    checkpoint, name = Checkpoint("deepseek_v3", format), "model.layers.0.self_attn.kv_b_proj"
+    weight = ask(cpu.dequantized_weight, checkpoint.save(tmp_path / "model"), name)
+    assert error_of(weight, checkpoint.weights[f"{name}.weight"]) < 0.01
+
+
+@pytest.mark.parametrize(
+    "name", ["qwen2_moe-bf16", "qwen3_moe-fp8_tensor", "qwen3_moe-awq", "qwen3_moe-nvfp4"]
+)
 def test_weights_reload_in_place(ask, save, name):
     (first, _), (second, expected) = (save(BY_NAME[name], seed) for seed in (0, 1))
     logits, moved = ask(cpu.reload, first, second)

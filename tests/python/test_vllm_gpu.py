@@ -27,13 +27,19 @@ HERE = Path(__file__).parent
 SECONDS = int(os.environ.get("TILESWEEP_TEST_VLLM_SECONDS", "400"))
 ENVIRONMENT = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_HOST_IP": "127.0.0.1", "HF_HUB_OFFLINE": "1"}
 ENVIRONMENT |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "VLLM_NO_USAGE_STATS": "1"}
-ENVIRONMENT |= {"VLLM_USE_FLASHINFER_SAMPLER": "0", "VLLM_DEEP_GEMM_WARMUP": "skip", "VLLM_USE_DEEP_GEMM": "0"}
+ENVIRONMENT |= {
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
+    "VLLM_DEEP_GEMM_WARMUP": "skip",
+    "VLLM_USE_DEEP_GEMM": "0",
+}
 ENVIRONMENT |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
 
 
 def declare_entry_point(folder):
     """Does what installing the wheel would, for a checkout."""
-    if any(each.name == "tilesweep" for each in importlib.metadata.entry_points(group="vllm.general_plugins")):
+    if any(
+        each.name == "tilesweep" for each in importlib.metadata.entry_points(group="vllm.general_plugins")
+    ):
         return
     declared = re.search(r'entry-points\."(.+)"\.(\w+) = "(.+)"', (HERE / "../../pyproject.toml").read_text())
     (metadata := folder / "tilesweep-0.dist-info").mkdir()
@@ -44,7 +50,9 @@ def declare_entry_point(folder):
 class Engine:
     def __init__(self, folder, case, plugin):
         self.stem = f"{folder / str(case)}-{'plugin' if plugin else 'stock'}"
-        options = {"compilation_config": {"cudagraph_capture_sizes": [1, 8]}} if plugin else {"enforce_eager": True}
+        options = (
+            {"compilation_config": {"cudagraph_capture_sizes": [1, 8]}} if plugin else {"enforce_eager": True}
+        )
         options |= {"attention_backend": "TRITON_MLA"} if case.model == "deepseek_v3" else {}
         path = [str(folder), str(HERE / "../../src/python"), *filter(None, [os.environ.get("PYTHONPATH")])]
         variables = {"TILESWEEP_VLLM": str(int(plugin)), "TILESWEEP_MISS_LOG": self.stem + ".csv"}

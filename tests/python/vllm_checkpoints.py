@@ -13,7 +13,12 @@ E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -
 AWQ_ORDER = [0, 2, 4, 6, 1, 3, 5, 7]
 
 COMMON = {"hidden_size": HIDDEN, "intermediate_size": INNER, "vocab_size": VOCABULARY, "num_hidden_layers": 2}
-COMMON |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 128, "max_position_embeddings": 256}
+COMMON |= {
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 128,
+    "max_position_embeddings": 256,
+}
 COMMON |= {"torch_dtype": "bfloat16", "rms_norm_eps": 1e-5, "bos_token_id": 1, "eos_token_id": 2}
 COMMON |= {"tie_word_embeddings": False, "hidden_act": "silu"}
 # Only the last layer has experts, so that a token that changes its experts disturbs no other.
@@ -23,7 +28,11 @@ MODELS = {
     "llama": ("LlamaForCausalLM", {}),
     "gemma2": (
         "Gemma2ForCausalLM",
-        {"tie_word_embeddings": True, "hidden_act": "gelu_pytorch_tanh", "hidden_activation": "gelu_pytorch_tanh"}
+        {
+            "tie_word_embeddings": True,
+            "hidden_act": "gelu_pytorch_tanh",
+            "hidden_activation": "gelu_pytorch_tanh",
+        }
         | {"query_pre_attn_scalar": 128, "attn_logit_softcapping": None, "final_logit_softcapping": None},
     ),
     "qwen2_moe": (
@@ -43,7 +52,12 @@ MODELS = {
     "gpt_oss": (
         "GptOssForCausalLM",
         {"num_local_experts": EXPERTS, "num_experts_per_tok": 2, "intermediate_size": 192, "head_dim": 64}
-        | {"num_hidden_layers": 1, "layer_types": ["full_attention"], "attention_bias": True, "hidden_size": 320},
+        | {
+            "num_hidden_layers": 1,
+            "layer_types": ["full_attention"],
+            "attention_bias": True,
+            "hidden_size": 320,
+        },
     ),
 }
 
@@ -55,7 +69,11 @@ def pack(values, dtype=torch.int32):
 
 
 def spread(scales, n, k):
-    return scales.float().repeat_interleave(-(-n // len(scales)), 0)[:n].repeat_interleave(k // scales.shape[1], 1)
+    return (
+        scales.float()
+        .repeat_interleave(-(-n // len(scales)), 0)[:n]
+        .repeat_interleave(k // scales.shape[1], 1)
+    )
 
 
 def sizes(*shape):
@@ -105,7 +123,9 @@ def gptq(n, k, ordered=False):
 
 def awq(n, k):
     codes, scales, zeros, w = int4(n, k, 64, True)
-    qweight, qzeros = (pack(each.T.unflatten(1, (-1, 8))[..., AWQ_ORDER].flatten(1)) for each in (codes, zeros))
+    qweight, qzeros = (
+        pack(each.T.unflatten(1, (-1, 8))[..., AWQ_ORDER].flatten(1)) for each in (codes, zeros)
+    )
     return {"qweight": qweight, "qzeros": qzeros, "scales": scales.T}, w
 
 
@@ -124,7 +144,9 @@ def mxfp4(n, k):
 def nvfp4(n, k):
     codes, scales, divisor = torch.randint(16, (n, k)), (100 * sizes(n, k // 16)).to(FP8), 300 * k**0.5
     tensors = {"weight_packed": pack(codes, torch.uint8), "weight_scale": scales}
-    return tensors | {"weight_global_scale": torch.tensor([divisor])}, E2M1[codes] * spread(scales, n, k) / divisor
+    return tensors | {"weight_global_scale": torch.tensor([divisor])}, E2M1[codes] * spread(
+        scales, n, k
+    ) / divisor
 
 
 def modelopt_nvfp4(n, k):
@@ -148,7 +170,9 @@ FORMATS = {
     "fp8_tensor": (fp8_tensor, PLAIN_FP8 | {"activation_scheme": "static"}),
     "fp8_row": (
         fp8_row,
-        compressed("float-quantized", FLOAT8 | {"strategy": "token", "dynamic": True}, **FLOAT8, strategy="channel"),
+        compressed(
+            "float-quantized", FLOAT8 | {"strategy": "token", "dynamic": True}, **FLOAT8, strategy="channel"
+        ),
     ),
     "fp8_block": (fp8_block, PLAIN_FP8 | {"activation_scheme": "dynamic", "weight_block_size": [128, 128]}),
     "gptq": (gptq, GPTQ),
@@ -156,15 +180,25 @@ FORMATS = {
     "awq": (awq, {"quant_method": "awq", "bits": 4, "group_size": 64, "zero_point": True, "version": "gemm"}),
     "int4": (
         compressed_int4,
-        compressed("pack-quantized", num_bits=4, type="int", strategy="group", group_size=32, symmetric=False),
+        compressed(
+            "pack-quantized", num_bits=4, type="int", strategy="group", group_size=32, symmetric=False
+        ),
     ),
     "mxfp4": (mxfp4, compressed("mxfp4-pack-quantized", **FLOAT4, strategy="group", group_size=32)),
     "nvfp4": (nvfp4, compressed("nvfp4-pack-quantized", **FLOAT4, strategy="tensor_group", group_size=16)),
     "modelopt": (
         modelopt_nvfp4,
-        {"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16, "ignore": ["lm_head", "*.mlp.gate"]},
+        {
+            "quant_method": "modelopt",
+            "quant_algo": "NVFP4",
+            "group_size": 16,
+            "ignore": ["lm_head", "*.mlp.gate"],
+        },
     ),
-    "gpt_oss": (plain, {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn", "lm_head"]}),
+    "gpt_oss": (
+        plain,
+        {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn", "lm_head"]},
+    ),
 }
 
 
@@ -179,7 +213,9 @@ class Checkpoint:
         self.hidden, self.tensors, self.weights = self.config["hidden_size"], {}, {}
         self.add("model.embed_tokens.weight", torch.randn(VOCABULARY, self.hidden) / 16)
         for depth in range(self.config["num_hidden_layers"]):
-            self.add_layer(f"model.layers.{depth}", sparse=depth == 1 and "moe_intermediate_size" in self.config)
+            self.add_layer(
+                f"model.layers.{depth}", sparse=depth == 1 and "moe_intermediate_size" in self.config
+            )
         self.add_norm("model.norm", self.hidden)
         if not self.config["tie_word_embeddings"]:
             self.add_linear("lm_head", VOCABULARY, self.hidden, quantized=False)
@@ -205,7 +241,9 @@ class Checkpoint:
         sandwich = ("pre_feedforward", "post_feedforward") if self.model == "gemma2" else ()
         for norm in ("input", "post_attention", *sandwich):
             self.add_norm(f"{name}.{norm}_layernorm", self.hidden)
-        (self.add_latent_attention if self.model == "deepseek_v3" else self.add_attention)(f"{name}.self_attn")
+        (self.add_latent_attention if self.model == "deepseek_v3" else self.add_attention)(
+            f"{name}.self_attn"
+        )
         if self.model == "gpt_oss":
             self.add_gpt_oss_experts(f"{name}.mlp")
         elif sparse:
@@ -214,9 +252,13 @@ class Checkpoint:
             self.add_mlp(f"{name}.mlp", INNER)
 
     def add_attention(self, name):
-        dim, heads, kv_heads = (self.config[key] for key in ("head_dim", "num_attention_heads", "num_key_value_heads"))
+        dim, heads, kv_heads = (
+            self.config[key] for key in ("head_dim", "num_attention_heads", "num_key_value_heads")
+        )
         for part, count in (("q", heads), ("k", kv_heads), ("v", kv_heads)):
-            self.add_linear(f"{name}.{part}_proj", count * dim, self.hidden, self.model in ("qwen2_moe", "gpt_oss"))
+            self.add_linear(
+                f"{name}.{part}_proj", count * dim, self.hidden, self.model in ("qwen2_moe", "gpt_oss")
+            )
         self.add_linear(f"{name}.o_proj", self.hidden, heads * dim, self.model == "gpt_oss")
         if self.model == "qwen3_moe":
             self.add_norm(f"{name}.q_norm", dim)
@@ -258,10 +300,14 @@ class Checkpoint:
 
     def save(self, folder, dequantized=False):
         tensors = {name: w.float() for name, w in self.weights.items()} if dequantized else self.tensors
-        quantization = {"quantization_config": self.quantization} if self.quantization and not dequantized else {}
+        quantization = (
+            {"quantization_config": self.quantization} if self.quantization and not dequantized else {}
+        )
         Path(folder).mkdir(parents=True)
         Path(folder, "config.json").write_text(json.dumps(self.config | quantization))
-        save_file({name: each.contiguous() for name, each in tensors.items()}, Path(folder, "model.safetensors"))
+        save_file(
+            {name: each.contiguous() for name, each in tensors.items()}, Path(folder, "model.safetensors")
+        )
         return str(folder)
 
 
@@ -283,7 +329,9 @@ def qwen3(format, name, **options):
     # Quantising at load time includes the router.
     linear = f"7 {name} linear" if format == "bf16" else f"6 {name} linear, 1 16-bit linear"
     experts = name.replace("tensor", "row")
-    return Case("qwen3_moe", format, f"{linear}, 1 16-bit head, 1 {experts} MoE. Fused activations: 1.", **options)
+    return Case(
+        "qwen3_moe", format, f"{linear}, 1 16-bit head, 1 {experts} MoE. Fused activations: 1.", **options
+    )
 
 
 CASES = [

@@ -1,6 +1,6 @@
 """Runs vLLM's models, loaders and compiler on the CPU, as if it were an H100. It needs a process of its own.
 
-vLLM's CUDA kernels are missing, so attention, routing and quantising at load time have stand-ins.
+vLLM's CUDA kernels are missing, so attention, routing and a few others have stand-ins.
 """
 
 import contextlib
@@ -21,15 +21,16 @@ messages = []
 def start(folder, rank=0, world=1):
     """Prepares this process, and registers the plug-in."""
     os.environ.update(VLLM_CACHE_ROOT=f"{folder}/cache", TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor")
-    os.environ.update(TILESWEEP_VLLM="1", HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1", GLOO_SOCKET_IFNAME="lo")
+    os.environ.update(
+        TILESWEEP_VLLM="1", HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1", GLOO_SOCKET_IFNAME="lo"
+    )
     os.environ.update(VLLM_HOST_IP="127.0.0.1", VLLM_USE_DEEP_GEMM="0", TORCHINDUCTOR_COMPILE_THREADS="1")
     torch.set_num_threads(1)
     _mock_platform()
     _mock_kernels()
+    from tilesweep.vllm import register
     from vllm.config import VllmConfig, set_current_vllm_config
     from vllm.distributed import init_distributed_environment, initialize_model_parallel
-
-    from tilesweep.vllm import register
 
     with set_current_vllm_config(VllmConfig()):
         init_distributed_environment(world, rank, f"file://{folder}/rendezvous", rank, "gloo")
@@ -44,7 +45,13 @@ def _mock_platform():
     from vllm.platforms.interface import DeviceCapability, Platform, PlatformEnum
 
     class H100(Platform):
-        _enum, device_name, device_type, dispatch_key, dist_backend = PlatformEnum.CUDA, "cpu", "cpu", "CPU", "gloo"
+        _enum, device_name, device_type, dispatch_key, dist_backend = (
+            PlatformEnum.CUDA,
+            "cpu",
+            "cpu",
+            "CPU",
+            "gloo",
+        )
         gpu = "NVIDIA H100 80GB HBM3"
         get_device_name = classmethod(lambda cls, device_id=0: cls.gpu)
         get_device_capability = classmethod(lambda cls, device_id=0: DeviceCapability(9, 0))
@@ -60,7 +67,9 @@ def _mock_platform():
 
 def _attention(q, k, v, scale):
     q, k, v = (each.transpose(0, 1).float() for each in (q, k, v))
-    mixed = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale, enable_gqa=True)
+    mixed = torch.nn.functional.scaled_dot_product_attention(
+        q, k, v, is_causal=True, scale=scale, enable_gqa=True
+    )
     return mixed.transpose(0, 1).flatten(1)
 
 
@@ -78,10 +87,15 @@ def _mock_kernels():
 
     def quantize(x, scale=None, use_per_token_if_dynamic=False, **_):
         if scale is None:
-            scale = (x.abs().amax(-1, True) if use_per_token_if_dynamic else x.abs().max()[None]).float() / 448
+            scale = (
+                x.abs().amax(-1, True) if use_per_token_if_dynamic else x.abs().max()[None]
+            ).float() / 448
         return (x / scale).clamp(-448, 448).to(torch.float8_e4m3fn), scale
 
-    _custom_ops.scaled_fp8_quant = quantize
+    def embed(ids, weight, start, end, *_):
+        return weight[(ids - start).clamp(0, len(weight) - 1)] * ((start <= ids) & (ids < end))[:, None]
+
+    _custom_ops.scaled_fp8_quant, _custom_ops.vocab_parallel_embedding = quantize, embed
 
     from vllm.model_executor.layers.attention import Attention, MLAAttention
     from vllm.model_executor.layers.fused_moe.router.base_router import BaseRouter
@@ -91,7 +105,9 @@ def _mock_kernels():
 
     def route(router, hidden_states, router_logits, *_, **__):
         sigmoid = getattr(router, "scoring_func", "") == "sigmoid"
-        weights, ids = (router_logits.float().sigmoid() if sigmoid else router_logits.float().softmax(-1)).topk(router.top_k)
+        weights, ids = (
+            router_logits.float().sigmoid() if sigmoid else router_logits.float().softmax(-1)
+        ).topk(router.top_k)
         return weights / weights.sum(-1, True) * getattr(router, "routed_scaling_factor", 1), ids.int()
 
     BaseRouter.select_experts = route
@@ -107,7 +123,9 @@ def _mock_kernels():
         self.head_size, self.scale = head_size, scale
 
     def forward(self, *qkv):
-        return torch.ops.tests.attention(*(each.reshape(each.shape[0], -1, self.head_size) for each in qkv), self.scale)
+        return torch.ops.tests.attention(
+            *(each.reshape(each.shape[0], -1, self.head_size) for each in qkv), self.scale
+        )
 
     def init_latent(self, num_heads, scale, qk_nope_head_dim, kv_b_proj, **_):
         torch.nn.Module.__init__(self)
@@ -131,8 +149,15 @@ class Model:
         from vllm.model_executor.model_loader import get_model
 
         rotary_embedding._ROPE_DICT.clear()  # The compile cache's key counts the operators that were built.
-        compilation = {"mode": 3 if compiled else 0, "custom_ops": ["none"], "cudagraph_mode": "NONE", "compile_sizes": []}
-        compilation |= {"splitting_ops": ["tests::attention"], "pass_config": {}} | options.pop("compilation", {})
+        compilation = {
+            "mode": 3 if compiled else 0,
+            "custom_ops": ["none"],
+            "cudagraph_mode": "NONE",
+            "compile_sizes": [],
+        }
+        compilation |= {"splitting_ops": ["tests::attention"], "pass_config": {}} | options.pop(
+            "compilation", {}
+        )
         for name in ("fuse_norm_quant", "fuse_act_quant", "fuse_allreduce_rms"):
             compilation["pass_config"].setdefault(name, False)
         options = {"skip_tokenizer_init": True, "max_model_len": 32, "max_num_batched_tokens": 32} | options
@@ -169,7 +194,9 @@ def reference_logits(folder):
     import transformers
 
     with torch.no_grad():
-        return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)(TOKENS[None]).logits[0]
+        return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)(
+            TOKENS[None]
+        ).logits[0]
 
 
 def run(folder, misses, **options):
@@ -189,7 +216,9 @@ def run_compiled(folder, misses, **options):
 
     torch._dynamo.reset()
     before = compilation_counter.num_aot_artifacts_loaded
-    return *run(folder, misses, compiled=True, **options), compilation_counter.num_aot_artifacts_loaded > before
+    return *run(
+        folder, misses, compiled=True, **options
+    ), compilation_counter.num_aot_artifacts_loaded > before
 
 
 def reload(folder, other_folder):
@@ -204,19 +233,37 @@ def reload(folder, other_folder):
         initialize_layerwise_reload(model.model)
         model.model.load_weights(load_file(f"{other_folder}/model.safetensors").items())
         finalize_layerwise_reload(model.model, model.config.model_config)
-    return model.logits(), addresses != {name: each.data_ptr() for name, each in model.model.named_parameters()}
+    return model.logits(), addresses != {
+        name: each.data_ptr() for name, each in model.model.named_parameters()
+    }
+
+
+def dequantized_weight(folder, name):
+    from vllm.model_executor.layers.quantization.utils.quant_utils import get_and_maybe_dequant_weights
+
+    return (
+        get_and_maybe_dequant_weights(Model(folder).model.get_submodule(name), torch.bfloat16)
+        .detach()
+        .clone()
+    )
 
 
 def inspect(folder, gpu=None, variables=(), **options):
     """Returns the log, the layers' methods, and the keys of vLLM's compile cache."""
+    from vllm.compilation.caching import aot_compile_hash_factors
     from vllm.platforms import current_platform
 
-    with mock.patch.object(type(current_platform), "gpu", gpu or current_platform.gpu):
-        with mock.patch.dict(os.environ, variables):
-            model = Model(folder, **options)
+    other_gpu = mock.patch.object(type(current_platform), "gpu", gpu or current_platform.gpu)
+    with other_gpu, mock.patch.dict(os.environ, variables):
+        model = Model(folder, **options)
     methods = (getattr(each, "quant_method", None) for each in model.model.modules())
     ours = [each for each in methods if type(each).__module__.startswith("tilesweep")]
-    return model.log, len(ours), model.config.compute_hash(), model.config.compilation_config.cache_dir
+    return (
+        model.log,
+        len(ours),
+        aot_compile_hash_factors(model.config),
+        model.config.compilation_config.cache_dir,
+    )
 
 
 def register_under(version):

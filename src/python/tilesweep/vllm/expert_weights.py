@@ -176,7 +176,9 @@ def _fp8_weights(layer: nn.Module) -> ExpertWeights | str:
     return "with E8M0 scales" if scale is not None and scale.dtype != torch.float32 else fp8
 
 
-def _int4_weights(layer: nn.Module, bits: int, group_size: int, reorders: bool, **form: bool) -> ExpertWeights | str:
+def _int4_weights(
+    layer: nn.Module, bits: int, group_size: int, reorders: bool, **form: bool
+) -> ExpertWeights | str:
     widths = (layer.moe_config.hidden_dim, layer.moe_config.intermediate_size_per_partition)
     if bits != 4:
         return f"with {bits}-bit weights"
@@ -203,7 +205,9 @@ def _compressed_int4_weights(layer: nn.Module) -> ExpertWeights | str:
     reorders = form.actorder in ("group", "dynamic")
     group_size, zero_points = form.group_size or -1, not form.symmetric
     transposed = getattr(layer.quant_method, "is_transposed", True)
-    return _int4_weights(layer, form.num_bits, group_size, reorders, awq=False, zero_points=zero_points, transposed=transposed)
+    return _int4_weights(
+        layer, form.num_bits, group_size, reorders, awq=False, zero_points=zero_points, transposed=transposed
+    )
 
 
 # By the name of vLLM's method, for experts whose gates come before their ups.

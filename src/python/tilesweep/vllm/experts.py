@@ -25,7 +25,9 @@ class Experts:
             topk_ids = layer.expert_map[topk_ids]
         if layer.apply_router_weight_on_input:  # There is one expert for each token.
             x, topk_weights = x * topk_weights.to(x.dtype), torch.ones_like(topk_weights)
-        (gate_up, gate_up_scale), (down, down_scale) = (self.weights.get(layer, each) for each in ("w13", "w2"))
+        (gate_up, gate_up_scale), (down, down_scale) = (
+            self.weights.get(layer, each) for each in ("w13", "w2")
+        )
         return moe(
             *(x, gate_up, down, topk_ids, topk_weights, gate_up_scale, down_scale),
             activation=self.activation,
@@ -41,10 +43,10 @@ class Experts:
 
 
 @functools.cache
-def _extended(method: type) -> type:
+def _extended(method: Any) -> type:
     """A subclass of vLLM's method that replaces what comes after loading."""
 
-    class Method(method):  # type: ignore[misc]
+    class Method(method):
         experts: Experts
         is_monolithic = skip_forward_padding = has_unpadded_output = False
 
@@ -58,7 +60,9 @@ def _extended(method: type) -> type:
         def maybe_make_prepare_finalize(self, routing_tables: object = None) -> None:
             """Tokens stay on their rank."""
 
-        def apply(self, layer: nn.Module, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, **_: Any) -> Tensor:
+        def apply(
+            self, layer: nn.Module, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, **_: Any
+        ) -> Tensor:
             return self.experts.run(layer, x, topk_ids, topk_weights)
 
     Method.__name__ = method.__name__  # vLLM's weight loader goes by it.
@@ -90,5 +94,5 @@ def take_experts(layer: nn.Module, config: Any) -> Experts | str:
     if isinstance(weights, str):
         return f"MoE {weights}"
     experts = Experts(weights, activation)
-    method.__class__, method.experts = _extended(type(method)), experts
+    method.__class__, method.experts = _extended(method.__class__), experts
     return experts

@@ -97,7 +97,9 @@ class _Fp8(Product):
         self.quantize = "block" if blocks else "tensor" if x_scale.static else "row"
         self.format = f"FP8 {self.quantize}-scaled"
         # A layer that is quantised as it loads has no scales yet.
-        self.scale_name = "weight_scale_inv" if blocks and not hasattr(layer, "weight_scale") else "weight_scale"
+        self.scale_name = (
+            "weight_scale_inv" if blocks and not hasattr(layer, "weight_scale") else "weight_scale"
+        )
         # vLLM fuses a static quantisation into the all-reduce or the attention before it, but only its own.
         vllm_fuses = self.quantize == "tensor" and (passes.fuse_allreduce_rms or passes.fuse_attn_quant)
         self.vllm_quantize = kernel.quant_fp8 if vllm_fuses else None
@@ -111,11 +113,9 @@ class _Fp8(Product):
             q, scale = self.vllm_quantize(x.reshape(-1, self.k), layer.input_scale)
             q = q.view(x.shape)
         w = layer.weight if layer.weight.stride(1) == 1 else layer.weight.t()  # Some methods transpose it.
+        w_scale = getattr(layer, self.scale_name)
         return scaled_linear(
-            *(q, w, scale, getattr(layer, self.scale_name), bias),
-            out_dtype=x.dtype,
-            activation=self.activation,
-            constant_weights=True,
+            q, w, scale, w_scale, bias, out_dtype=x.dtype, activation=self.activation, constant_weights=True
         )
 
 
@@ -223,7 +223,9 @@ def _is_aligned(product: Product) -> bool:
 
 def take_linear(layer: nn.Module, config: Any, dtype: torch.dtype) -> Product | str:
     """Moves a layer to our kernels and returns its product, or else says what kind of layer it left."""
-    backend = getattr(config.kernel_config, "linear_backend_per_quant", None) or config.kernel_config.linear_backend
+    backend = (
+        getattr(config.kernel_config, "linear_backend_per_quant", None) or config.kernel_config.linear_backend
+    )
     if backend != "auto":
         return f"for --linear-backend {backend}"
     method = layer.quant_method

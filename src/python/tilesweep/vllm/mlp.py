@@ -44,7 +44,10 @@ def _only_call(graph: fx.Graph, child: Any) -> fx.Node | None:
 def _sole_source(graph: fx.Graph, activation: str) -> str | None:
     """The child whose output goes to the child `activation` and nowhere else, and is all that goes there."""
     call = _only_call(graph, activation)
-    if call is None or len(call.all_input_nodes) != 1 or len((source := call.all_input_nodes[0]).users) != 1:
+    if call is None or len(call.all_input_nodes) != 1:
+        return None
+    source = call.all_input_nodes[0]
+    if len(source.users) != 1:
         return None
     if source.target is operator.getitem and source.args[1] == 0:  # Most layers return a bias too.
         output, source = source, source.all_input_nodes[0]
@@ -55,7 +58,9 @@ def _sole_source(graph: fx.Graph, activation: str) -> str | None:
 
 def _returns_its_product(layer: nn.Module) -> bool:
     forward = type(layer).forward
-    return forward is ReplicatedLinear.forward or (forward is ColumnParallelLinear.forward and not layer.gather_output)
+    return forward is ReplicatedLinear.forward or (
+        forward is ColumnParallelLinear.forward and not layer.gather_output
+    )
 
 
 def fuse_activations(parent: nn.Module, products: Mapping[nn.Module, Product]) -> int:

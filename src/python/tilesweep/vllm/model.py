@@ -29,7 +29,9 @@ def _text_modules(model: nn.Module) -> list[nn.Module]:
         text = list(model.get_language_model().modules())
     except NotImplementedError:
         return []
-    return list(dict.fromkeys([*text, *(each for each in model.children() if isinstance(each, ParallelLMHead))]))
+    return list(
+        dict.fromkeys([*text, *(each for each in model.children() if isinstance(each, ParallelLMHead))])
+    )
 
 
 class TakenLayers:
@@ -66,7 +68,9 @@ class TakenLayers:
         kinds.update(f"{experts.format} MoE" for experts in self._experts.values())
         taken = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
         left = ", ".join(f"{count} {reason}" for reason, count in self._left.items()) or "none"
-        return f"tilesweep takes layers: {taken}. Fused activations: {self._activations}. Left to vLLM: {left}."
+        return (
+            f"tilesweep takes layers: {taken}. Fused activations: {self._activations}. Left to vLLM: {left}."
+        )
 
     def warm_up(self) -> None:
         """Compiles for every batch size, so that neither a capture nor a request waits for the compiler."""

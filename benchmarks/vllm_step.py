@@ -168,9 +168,7 @@ def compare(name: str, pair: tuple[Remote, Remote], method: str, size: int, roun
 def list_kernels(pairs: Pairs, batch: int) -> None:
     for pair in pairs.values():
         for engine in pair:
-            print(
-                f"\n{engine.log.stem}, batch {batch}: us and launches in a step. Overlapping kernels both count."
-            )
+            print(f"\n{engine.log.stem}, batch {batch}: us and launches in a step. Kernels may overlap.")
             for us, launches, kernel in engine.ask("kernels", batch) or []:
                 print(f"{us:9.1f} {launches:6.1f}  {kernel[:110]}")
 

@@ -102,7 +102,7 @@ class Engine:
         return 1e3 * (time.perf_counter() - start)
 
     def decode(self, batch: int) -> dict[str, float]:
-        """Medians of the device's time from one step to the next, and of its time in the graph and the head."""
+        """The device's median time from one step to the next, and within the graph and the head."""
         steps = []
 
         def end_step(rows: int) -> None:

@@ -209,6 +209,11 @@ def test_other_modes_keep_vllms_kernels(ask, llama, options, reason):
     assert taken == 0
 
 
+def test_an_activation_is_fused_only_if_it_alone_reads_the_product(ask, llama):
+    logs = ask(cpu.logs_with_unusual_mlps, llama)
+    assert ["8 16-bit linear, 1 16-bit head. Fused activations: 0." in line for line in logs] == [True] * 3
+
+
 def test_other_releases_keep_vllms_kernels(ask):
     for version in ("0.25.1", "0.30.0", "0.26.1rc1.dev5+g1234", "dev"):
         (line,), installed = ask(cpu.register_under, version)

@@ -342,7 +342,8 @@ CASES = [
     Case(
         "deepseek_v3",
         "fp8_block",
-        "12 FP8 block-scaled linear, 1 16-bit linear, 1 16-bit head, 1 FP8 block-scaled MoE. Fused activations: 2.",
+        "12 FP8 block-scaled linear, 1 16-bit linear, 1 16-bit head, 1 FP8 block-scaled MoE. "
+        "Fused activations: 2.",
     ),
     qwen3("gptq", "INT4"),
     qwen3("awq", "INT4"),

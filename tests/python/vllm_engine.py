@@ -1,4 +1,4 @@
-"""Saves the logits of a real vLLM engine: `vllm_engine.py MODEL OUT OPTIONS`, where OPTIONS is JSON for LLM."""
+"""Saves a real vLLM engine's logits: `vllm_engine.py MODEL OUT OPTIONS`, with LLM's options as JSON."""
 
 import json
 import os

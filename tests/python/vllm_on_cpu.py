@@ -238,6 +238,30 @@ def reload(folder, other_folder):
     }
 
 
+def _reads_the_product_twice(mlp, x):
+    both, _ = mlp.gate_up_proj(x)
+    return mlp.down_proj(mlp.act_fn(both) + both.chunk(2, -1)[0])[0]
+
+
+def _changes_the_product(mlp, x):
+    return mlp.down_proj(mlp.act_fn(2 * mlp.gate_up_proj(x)[0]))[0]
+
+
+def _depends_on_the_input(mlp, x):
+    both, _ = mlp.gate_up_proj(x)
+    return mlp.down_proj(mlp.act_fn(both if len(x) > 4 else 2 * both))[0]
+
+
+def logs_with_unusual_mlps(folder):
+    logs = []
+    for forward in (_reads_the_product_twice, _changes_the_product, _depends_on_the_input):
+        with mock.patch("vllm.model_executor.models.llama.LlamaMLP.forward", forward):
+            model = Model(folder)
+            model.logits()
+        logs += model.log
+    return logs
+
+
 def dequantized_weight(folder, name):
     from vllm.model_executor.layers.quantization.utils.quant_utils import get_and_maybe_dequant_weights
 

@@ -44,9 +44,9 @@ def _only_call(graph: fx.Graph, child: Any) -> fx.Node | None:
 def _sole_source(graph: fx.Graph, activation: str) -> str | None:
     """The child whose output goes to the child `activation` and nowhere else, and is all that goes there."""
     call = _only_call(graph, activation)
-    if call is None or len(call.all_input_nodes) != 1:
+    if call is None or call.kwargs or len(call.all_input_nodes) != 1:
         return None
-    source = call.all_input_nodes[0]
+    source: fx.Node = call.all_input_nodes[0]
     if len(source.users) != 1:
         return None
     if source.target is operator.getitem and source.args[1] == 0:  # Most layers return a bias too.
@@ -73,7 +73,7 @@ def fuse_activations(parent: nn.Module, products: Mapping[nn.Module, Product]) -
     for name, activation in activations.items():
         source = _sole_source(graph, name)
         layer = parent.get_submodule(source) if source else None
-        if layer in products and _returns_its_product(layer):
+        if layer in products and products[layer].gates_quickly() and _returns_its_product(layer):
             products[layer].activation = activation
             setattr(parent, name, nn.Identity())
             fused += 1

@@ -101,7 +101,7 @@ def _erase(graph: fx.Graph, node: fx.Node) -> None:
 
 
 def fuse_norms(graph: fx.Graph) -> None:
-    """Takes a norm whose output is only quantised, or which has no neighbour that Inductor could fuse it with.
+    """Takes a norm whose output is only quantised, or that Inductor could fuse with no neighbour.
 
     That leaves the norms of attention heads, which are next to the rotary embedding. A norm that vLLM has
     fused into an all-reduce is no longer in the graph.

@@ -224,7 +224,7 @@ def test_other_releases_keep_vllms_kernels(ask):
 
 def test_graphs_with_and_without_our_kernels_are_cached_apart(ask, llama, tmp_path):
     ours, again, stock = (
-        ask(cpu.inspect, llama, gpu=gpu, compilation={"cache_dir": str(tmp_path)})[1:]
+        ask(cpu.inspect, llama, gpu=gpu, compiled=True, compilation={"cache_dir": str(tmp_path)})[1:]
         for gpu in (None, None, "NVIDIA B200")
     )
     assert ours == again

@@ -6,7 +6,6 @@ This changes modules and not the compiled graph, because vLLM runs shared expert
 import copy
 import operator
 from collections.abc import Mapping
-from typing import Any
 
 from torch import fx, nn
 from vllm.model_executor.layers.activation import GeluAndMul, SiluAndMul
@@ -36,7 +35,7 @@ def _trace(parent: nn.Module) -> fx.Graph | None:
     return graph if len(graph.find_nodes(op="placeholder")) == 1 else None
 
 
-def _only_call(graph: fx.Graph, child: Any) -> fx.Node | None:
+def _only_call(graph: fx.Graph, child: str) -> fx.Node | None:
     calls = [node for node in graph.nodes if node.op == "call_module" and node.target == child]
     return calls[0] if len(calls) == 1 else None
 
@@ -53,7 +52,8 @@ def _sole_source(graph: fx.Graph, activation: str) -> str | None:
         output, source = source, source.all_input_nodes[0]
         if any(user is not output and user.users for user in source.users):
             return None
-    return str(source.target) if _only_call(graph, source.target) is source else None
+    name = str(source.target)
+    return name if _only_call(graph, name) is source else None
 
 
 def _returns_its_product(layer: nn.Module) -> bool:

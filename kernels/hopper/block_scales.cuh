@@ -57,6 +57,12 @@ class ScaleLoader {
   TS_INLINE void start_tile(const Tile& tile) {
     tile_ = tile;
     tma_loads_a_ = !kSwap && args_.tma_loads_a_scales && tile.m + block_m(args_) <= args_.m;
+    if constexpr (Gemm::kGathered) {
+#pragma unroll
+      for (int row = ptx::lane(); row < kMaxBlockM; row += 32)
+        source_rows()[row] = args_.a_rows[min(tile.m + row, tile.m_end - 1)];
+      __syncwarp();
+    }
   }
 
   TS_INLINE void load_tile() {
@@ -87,6 +93,9 @@ class ScaleLoader {
  private:
   static TS_INLINE int blocks_in(u32 extent) { return (extent + kScaleBlock - 1) / kScaleBlock; }
 
+  // The tile's part of the index. In L1 it would not survive the gathers.
+  TS_INLINE int* source_rows() const { return ptx::shared_pointer<int>(args_.shared.scales) - kMaxBlockM; }
+
   // Fetches this tile's part of a chunk. Blocks past the end of K repeat the last scale, which is harmless
   // because their operands are zero. Rows past M or N are skipped, since their results are never stored.
   TS_INLINE void gather(int chunk_entry, int chunk_block) const {
@@ -113,7 +122,7 @@ class ScaleLoader {
 #pragma unroll 4
       for (int row = first; row < rows; row += kRowsAtOnce, source += kRowsAtOnce * k_blocks) {
         if constexpr (Gemm::kGathered)
-          source = args_.a_scale + args_.a_rows[tile_.m + row] * k_blocks + k_block;
+          source = args_.a_scale + source_rows()[row] * k_blocks + k_block;
         ptx::cp_async_4(ptx::shared_address(entry.a() + ScaleEntry::kRowStep * row), source);
       }
     }

@@ -7,8 +7,7 @@
 //                       flight, and it calls `release_previous` once they are done.
 //   finish(acc)         Waits for all MMAs. Afterwards `acc` is complete and the last stage is free.
 //   kPeelsFirstKTile    Whether the first K tile must be multiplied without `Follows`.
-//   kRollsKLoop         Whether a K tile's code is so long that the loop should have one copy of it, and no
-//   tail. kAccumulatorScale   What the accumulators must be multiplied by at the end.
+//   kAccumulatorScale   What the accumulators must be multiplied by at the end.
 #pragma once
 
 #include "kernels/hopper/direct_mma.cuh"
@@ -36,14 +35,6 @@ class Consumer {
     for (int block = 0; block < kRowBlocks; ++block) acc[block].fence_registers();
     held_stage_ = -1;
     Mma mma;
-    const int k_left = args_.k - (range.first + range.count - 1) * kBlockK;
-    const int last_steps = kPeelRemainder || Gemm::kFourBit ? (k_left + kStepK - 1) / kStepK : kSteps;
-    if constexpr (Mma::kRollsKLoop) {
-#pragma unroll 1
-      for (int left = range.count; left > 0; --left)
-        multiply_k_tile(acc, mma, left > 1 ? kSteps : last_steps);
-      return mma.finish(acc), release(held_stage_);
-    }
     // One K tile is peeled off the hot loop and the drain: the first if the policy asks for that, or else the
     // last.
     if constexpr (Mma::kPeelsFirstKTile) multiply_k_tile<false>(acc, mma, kSteps);
@@ -57,6 +48,8 @@ class Consumer {
         left -= KLoopTail::kDepth;
       } while (left > KLoopTail::kDepth);
     }
+    const int k_left = args_.k - (range.first + range.count - 1) * kBlockK;
+    const int last_steps = kPeelRemainder || Gemm::kFourBit ? (k_left + kStepK - 1) / kStepK : kSteps;
     KLoopTail::dispatch({false, tail.number}, [&](auto drain) {
 #pragma unroll
       for (int i = 1; i < drain.kNumber; ++i) multiply_k_tile(acc, mma, kSteps);

@@ -10,7 +10,6 @@ namespace tilesweep::hopper {
 class DirectMma {
  public:
   static constexpr bool kPeelsFirstKTile = false;
-  static constexpr bool kRollsKLoop = false;
   static constexpr float kAccumulatorScale = 1;
 
   template <bool Follows, typename Release>

@@ -18,7 +18,6 @@ class PromotedMma {
  public:
   // Promotion reads the previous K tile's partial accumulators, which the first K tile does not have.
   static constexpr bool kPeelsFirstKTile = kCarry;
-  static constexpr bool kRollsKLoop = false;
   static constexpr float kAccumulatorScale = 1;
 
   template <bool Follows, typename Release>

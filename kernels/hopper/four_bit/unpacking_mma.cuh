@@ -17,7 +17,6 @@ static_assert(kSwap && kCarry && kSlices % 2 == 0);
 class UnpackingMma {
  public:
   static constexpr bool kPeelsFirstKTile = false;
-  static constexpr bool kRollsKLoop = true;
   static constexpr float kAccumulatorScale = (u64{1} << (kWeightShift + 13)) * 0x1p-13F;
 
   template <bool Follows, typename Release>

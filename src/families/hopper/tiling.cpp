@@ -188,7 +188,7 @@ SharedLayout lay_out(const Tiling& tiling, const GemmFormat& format, int vector_
   layout.scales = layout.exchange + (tiling.gated && tiling.swap != 0 ? tiling.warps * kExchangeBytes : 0);
   if (format.block_scaled()) {
     const int w_bytes = run_scale_bytes(max_n, scale_run(tiling.swap != 0, tiling.columns(), tiling.gated));
-    layout.scales = round_up(layout.scales, kBoxAlignment);
+    layout.scales = round_up(layout.scales + (tiling.gathered ? 4 * max_m : 0), kBoxAlignment);
     layout.scale_chunk_bytes = round_up(kScaleChunk * (4 * max_m + w_bytes), kBoxAlignment);
     // A stage's scale entries are still read one stage after its release, and a gather fills the chunk after
     // the current one.
@@ -290,7 +290,6 @@ Tiling specialize(const Tiling& config, const GemmFormat& format, const Call& ca
   // Parts of K that differ in length have different tails.
   if (partition.k_tiles % partition.splits != 0 || tiling.stream_k != 0) tiling.host_tail = 0;
   if (call.k % tiling.block_k == 0) tiling.peel_remainder = 0;
-  if (format.is_four_bit()) tiling.host_tail = 0;  // Its loop has no tail.
   return tiling;
 }
 

@@ -4,6 +4,8 @@ import functools
 
 import torch
 
+GATE_RUN = 16  # The Hopper kernel takes a gated product only if its gates are a multiple of this many.
+
 
 @functools.cache
 def has_fast_kernels(device: torch.device) -> bool:

@@ -12,7 +12,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.modules import module as torch_module
 
 from .. import _hooks
-from .._devices import has_fast_kernels
+from .._devices import GATE_RUN, has_fast_kernels
 from .._subclasses import Subclass, can_subclass, subclass
 from ..layers import QuantizedLinear, SwappedLayer
 from ..layers.base import kernels_take
@@ -134,6 +134,7 @@ class FusedModule(Subclass):
             is_worth_it = all(isinstance(each, SwappedLayer) and not each._arrived for each in layers)
             if is_worth_it and site.gated:
                 is_worth_it = bool(self._activation(site)) and has_fast_kernels(layers[0].weight.device)
+                is_worth_it = is_worth_it and layers[0].out_features % GATE_RUN == 0
             joined.append(is_worth_it and products.join(layers, allowed))
         self._joined = tuple(joined)
 

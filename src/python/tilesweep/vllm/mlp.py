@@ -13,6 +13,8 @@ from vllm.model_executor.layers.activation import GeluAndMul, SiluAndMul
 from vllm.model_executor.layers.linear import ColumnParallelLinear, ReplicatedLinear
 
 from .._activations import Activation
+from .._devices import GATE_RUN
+from .._library import SCALE_BLOCK
 from .linear import Product
 
 
@@ -58,6 +60,10 @@ def _returns_its_product(layer: nn.Module) -> bool:
     return forward is ReplicatedLinear.forward or (forward is ColumnParallelLinear.forward and not layer.gather_output)
 
 
+def _has_fast_gate(product: Product) -> bool:
+    return product.n // 2 % (SCALE_BLOCK if product.quantize == "block" else GATE_RUN) == 0
+
+
 def fuse_activations(parent: nn.Module, products: Mapping[nn.Module, Product]) -> int:
     """Fuses those among the children of `parent`, and counts them."""
     children = dict(parent.named_children())
@@ -68,7 +74,7 @@ def fuse_activations(parent: nn.Module, products: Mapping[nn.Module, Product]) -
     for name, activation in activations.items():
         source = _sole_source(graph, name)
         layer = parent.get_submodule(source) if source else None
-        if layer in products and _returns_its_product(layer):
+        if layer in products and _returns_its_product(layer) and _has_fast_gate(products[layer]):
             products[layer].activation = activation
             setattr(parent, name, nn.Identity())
             fused += 1

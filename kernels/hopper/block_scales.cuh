@@ -121,8 +121,7 @@ class ScaleLoader {
       const int rows = min(block_m(args_), tile_.m_end - tile_.m);
 #pragma unroll 4
       for (int row = first; row < rows; row += kRowsAtOnce, source += kRowsAtOnce * k_blocks) {
-        if constexpr (Gemm::kGathered)
-          source = args_.a_scale + source_rows()[row] * k_blocks + k_block;
+        if constexpr (Gemm::kGathered) source = args_.a_scale + source_rows()[row] * k_blocks + k_block;
         ptx::cp_async_4(ptx::shared_address(entry.a() + ScaleEntry::kRowStep * row), source);
       }
     }

@@ -13,8 +13,6 @@ from vllm.model_executor.layers.activation import GeluAndMul, SiluAndMul
 from vllm.model_executor.layers.linear import ColumnParallelLinear, ReplicatedLinear
 
 from .._activations import Activation
-from .._devices import GATE_RUN
-from .._library import SCALE_BLOCK
 from .linear import Product
 
 
@@ -46,7 +44,10 @@ def _only_call(graph: fx.Graph, child: Any) -> fx.Node | None:
 def _sole_source(graph: fx.Graph, activation: str) -> str | None:
     """The child whose output goes to the child `activation` and nowhere else, and is all that goes there."""
     call = _only_call(graph, activation)
-    if call is None or len(call.all_input_nodes) != 1 or len((source := call.all_input_nodes[0]).users) != 1:
+    if call is None or call.kwargs or len(call.all_input_nodes) != 1:
+        return None
+    source: fx.Node = call.all_input_nodes[0]
+    if len(source.users) != 1:
         return None
     if source.target is operator.getitem and source.args[1] == 0:  # Most layers return a bias too.
         output, source = source, source.all_input_nodes[0]
@@ -57,11 +58,9 @@ def _sole_source(graph: fx.Graph, activation: str) -> str | None:
 
 def _returns_its_product(layer: nn.Module) -> bool:
     forward = type(layer).forward
-    return forward is ReplicatedLinear.forward or (forward is ColumnParallelLinear.forward and not layer.gather_output)
-
-
-def _has_fast_gate(product: Product) -> bool:
-    return product.n // 2 % (SCALE_BLOCK if product.quantize == "block" else GATE_RUN) == 0
+    return forward is ReplicatedLinear.forward or (
+        forward is ColumnParallelLinear.forward and not layer.gather_output
+    )
 
 
 def fuse_activations(parent: nn.Module, products: Mapping[nn.Module, Product]) -> int:
@@ -74,7 +73,7 @@ def fuse_activations(parent: nn.Module, products: Mapping[nn.Module, Product]) -
     for name, activation in activations.items():
         source = _sole_source(graph, name)
         layer = parent.get_submodule(source) if source else None
-        if layer in products and _returns_its_product(layer) and _has_fast_gate(products[layer]):
+        if layer in products and products[layer].gates_quickly() and _returns_its_product(layer):
             products[layer].activation = activation
             setattr(parent, name, nn.Identity())
             fused += 1

@@ -73,11 +73,6 @@ TS_INLINE int weight_row(const Arguments& args, u32 position) {
   return n / (2 * kGateRun) * kGateRun + n % kGateRun + n / kGateRun % 2 * (args.n / 2);
 }
 
-// The same for the panels of 4-bit weights.
-TS_INLINE int weight_panel(const Arguments& args, u32 position) {
-  return static_cast<u32>(weight_row(args, position * four_bit::kPanelRows)) / four_bit::kPanelRows;
-}
-
 // The first of the 16 tile rows that a warp of a team holds in one of its row blocks.
 TS_INLINE int warp_first_row(int team_warp, int row_block) {
   return (team_warp / 4 * kRowBlocks + row_block) * kMmaRows + team_warp % 4 * kWarpRows;

@@ -149,7 +149,8 @@ TS_INLINE void prefetch_weights(const Arguments& args) {
 #pragma unroll 1
   for (int row = first + (threadIdx.x >> prefetch.log_slices); row < end;
        row += 32 * kConsumerWarps >> prefetch.log_slices) {
-    const int source = !Gemm::kGated ? row : Gemm::kFourBit ? weight_panel(args, row) : weight_row(args, row);
+    constexpr int kRows = Gemm::kFourBit ? four_bit::kPanelRows : 1;
+    const int source = Gemm::kGated ? weight_row(args, row * kRows) / kRows : row;
     ptx::prefetch_line(args.w + source * args.w_row_bytes + offset);
   }
 }

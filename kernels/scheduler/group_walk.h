@@ -20,7 +20,6 @@ class GroupWalk {
   // Returns false past the last tile. A whole warp calls this, and `index` must never decrease.
   template <typename Arguments>
   TS_INLINE bool locate(const Arguments& args, unsigned tile_height, int index, GroupTile& tile) {
-    if (next_group_ == 0) skip_leading_empty_groups(args);
     while (index >= Lanes::read(tiles_end_, kLastLane)) {
       if (next_group_ >= args.groups) return false;
       read_next_groups(args, tile_height, index);
@@ -54,6 +53,8 @@ class GroupWalk {
 
   template <typename Arguments>
   TS_INLINE void read_next_groups(const Arguments& args, unsigned tile_height, int index) {
+    // With this test ahead of the loop in `locate`, ptxas serialises the MMAs on 4-bit weights.
+    if (next_group_ == 0) skip_leading_empty_groups(args);
     const int lane = Lanes::index();
     m_begin_ = end_of(args, next_group_ + lane - 1, 0);
     m_end_ = end_of(args, next_group_ + lane, m_begin_);

@@ -16,13 +16,18 @@ class PackedProducer {
       : args_(args),
         panels_(args.block_n / four_bit::kPanelRows),
         sharers_(kMulticast ? args.cluster_m : 1),
+        own_panels_(panels_ >> (__ffs(sharers_) - 1)),
+        first_panel_(own_panels_ * m_in_cluster(args)),
         position_(args, 1) {}
 
   // Panels past the end of W repeat its last one, since each CTA that shares the tile must load something.
   TS_INLINE void start_tile(const Tile& tile) {
-    const int panels = (args_.n + four_bit::kPanelRows - 1) / four_bit::kPanelRows;
-    first_panel_ = tile.n / four_bit::kPanelRows;
-    source_ = args_.w + tile.group * panels * args_.w_row_bytes;
+    const int panels = (args_.n + four_bit::kPanelRows - 1) / four_bit::kPanelRows / kParts;
+    const int position = (tile.n / four_bit::kPanelRows + first_panel_) / kParts;
+    const int first = min(position, panels - 1);
+    last_ = panels - 1 - first;
+    part_bytes_ = panels * args_.w_row_bytes;
+    source_ = args_.w + tile.group * kParts * part_bytes_ + first * args_.w_row_bytes;
     range_ = tile.k;
   }
 
@@ -46,24 +51,33 @@ class PackedProducer {
       stage_empty(position_.stage).wait(position_.phase);
       if (!ptx::elect()) continue;
       full.arrive_expecting(panels_ * bytes);
-      const char* const source = source_ + static_cast<i64>(k_tile) * kPanelTileBytes;
-#pragma unroll 2
-      for (int panel = Kind::kMulticast ? m_in_cluster(args_) : 0; panel < panels_;
-           panel += Kind::kMulticast ? sharers_ : 1) {
-        ptx::bulk_load<Kind::kMulticast, Kind::kEvictFirst>(
-            {row_operand(args_, position_.stage) + panel * kPanelTileBytes, full, ranks},
-            source + weight_panel(args_, first_panel_ + panel) * args_.w_row_bytes, bytes);
+      const char* source = source_ + static_cast<i64>(k_tile) * kPanelTileBytes;
+      u32 target = row_operand(args_, position_.stage) + first_panel_ * kPanelTileBytes;
+      // Each copy waits for its addresses, so they take one addition each.
+#pragma unroll 4
+      for (int i = 0; i < own_panels_ / kParts; ++i) {
+#pragma unroll
+        for (int part = 0; part < kParts; ++part, target += kPanelTileBytes)
+          ptx::bulk_load<Kind::kMulticast, Kind::kEvictFirst>({target, full, ranks},
+                                                              source + part * part_bytes_, bytes);
+        source += i < last_ ? args_.w_row_bytes : 0;
       }
     }
   }
 
+  // In a gated tile, a panel of gates is followed by its ups, from W's second half.
+  static constexpr int kParts = Gemm::kGated ? 2 : 1;
+
   const Arguments& args_;
   int panels_;  // Of a tile.
   int sharers_;
+  int own_panels_;  // Those that this CTA loads.
+  int first_panel_;
   RingPosition position_;
   // Of the current tile
   const char* source_ = nullptr;
-  int first_panel_ = 0;
+  i64 part_bytes_ = 0;
+  int last_ = 0;  // How many panels of a part follow the first.
   KRange range_{};
 };
 

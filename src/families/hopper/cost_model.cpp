@@ -77,7 +77,9 @@ class CostModel {
         (tiles_m_ > 2 * groups_ ? drift : 0) + (t_.dynamic != 0 ? c_.dynamic_cost : 0) + stream_k_cost();
     const double start = c_.launch_us + (t_.multicast_ctas() > 1 ? c_.multicast_us : 0) +
                          (t_.host_tail != 0 ? 0 : c_.device_tail_us);
-    return start + body * (1 + overheads) + last_epilogue_us();
+    const double queue =
+        streams_narrow_weights(t_, format_, call_) ? c_.queue_us * bytes_in_flight() / 1e6 : 0;
+    return start + body * (1 + overheads) + queue + last_epilogue_us();
   }
 
  private:
@@ -98,6 +100,7 @@ class CostModel {
     if (format_.packed == four_bit::Format::int4) return fp16 || call_.zero_points ? 1.3 : 1;
     return (format_.packed == four_bit::Format::mxfp4 ? 1.4 : 1.9) + (fp16 ? 0.6 : 0);
   }
+  double if_packed(double cycles) const { return format_.is_four_bit() ? cycles : 0; }
   double slice_bytes() const { return kRowBytes * (real_rows() + weight_share() * t_.block_n); }
   double real_rows() const {
     return std::min<double>(t_.block_m, static_cast<double>(call_.m) / (t_.gathered ? groups_ : 1));
@@ -134,20 +137,23 @@ class CostModel {
                resources_.partials;
     }
     if (format_.is_four_bit()) block = std::hypot(block, c_.lone_unpack_cycles * unpacking_work());
-    return resources_.row_blocks * block;
+    return resources_.row_blocks * block + if_packed(c_.unpack_stage_cycles) / resources_.slices;
   }
 
   double busiest_sm_us() const {
     const double scale_cycles =
         copies_a_scales(t_, format_, call_) ? c_.copied_row_cycles : c_.scale_row_cycles;
-    const double scales = format_.block_scaled() ? scale_cycles * real_rows() : 0;
-    const double ring =
-        (c_.load_latency_cycles + c_.busy_stages * resources_.slices * tensor_cycles()) / free_slices();
+    const double gathers = real_rows() * ((format_.block_scaled() ? scale_cycles : 0) +
+                                          (t_.gathered ? c_.gathered_row_cycles : 0));
+    const double ring = (c_.load_latency_cycles + if_packed(c_.unpack_latency_cycles) +
+                         c_.busy_stages * resources_.slices * tensor_cycles()) /
+                        free_slices();
+    const double issue = c_.issue_cycles + if_packed(c_.panel_cycles) * t_.block_n / four_bit::kPanelRows;
     const double slice = std::max(
         {tiles_per_sm_ * std::hypot(tensor_cycles(), row_blocks() * c_.unpack_cycles * unpacking_work()),
-         tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + scales),
+         tiles_per_sm_ * (operand_bytes() / c_.shared_bytes_per_cycle + gathers),
          tiles_per_sm_ * (slice_bytes() / c_.sm_bytes_per_cycle + c_.box_cycles), waves_ * ring,
-         waves_ * (c_.issue_cycles / resources_.slices), waves_ * warpgroup_cycles()});
+         waves_ * (issue / resources_.slices), waves_ * warpgroup_cycles()});
     const double between_tiles = (waves_ - 1) * (c_.tile_cycles + epilogue_cycles(false)) +
                                  (chain_length_ > 0 ? c_.handover_cycles * outputs() : 0);
     return microseconds(slices_ * slice * busy_share_ +
@@ -240,12 +246,15 @@ class CostModel {
            d_weight * d;
   }
 
+  double bytes_in_flight() const {
+    return free_slices() * kRowBytes * weight_share() * t_.block_n * ctas_ / waves_ /
+           std::min(tiles_m_ / groups_, 4.0);
+  }
+
   double dram_us() const {
     constexpr double kH100Gbps = 3352;
     // Too few bytes in flight leave the memory idle.
-    const double in_flight = free_slices() * kRowBytes * weight_share() * t_.block_n * ctas_ / waves_ /
-                             std::min(tiles_m_ / groups_, 4.0);
-    const double filled = in_flight / c_.bytes_to_saturate;
+    const double filled = bytes_in_flight() / c_.bytes_to_saturate;
     const double starving = free_slices() < slices_ * waves_ ? c_.starving_cost / (filled * filled) : 0;
     const double losses = starving + c_.short_burst_cost / resources_.slices;
     return dram_bytes() * (1 + losses) /

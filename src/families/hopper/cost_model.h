@@ -27,6 +27,7 @@ struct CostCoefficients {
   double crowded_cost = file.at("crowded_cost");
   double bytes_to_saturate = file.at("bytes_to_saturate");
   double starving_cost = file.at("starving_cost");
+  double queue_us = file.at("queue_us");  // For each MB of narrow weights in flight.
   double short_burst_cost = file.at("short_burst_cost");
   double drift_cost = file.at("drift_cost");
   double l2_useful_share = file.at("l2_useful_share");  // Of its size.
@@ -53,13 +54,17 @@ struct CostCoefficients {
   double drain_cycles = file.at("drain_cycles");
   double carried_drain_cycles = file.at("carried_drain_cycles");
   double unpack_cycles = file.at("unpack_cycles");  // A row block's 4-bit weights, with an SM's other work.
-  double lone_unpack_cycles = file.at("lone_unpack_cycles");  // The same as one warpgroup waits for it.
-  double promote_cycles = file.at("promote_cycles");          // This and the next three are for each column.
+  double lone_unpack_cycles = file.at("lone_unpack_cycles");        // The same as one warpgroup waits for it.
+  double unpack_stage_cycles = file.at("unpack_stage_cycles");      // A stage's first codes are waited for.
+  double unpack_latency_cycles = file.at("unpack_latency_cycles");  // How much longer a stage is held.
+  double panel_cycles = file.at("panel_cycles");      // The producer's, for each copy of packed weights.
+  double promote_cycles = file.at("promote_cycles");  // This and the next three are for each column.
   double scale_cycles = file.at("scale_cycles");
   double swapped_scale_cycles = file.at("swapped_scale_cycles");
   double scale_run_cycles = file.at("scale_run_cycles");
-  double scale_row_cycles = file.at("scale_row_cycles");  // This and the next are for each row.
+  double scale_row_cycles = file.at("scale_row_cycles");  // This and the next two are for each row.
   double copied_row_cycles = file.at("copied_row_cycles");
+  double gathered_row_cycles = file.at("gathered_row_cycles");
 
   // The epilogue
   double tile_cycles = file.at("tile_cycles");
@@ -86,6 +91,13 @@ struct CostCoefficients {
   // How sharply the largest of several limits decides
   double chip_blend = file.at("chip_blend");
 };
+
+// Whether W has 8 or 4 bits, and its tiles are read once. Loads then finish out of order, and the more are in
+// flight, the more stages are left to multiply when the last one has arrived.
+inline bool streams_narrow_weights(const Tiling& tiling, const GemmFormat& format, const Call& call) {
+  return (format.is_fp8() || format.is_four_bit()) && tiling.block_m <= 64 &&
+         call.m <= tiling.block_m * call.groups;
+}
 
 // The coefficients that this build embeds for an architecture. Throws Error if it has none.
 const CostCoefficients& cost_coefficients(std::string_view arch);

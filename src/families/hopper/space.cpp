@@ -150,14 +150,16 @@ class SpaceBuilder {
            tiling.store_columns < 2 * slab_columns;
   }
 
-  // As many stages as fit, and as many as leave room for a second CTA.
+  // As many stages as fit, and as many as leave room for a second CTA. A kernel that only streams narrow
+  // weights may do best with fewer still.
   void offer_stages(Tiling tiling) {
     const Partition partition(tiling, call_);
     const int useful = cta_count(tiling) > device_.sm_count
                            ? kMaxStages
                            : std::max(2, ceil_div(partition.k_tiles, partition.splits));
     int previous = 0;
-    for (const int shared_bytes : {kSharedLimit, kHalfSharedLimit}) {
+    for (const int shared_bytes : {kSharedLimit, kHalfSharedLimit, kSharedLimit / 3}) {
+      if (shared_bytes < kHalfSharedLimit && !streams_narrow_weights(tiling, format_, call_)) break;
       tiling.stages = std::min(useful, most_stages(tiling, format_, shared_bytes));
       if (tiling.stages >= std::min(useful, 3) && tiling.stages != previous) offer(tiling);
       previous = tiling.stages;

@@ -137,7 +137,7 @@ def fits_marlin(layer: Layer) -> bool:
 PEERS = {
     "marlin": Peer("vllm", marlin, fits_marlin),
     "machete": Peer("vllm", machete, lambda layer: layer.format == "int4" and layer.n % 128 == 0),
-    "humming": Peer("humming", humming, lambda layer: True),
+    "humming": Peer("humming", humming, lambda layer: layer.n % 128 == 0),
 }
 
 

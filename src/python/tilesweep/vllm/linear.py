@@ -15,6 +15,7 @@ from vllm.model_executor.utils import replace_parameter
 from vllm.scalar_type import scalar_types
 
 from .._activations import Activation
+from .._devices import GATE_RUN
 from .._library import SCALE_BLOCK
 from ..four_bit import nibbles
 from ..four_bit.standard import Format, FourBitWeight
@@ -24,7 +25,6 @@ from . import weights
 
 # With rows at other multiples, a product would get the portable kernel or store from registers.
 _ROW_BYTES = 16
-_GATE_ROWS = 16  # The Hopper kernel loads this many gates at a time.
 # Those of vLLM's FP8 kernels that quantise the activations too.
 _W8A8_KERNELS = ("Cutlass", "FlashInfer", "DeepGemm", "Triton")
 # The methods and schemes whose result is that of their kernel, unchanged, and the attribute that holds it.
@@ -60,7 +60,7 @@ class Product:
 
     def gates_quickly(self) -> bool:
         """Whether the Hopper kernel would still serve it with an activation."""
-        return self.n % (2 * (SCALE_BLOCK if self.quantize == "block" else _GATE_ROWS)) == 0
+        return self.n % (2 * (SCALE_BLOCK if self.quantize == "block" else GATE_RUN)) == 0
 
     def input_quant_key(self) -> None:
         """Tells vLLM not to quantise the input."""

@@ -88,12 +88,11 @@ void LayerComparison::compare(const Pending& pending, int splits, Measurer& meas
       compare({{{bucket.range.low, *bound}, *bound}, kept}, splits - 1, measurer);
       return;
     }
-    // The vendor's default is another algorithm from one M to the next, and can be far slower inside a bucket
-    // than at its ends.
-    const auto default_wins = [](const SearchHistory* point) {
-      return point->winner() && point->winner() == point->vendor_default();
+    // The vendor's times jump from one M to the next, so the ends of a bucket say little about its inside.
+    const auto vendor_wins = [](const SearchHistory* point) {
+      return point->winner() && point->winner()->space->origin() == Origin::vendor;
     };
-    if (kept.size() > 1 && (default_wins(&top) || std::ranges::any_of(inner, default_wins))) {
+    if (kept.size() > 1 && (vendor_wins(&top) || std::ranges::any_of(inner, vendor_wins))) {
       for (const std::int64_t m : quarter_points(bucket))
         finished = compare_point(at(m), kept, Checked::repeated_random_data, measurer) && finished;
     }

@@ -108,6 +108,20 @@ TEST_CASE("the cost model reads every coefficient of its data file, and each can
   CHECK_THROWS_WITH(cost_coefficients("sm80"), mentions("sm80"));
 }
 
+TEST_CASE("at decode, large weights are read by one cluster alone") {
+  const auto reads_again = [](std::int64_t m) {
+    return [m](const Tiling& tiling) { return m > tiling.block_m * tiling.cluster_shape().m; };
+  };
+  for (const std::int64_t m : {9, 16, 64, 100, 128}) {
+    CAPTURE(m);
+    for (const auto& space : {space_of(m, 4096, 14336), space_of(m, 128, 1 << 17)}) {
+      CHECK_FALSE(space.empty());
+      CHECK_FALSE(offers(space, reads_again(m)));
+    }
+  }
+  CHECK(offers(space_of(128, 256, 7168), reads_again(128)));
+}
+
 TEST_CASE("a split is never left without a K tile") {
   const Tiling running =
       specialize({.block_k = 64, .splits = 8}, {}, dense_call({.m = 1, .n = 64, .k = 136}));

@@ -102,6 +102,14 @@ class SpaceBuilder {
     if (cta_count(tiling) > device_.sm_count) offer(tiling);
   }
 
+  // At decode, CTAs that read the same large weights find them in L2 only while they keep in step. They do
+  // when timed alone, but between a model's other kernels they take up to 15% longer.
+  bool must_read_weights_once() const {
+    const double bytes =
+        static_cast<double>(call_.n * call_.k) * (format_.is_four_bit() ? 0.5 : format_.input_bytes());
+    return !format_.grouped && call_.m <= 128 && bytes > static_cast<double>(device_.cache_bytes) / 4;
+  }
+
   // A cluster suits a shape when its CTAs have real tiles to share, and the shared operand is worth it.
   void vary_cluster(Tiling tiling) {
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m);
@@ -112,7 +120,7 @@ class SpaceBuilder {
     for (int index = 0; index < std::ssize(kClusterShapes); ++index) {
       tiling.set_cluster(index);
       const auto [m, n] = tiling.cluster_shape();
-      if (!suits(tiles_m, m) || !suits(tiles_n, n)) continue;
+      if (!suits(tiles_m, m) || !suits(tiles_n, n) || (tiles_m > m && must_read_weights_once())) continue;
       if ((n > 1 && tiling.block_m < 48) || (m * n > 2 && cta_count(tiling) > device_.sm_count)) continue;
       offer(tiling);
     }
@@ -221,6 +229,8 @@ class SpaceBuilder {
   // stay in L2.
   void vary_streaming(Tiling tiling) {
     const std::int64_t tiles_m = ceil_div(group_rows_, tiling.block_m);
+    // A group of twice the mean would read its weights again.
+    if (format_.grouped && 2 * group_rows_ > tiling.block_m) return offer(tiling);
     const bool read_once = tiles_m <= std::min(8, tiling.group_size_m * tiling.cluster_shape().m);
     const bool sure =
         !format_.grouped && 8 * activation_bytes(format_, call_) < static_cast<double>(device_.cache_bytes);

@@ -114,7 +114,7 @@ TEST_CASE("the Hopper kernel compiles an elementwise step and refuses an output 
   const Program plain =
       *family_named(kGemmA8W8).default_config(8, "sm90").program(GatedProblem(104, 56).call);
   CHECK_NOTHROW(nvrtc->compile(ending_with(plain, "epilogue::Relu, epilogue::StoreAs<Fp16>")));
-  CHECK_THROWS_WITH(nvrtc->compile(ending_with(plain, kGatedFp8)), mentions("no store for this output"));
+  CHECK_THROWS_WITH(nvrtc->compile(ending_with(plain, kGatedFp8)), mentions("pairs of 16-bit elements"));
 }
 
 }  // namespace tilesweep::portable

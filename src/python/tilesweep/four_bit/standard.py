@@ -8,7 +8,6 @@ from torch import Tensor
 Format = Literal["int4", "mxfp4", "nvfp4"]
 GROUP_SIZES = {"int4": (32, 64, 128), "mxfp4": (32,), "nvfp4": (16,)}
 DEFAULT_ZERO = 8
-E8M0_BIAS = 127
 _E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # Bit 3 is the sign.
 
 
